@@ -1,0 +1,10 @@
+//! `cargo instrument run`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`run` is not implemented")
+}

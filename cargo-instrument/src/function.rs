@@ -1,0 +1,55 @@
+//! The functions of an artifact, in terms that hold for every file format.
+
+use serde::{Deserialize, Serialize};
+
+/// A wasm function's index in the input module, or a native function's rank by address in the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct FunctionId(pub u32);
+
+/// An index into a wasm module's functions, imports included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct WasmIndex(pub u32);
+
+/// A link-time virtual address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Address(pub u64);
+
+/// Where a function is in one build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// `body` is the file offset of the body, just past its size field.
+    Wasm {
+        index: WasmIndex,
+        body: u64,
+    },
+    Native(Address),
+}
+
+/// A function with code in the artifact. Imports have none, and a `.cold` part belongs to its parent.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub id: FunctionId,
+    /// The raw symbol.
+    pub symbol: String,
+    /// Its other raw symbols and export names.
+    pub aliases: Vec<String>,
+    /// Bytes of code, in all of its parts.
+    pub size: u64,
+    pub location: Location,
+    /// Whether other modules can name it: a wasm export, or an ELF dynamic symbol.
+    pub exported: bool,
+    /// For a local ELF symbol, the `STT_FILE` symbol that it follows.
+    pub unit: Option<String>,
+}
+
+/// What a function's code looks like, apart from where it was placed: evidence for matching two builds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    /// A hash of its instructions without the addresses and indices in them.
+    pub hash: u64,
+    /// The functions that it calls, jumps to or takes the address of, in code order.
+    pub callees: Vec<FunctionId>,
+}

@@ -1,0 +1,68 @@
+//! The bytes of an `.iprof` file. The injected runtime compiles this file too, so it uses `core` alone.
+//!
+//! A file is one or more records, each for one instrumented module. A record is a [`Header`], a catalog, shards of
+//! counters, and chunks of trace events. Numbers are little-endian, and offsets count from the record's start.
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"\x89IPROF\r\n");
+pub const VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Header {
+    pub magic: u64,
+    pub version: u64,
+    /// Bytes from this record to the next, or 0 if this is the last.
+    pub length: u64,
+    /// The catalog is gzipped JSON.
+    pub catalog_offset: u64,
+    pub catalog_length: u64,
+    /// A shard holds a `u64` for each function of the catalog. A function's calls are its sum over the shards.
+    pub counters_offset: u64,
+    pub shard_count: u64,
+    pub shard_stride: u64,
+    /// 0 without a trace, as are all the fields below.
+    pub chunks_offset: u64,
+    pub chunk_size: u64,
+    /// The most chunks that the file may hold.
+    pub chunk_limit: u64,
+    /// The chunks asked for. Any beyond the limit, or beyond a full disk, are not in the file.
+    pub chunks_taken: u64,
+    pub tracks_taken: u64,
+    pub ticks_per_second: u64,
+    /// The clock's reading when the profile was created, and the time since the Unix epoch at that reading.
+    pub start_ticks: u64,
+    pub start_unix_ns: u64,
+    /// What the probes add to one call, as measured in the running program.
+    pub probe_cost_ps: u64,
+    /// Not 0 if some calls were counted but not recorded as events.
+    pub events_dropped: u64,
+}
+
+/// Opens a chunk. Events follow as `u64`s, up to the first 0 or the chunk's end. A chunk of zeros is unused.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct ChunkHeader {
+    /// Numbers a thread's stream of events, from 1. A track's chunks are in file order, and its events nest.
+    pub track: u64,
+    pub process: u64,
+    pub thread: u64,
+    pub base_ticks: u64,
+}
+
+/// An event holds its kind in the low bits, then the function's place in the catalog, then ticks since `base_ticks`.
+pub const KIND_BITS: u32 = 3;
+pub const FUNCTION_BITS: u32 = 21;
+pub const TICK_BITS: u32 = 64 - KIND_BITS - FUNCTION_BITS;
+
+/// Opens a frame.
+pub const ENTER: u64 = 1;
+/// Closes the innermost frame, which returned or made a tail call.
+pub const EXIT: u64 = 2;
+/// Closes the innermost frame, which was left by a panic, an exception, a trap or `longjmp`.
+pub const UNWOUND: u64 = 3;
+/// Opens a frame that is no new call: the child of a `fork` inherited it.
+pub const INHERITED: u64 = 4;
+
+pub const fn event(kind: u64, function: u64, ticks: u64) -> u64 {
+    kind | function << KIND_BITS | ticks << (KIND_BITS + FUNCTION_BITS)
+}

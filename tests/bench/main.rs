@@ -1,0 +1,19 @@
+//! Measures speed and memory beside peers in one run: `cargo bench [-- GROUP…]`.
+
+mod measure;
+mod merge;
+mod native;
+mod symbolicate;
+mod wasm;
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let groups: [(&str, fn()); 4] =
+        [("native", native::run), ("wasm", wasm::run), ("symbolicate", symbolicate::run), ("merge", merge::run)];
+    for (name, run) in groups {
+        if wanted.is_empty() || wanted.iter().any(|group| group == name) {
+            println!("\n## {name}\n\n| Measure | Ours | Peer | Ratio |\n|---|---|---|---|");
+            run();
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! merge
+
+pub fn run() {}

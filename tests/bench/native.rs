@@ -1,0 +1,3 @@
+//! native
+
+pub fn run() {}

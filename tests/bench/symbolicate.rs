@@ -1,0 +1,3 @@
+//! symbolicate
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! wasm
+
+pub fn run() {}

@@ -1,0 +1,116 @@
+//! What the integration tests share: paths, installed tools, and running commands with readable failures.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+pub use tempfile::TempDir;
+
+/// A path below the repository's root.
+pub fn repository(path: &str) -> PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is at tests/support");
+    root.join(path)
+}
+
+/// A path below the folder that `scripts/setup` fills.
+pub fn installed(path: &str) -> PathBuf {
+    let root = std::env::var_os("INSTRUMENT_TEST_TOOLS").map_or_else(
+        || std::env::home_dir().expect("a home folder").join(".cache/cargo-instrument-tests"),
+        PathBuf::from,
+    );
+    let path = root.join(path);
+    assert!(path.exists(), "{} is missing: run scripts/setup", path.display());
+    path
+}
+
+/// A folder that is removed when the value is dropped.
+pub fn scratch() -> TempDir {
+    TempDir::new().expect("a temporary folder")
+}
+
+/// The `cargo-instrument` that was built with the running test.
+pub fn tool_path() -> PathBuf {
+    let test = std::env::current_exe().expect("the test's own path");
+    test.ancestors().nth(2).expect("tests run from <profile>/deps").join("cargo-instrument")
+}
+
+/// `cargo-instrument`, to be run in `folder`.
+pub fn tool(folder: impl AsRef<Path>) -> Command {
+    command(tool_path(), folder)
+}
+
+/// A program, to be run in `folder`, that inherits nothing from the cargo that runs the tests.
+pub fn command(program: impl AsRef<OsStr>, folder: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder);
+    for name in ["CARGO", "CARGO_TARGET_DIR", "RUSTFLAGS", "RUST_BACKTRACE", "LD_LIBRARY_PATH"] {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// How a command ended.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// Standard output, as JSON.
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
+    }
+}
+
+/// Ways to run a [`Command`] in a test.
+pub trait Run {
+    /// Runs it to its end, whatever that is.
+    fn outcome(&mut self) -> Outcome;
+    /// Runs it and requires success.
+    fn succeeds(&mut self) -> Outcome;
+    /// Runs it and requires failure without a panic.
+    fn fails(&mut self) -> Outcome;
+    /// Makes `cargo` and `rustc` the toolchain that has the wasm and AArch64 targets.
+    fn with_cross_rust(&mut self) -> &mut Self;
+}
+
+impl Run for Command {
+    #[track_caller]
+    fn outcome(&mut self) -> Outcome {
+        let output = self.output().unwrap_or_else(|error| panic!("cannot start {self:?}: {error}"));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Outcome { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    fn succeeds(&mut self) -> Outcome {
+        let outcome = self.outcome();
+        assert!(outcome.status.success(), "{self:?}: {}\n{}\n{}", outcome.status, outcome.stdout, outcome.stderr);
+        outcome
+    }
+
+    #[track_caller]
+    fn fails(&mut self) -> Outcome {
+        let outcome = self.outcome();
+        assert!(!outcome.status.success(), "{self:?} succeeded\n{}\n{}", outcome.stdout, outcome.stderr);
+        assert!(!outcome.stderr.contains("panicked at"), "{self:?} panicked\n{}", outcome.stderr);
+        outcome
+    }
+
+    fn with_cross_rust(&mut self) -> &mut Self {
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let folders = std::iter::once(installed("rust/bin")).chain(std::env::split_paths(&inherited));
+        self.env("PATH", std::env::join_paths(folders).expect("a valid PATH"))
+    }
+}
+
+/// Reads a JSON file.
+#[track_caller]
+pub fn read_json(path: impl AsRef<Path>) -> serde_json::Value {
+    let path = path.as_ref();
+    let bytes = std::fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    serde_json::from_slice(&bytes).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
