@@ -1,16 +1,29 @@
 //! Parses the command line, dispatches to a subcommand and prints its error.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::{commands, shell};
 
+const EXAMPLES: &str = "\
+With no command, `build` is meant. `cargo instrument help COMMAND` lists a command's flags.
+
+Examples:
+  cargo instrument run --release -- ARGS       Build, rewrite, run, and show which functions ran
+  cargo instrument report                      Show the last run in full
+  cargo instrument rewrite app -o app.counted  Rewrite a file from any compiler";
+
+/// Find out which functions ran, how often and for how long, in the binary that ships
 #[derive(Parser)]
 #[command(name = "cargo-instrument", bin_name = "cargo instrument", version)]
+#[command(styles = clap_cargo::style::CLAP_STYLING, max_term_width = 120, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    display: shell::Options,
 }
 
 #[derive(Subcommand)]
@@ -31,12 +44,9 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let mut args: Vec<_> = std::env::args_os().collect();
-    // Cargo passes the subcommand's name as the first argument.
-    if args.get(1).is_some_and(|arg| arg == "instrument") {
-        args.remove(1);
-    }
-    let result = match Cli::parse_from(args).command {
+    let cli = Cli::parse_from(normalise(std::env::args_os().collect()));
+    shell::configure(cli.display);
+    let result = match cli.command {
         Command::Build(args) => commands::build::run(args),
         Command::Run(args) => commands::run::run(args),
         Command::Test(args) => commands::test::run(args),
@@ -51,7 +61,40 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => commands::completions::run(args),
     };
     result.unwrap_or_else(|error| {
+        if shell::is_broken_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
         shell::error(&error);
         ExitCode::FAILURE
     })
+}
+
+/// Drops the `instrument` that cargo passes first, and supplies `build` where no command is given.
+fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
+    if args.get(1).is_some_and(|arg| arg == "instrument") {
+        args.remove(1);
+    }
+    let mut place = 1;
+    while let Some(arg) = args.get(place) {
+        match &*arg.to_string_lossy() {
+            "--color" => place += 2,
+            "-q" | "--quiet" | "-v" | "-vv" | "--verbose" => place += 1,
+            flag if flag.starts_with("--color=") => place += 1,
+            "-h" | "--help" | "-V" | "--version" => return args,
+            flag if flag.starts_with('-') => break,
+            _ => return args,
+        }
+    }
+    args.insert(args.len().min(1), "build".into());
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::Cli::command().debug_assert();
+    }
 }

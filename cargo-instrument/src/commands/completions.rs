@@ -1,10 +1,28 @@
 //! `cargo instrument completions`.
 
+use std::io::Write;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use clap::CommandFactory;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`completions` is not implemented")
+use crate::cli::Cli;
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo instrument completions bash > ~/.local/share/bash-completion/completions/cargo-instrument
+  cargo instrument completions fish > ~/.config/fish/completions/cargo-instrument.fish";
+
+/// Print a shell's completions for `cargo-instrument`
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // The generator panics if its writer fails, as a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "cargo-instrument", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }
