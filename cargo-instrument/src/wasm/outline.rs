@@ -1,0 +1,140 @@
+//! Reads a module's sections without decoding its code. Listing functions and naming frames need no more than this.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+use wasmparser::{
+    CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom, Name, NameMap,
+    Operator, Parser, Payload, TypeRef,
+};
+
+use crate::function::{Function, FunctionId, Location, WasmIndex};
+
+#[derive(Default)]
+pub struct Outline<'a> {
+    /// The first function indices belong to these.
+    pub imported_functions: Vec<Import<'a>>,
+    pub imported_globals: u32,
+    pub exports: Vec<Export<'a>>,
+    pub bodies: Vec<FunctionBody<'a>>,
+    /// The name section's function names, by index.
+    pub names: HashMap<u32, &'a str>,
+    pub customs: Vec<CustomSectionReader<'a>>,
+    /// The bytes that the active data segments with constant offsets fill.
+    pub data: Vec<Range<u64>>,
+    /// The initial size of the first memory, in bytes.
+    pub memory_size: Option<u64>,
+}
+
+impl<'a> Outline<'a> {
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        let mut outline = Self::default();
+        for payload in Parser::new(0).parse_all(bytes) {
+            if let Ok(Payload::Version { encoding: Encoding::Component, .. }) = payload {
+                bail!(
+                    "this is a wasm component, not a core module; instrument the module before it is made into a \
+                     component, or extract it with `wasm-tools component unbundle`"
+                );
+            }
+            let added = payload.and_then(|payload| outline.add(payload));
+            added.context("this wasm module is truncated or damaged; build or download it again")?;
+        }
+        Ok(outline)
+    }
+
+    fn add(&mut self, payload: Payload<'a>) -> wasmparser::Result<()> {
+        match payload {
+            Payload::ImportSection(section) => {
+                for import in section.into_imports() {
+                    let import = import?;
+                    match import.ty {
+                        TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions.push(import),
+                        TypeRef::Global(_) => self.imported_globals += 1,
+                        TypeRef::Memory(memory) => self.add_memory(memory),
+                        TypeRef::Table(_) | TypeRef::Tag(_) => {}
+                    }
+                }
+            }
+            Payload::MemorySection(section) => {
+                for memory in section {
+                    self.add_memory(memory?);
+                }
+            }
+            Payload::ExportSection(section) => self.exports = section.into_iter().collect::<Result<_, _>>()?,
+            Payload::CodeSectionEntry(body) => self.bodies.push(body),
+            Payload::DataSection(section) => {
+                for segment in section {
+                    let segment = segment?;
+                    let DataKind::Active { memory_index: 0, offset_expr } = segment.kind else { continue };
+                    let start = match offset_expr.get_operators_reader().read()? {
+                        Operator::I32Const { value } => u64::from(value.cast_unsigned()),
+                        Operator::I64Const { value } => value.cast_unsigned(),
+                        _ => continue,
+                    };
+                    self.data.push(start..start.saturating_add(segment.data.len() as u64));
+                }
+            }
+            Payload::CustomSection(section) => {
+                // The specification lets no fault in a custom section invalidate a module, so keep the names up to it.
+                if let KnownCustom::Name(subsections) = section.as_known() {
+                    for subsection in subsections.map_while(Result::ok) {
+                        if let Name::Function(names) = subsection {
+                            self.names.extend(namings(names));
+                        }
+                    }
+                }
+                self.customs.push(section);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_memory(&mut self, memory: wasmparser::MemoryType) {
+        let page = 1u64.checked_shl(memory.page_size_log2.unwrap_or(16)).unwrap_or(1);
+        self.memory_size.get_or_insert(memory.initial.saturating_mul(page));
+    }
+
+    pub fn custom(&self, name: &str) -> Option<&CustomSectionReader<'a>> {
+        self.customs.iter().find(|section| section.name() == name)
+    }
+
+    /// The index of the first function that has code.
+    pub fn first_body(&self) -> u32 {
+        self.imported_functions.len() as u32
+    }
+
+    /// Every function with code. One without a name goes by its export name, else `wasm-function[N]`.
+    pub fn functions(&self) -> Vec<Function> {
+        let mut exports: HashMap<u32, Vec<&str>> = HashMap::new();
+        for export in &self.exports {
+            if matches!(export.kind, ExternalKind::Func | ExternalKind::FuncExact) {
+                exports.entry(export.index).or_default().push(export.name);
+            }
+        }
+        let function = |(index, body): (u32, &FunctionBody)| {
+            let exported = exports.get(&index).map_or(&[][..], Vec::as_slice);
+            let name = self.names.get(&index).into_iter().chain(exported).find(|name| !name.is_empty());
+            let symbol = name.map_or_else(|| format!("wasm-function[{index}]"), |&name| name.to_owned());
+            Function {
+                id: FunctionId(index),
+                aliases: exported.iter().filter(|&&name| name != symbol).map(|&name| name.to_owned()).collect(),
+                symbol,
+                size: body.range().len() as u64,
+                location: location(index, body),
+                exported: !exported.is_empty(),
+                unit: None,
+            }
+        };
+        (self.first_body()..).zip(&self.bodies).map(function).collect()
+    }
+}
+
+pub fn location(index: u32, body: &FunctionBody) -> Location {
+    Location::Wasm { index: WasmIndex(index), body: body.range().start as u64 }
+}
+
+fn namings(names: NameMap<'_>) -> impl Iterator<Item = (u32, &str)> {
+    names.into_iter().map_while(Result::ok).map(|naming| (naming.index, naming.name))
+}
