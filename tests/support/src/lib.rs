@@ -39,11 +39,22 @@ pub fn tool(folder: impl AsRef<Path>) -> Command {
     command(tool_path(), folder)
 }
 
+/// The variables through which the cargo that runs the tests would change what they run.
+pub const INHERITED_FROM_CARGO: [&str; 7] = [
+    "CARGO",
+    "CARGO_TARGET_DIR",
+    "CARGO_TERM_COLOR",
+    "CARGO_TERM_QUIET",
+    "RUSTFLAGS",
+    "RUST_BACKTRACE",
+    "LD_LIBRARY_PATH",
+];
+
 /// A program, to be run in `folder`, that inherits nothing from the cargo that runs the tests.
 pub fn command(program: impl AsRef<OsStr>, folder: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder);
-    for name in ["CARGO", "CARGO_TARGET_DIR", "RUSTFLAGS", "RUST_BACKTRACE", "LD_LIBRARY_PATH"] {
+    for name in INHERITED_FROM_CARGO {
         command.env_remove(name);
     }
     command
@@ -113,4 +124,27 @@ pub fn read_json(path: impl AsRef<Path>) -> serde_json::Value {
     let path = path.as_ref();
     let bytes = std::fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     serde_json::from_slice(&bytes).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// Copies a folder's files into another, but for `target` folders and links to folders.
+pub fn copy_folder(from: impl AsRef<Path>, to: impl AsRef<Path>) {
+    let (from, to) = (from.as_ref(), to.as_ref());
+    std::fs::create_dir_all(to).expect("a writable folder");
+    for entry in std::fs::read_dir(from).unwrap_or_else(|error| panic!("{}: {error}", from.display())) {
+        let entry = entry.expect("a readable folder");
+        let (path, name) = (entry.path(), entry.file_name());
+        if path.is_file() {
+            std::fs::copy(path, to.join(name)).expect("a copy");
+        } else if !path.is_symlink() && name != "target" {
+            copy_folder(path, to.join(name));
+        }
+    }
+}
+
+/// Writes an executable `sh` script.
+pub fn write_script(path: impl AsRef<Path>, body: &str) {
+    // Another process writes it: while this one held it open, so would any child that another thread forks, and
+    // starting it would fail with ETXTBSY.
+    let write = r#"printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1""#;
+    Command::new("sh").args(["-c", write, "sh"]).arg(path.as_ref()).arg(body).succeeds();
 }
