@@ -2,3 +2,68 @@
 
 pub mod catalog;
 pub mod layout;
+mod read;
+pub mod trace;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use catalog::{Catalog, CatalogFunction};
+pub use read::Reader;
+use trace::Trace;
+
+/// The content of one `.iprof` file.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub records: Vec<Record>,
+}
+
+/// What one instrumented module recorded.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// Records that one [`Reader`] finds to have the same catalog share it, so [`Arc::ptr_eq`] is a quick test.
+    pub catalog: Arc<Catalog>,
+    /// The calls of each of the catalog's functions.
+    pub calls: Vec<u64>,
+    pub trace: Option<Trace>,
+}
+
+impl Record {
+    /// Each function with its calls, which a skipped function lacks.
+    pub fn functions(&self) -> impl Iterator<Item = (&CatalogFunction, Option<u64>)> {
+        let counted = self.catalog.functions.iter().zip(&self.calls);
+        counted.map(|(function, &calls)| (function, function.skipped.is_none().then_some(calls)))
+    }
+}
+
+/// Whether a file that starts with these bytes is one of our profiles.
+pub fn is_profile(start: &[u8]) -> bool {
+    start.starts_with(&layout::MAGIC.to_le_bytes())
+}
+
+/// `path` itself, or for a folder every `.iprof` file in and below it, in order of name.
+pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut found = Vec::new();
+    let mut folders = vec![path.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let unreadable = || format!("cannot read the folder `{}`", folder.display());
+        for entry in folder.read_dir().with_context(unreadable)? {
+            let entry = entry.with_context(unreadable)?;
+            let path = entry.path();
+            // Links to folders are not followed, as they may form a loop.
+            if entry.file_type().with_context(unreadable)?.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|extension| extension == "iprof") {
+                found.push(path);
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}
