@@ -21,6 +21,9 @@ pub struct CatalogFunction {
     pub symbol: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
+    /// For a local ELF symbol, its rank by address among the local symbols of its name, from 1. BOLT names it so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local: Option<u32>,
     pub label: String,
     pub size: u64,
     /// Why it has no probe, and so no count.
