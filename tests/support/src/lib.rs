@@ -86,6 +86,8 @@ pub trait Run {
     fn fails(&mut self) -> Outcome;
     /// Makes `cargo` and `rustc` the toolchain that has the wasm and AArch64 targets.
     fn with_cross_rust(&mut self) -> &mut Self;
+    /// Puts a folder first on its `PATH`.
+    fn first_on_path(&mut self, folder: impl Into<PathBuf>) -> &mut Self;
 }
 
 impl Run for Command {
@@ -112,8 +114,13 @@ impl Run for Command {
     }
 
     fn with_cross_rust(&mut self) -> &mut Self {
-        let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let folders = std::iter::once(installed("rust/bin")).chain(std::env::split_paths(&inherited));
+        self.first_on_path(installed("rust/bin"))
+    }
+
+    fn first_on_path(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        let set = self.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value);
+        let path = set.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        let folders = std::iter::once(folder.into()).chain(std::env::split_paths(&path));
         self.env("PATH", std::env::join_paths(folders).expect("a valid PATH"))
     }
 }

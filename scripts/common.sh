@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Sourced by scripts/setup and scripts/test.
+
+# Says what to install by hand, before anything long starts.
+check_machine() {
+  local missing=()
+  cargo --version >/dev/null 2>&1 || missing+=("Rust 1.94 or later, with rustup")
+  cargo clippy --version >/dev/null 2>&1 && rustfmt --version >/dev/null 2>&1 ||
+    missing+=("clippy and rustfmt: rustup component add clippy rustfmt")
+  command -v cc >/dev/null || missing+=("a C compiler, which Rust links with: apt-get install gcc")
+  command -v npm >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null ||
+    missing+=("Node.js 20 or later, with npm (Debian 12's own nodejs package is too old)")
+  command -v micromamba >/dev/null ||
+    missing+=("micromamba, a single executable to put on PATH: it fetches Bazel and Rust's wasm and AArch64 targets")
+  command -v apt-get >/dev/null || missing+=("Debian 12, whose packages the tests use: a container will do")
+  [ ${#missing[@]} = 0 ] && return
+  echo "error: the tests need these, which the scripts do not install:" >&2
+  printf '  - %s\n' "${missing[@]}" >&2
+  exit 1
+}
