@@ -1,14 +1,27 @@
-//! The wasm rewriter.
+//! The wasm rewriter. Reading a module takes wasmparser alone; walrus decodes it only to be rewritten.
 
+mod bindgen;
+mod callback;
+mod code;
+mod counters;
+mod labels;
+mod limits;
+mod loader;
 mod outline;
+mod probes;
+mod resume;
+mod sections;
 mod shape;
+mod stack;
+mod trace;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
+pub use self::loader::node_command;
 use self::outline::Outline;
 use crate::function::{Function, Shape};
 use crate::plan::Plan;
-use crate::probe::{CatalogSource, Rewritten};
+use crate::probe::{CatalogSource, Rewritten, Skip};
 
 pub fn functions(bytes: &[u8]) -> Result<Vec<Function>> {
     Ok(Outline::read(bytes)?.functions())
@@ -23,6 +36,58 @@ pub fn names(bytes: &[u8]) -> Result<std::collections::HashMap<u32, &str>> {
     Ok(Outline::read(bytes)?.names)
 }
 
-pub fn rewrite(_bytes: &[u8], _plan: &Plan, _catalog: CatalogSource) -> Result<Rewritten> {
-    bail!("not implemented")
+pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewritten> {
+    let input = Outline::read(bytes)?;
+    ensure!(
+        input.exports.iter().all(|export| export.name != counters::ACCESSOR),
+        "this wasm module is already instrumented; rewrite the original instead"
+    );
+    limits::check_input(&input)?;
+
+    // A function's size is known only once it is encoded. So few come near the limit that a second try is cheapest.
+    let (rewritten, oversized) = attempt(bytes, &input, plan, catalog, &[])?;
+    if oversized.is_empty() {
+        return Ok(rewritten);
+    }
+    let (rewritten, remaining) = attempt(bytes, &input, plan, catalog, &oversized)?;
+    if let Some(Skip { function, .. }) = remaining.first() {
+        anyhow::bail!("function {} is too close to engines' size limit to be encoded again", function.0);
+    }
+    Ok(rewritten)
+}
+
+/// Rewrites all but the functions in `oversized`, and says which functions came out too large.
+fn attempt(
+    bytes: &[u8],
+    input: &Outline,
+    plan: &Plan,
+    catalog: CatalogSource,
+    oversized: &[Skip],
+) -> Result<(Rewritten, Vec<Skip>)> {
+    let mut module = sections::decode(bytes, input)?;
+    let inserted = probes::insert(&mut module, input, plan, oversized)?;
+
+    // The catalog holds the input's hash and the selection.
+    let catalog = catalog(&inserted.skipped);
+    let build = blake3::Hasher::new().update(&catalog).update(&serde_json::to_vec(&plan.options)?).finalize();
+    let marker = loader::marker(&build);
+    module.exports.add(&marker, inserted.accessor);
+    sections::renew_build_id(&mut module, &build);
+    let bytes = module.emit_wasm();
+    // Freeing millions of instructions takes a while, and nothing waits for it.
+    std::thread::spawn(move || drop(module));
+
+    let output = Outline::read(&bytes)?;
+    limits::check_output(input, &output)?;
+    let oversized = limits::oversized(input, &output);
+    let bodies = (output.first_body()..).zip(&output.bodies).take(input.bodies.len());
+    let rewritten = Rewritten {
+        locations: bodies.map(|(index, body)| outline::location(index, body)).collect(),
+        warnings: [inserted.warnings, sections::losses(input, &output)].concat(),
+        companions: vec![(loader::SUFFIX, loader::generate(input, plan, &marker, &inserted.imports, &catalog))],
+        skipped: inserted.skipped,
+        bytes,
+        ..Rewritten::default()
+    };
+    Ok((rewritten, oversized))
 }

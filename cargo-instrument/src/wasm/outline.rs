@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use wasmparser::{
     CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom, Name, NameMap,
     Operator, Parser, Payload, TypeRef,
@@ -11,8 +11,15 @@ use wasmparser::{
 
 use crate::function::{Function, FunctionId, Location, WasmIndex};
 
+/// Where wasm-ld puts static data unless told otherwise.
+pub const DEFAULT_GLOBAL_BASE: u64 = 1024;
+
 #[derive(Default)]
 pub struct Outline<'a> {
+    /// The module's size in bytes.
+    pub size: usize,
+    pub imports: usize,
+    pub data_segments: usize,
     /// The first function indices belong to these.
     pub imported_functions: Vec<Import<'a>>,
     pub imported_globals: u32,
@@ -25,11 +32,12 @@ pub struct Outline<'a> {
     pub data: Vec<Range<u64>>,
     /// The initial size of the first memory, in bytes.
     pub memory_size: Option<u64>,
+    awaits_linker: bool,
 }
 
 impl<'a> Outline<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
-        let mut outline = Self::default();
+        let mut outline = Self { size: bytes.len(), ..Self::default() };
         for payload in Parser::new(0).parse_all(bytes) {
             if let Ok(Payload::Version { encoding: Encoding::Component, .. }) = payload {
                 bail!(
@@ -40,6 +48,11 @@ impl<'a> Outline<'a> {
             let added = payload.and_then(|payload| outline.add(payload));
             added.context("this wasm module is truncated or damaged; build or download it again")?;
         }
+        // A module linked with `--emit-relocs` has the section too, but the linker has given it a memory.
+        ensure!(
+            outline.custom("linking").is_none() || !outline.awaits_linker,
+            "this is a wasm object file; link it first, and instrument the linked module"
+        );
         Ok(outline)
     }
 
@@ -48,6 +61,8 @@ impl<'a> Outline<'a> {
             Payload::ImportSection(section) => {
                 for import in section.into_imports() {
                     let import = import?;
+                    self.imports += 1;
+                    self.awaits_linker |= import.name == "__linear_memory";
                     match import.ty {
                         TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions.push(import),
                         TypeRef::Global(_) => self.imported_globals += 1,
@@ -64,6 +79,7 @@ impl<'a> Outline<'a> {
             Payload::ExportSection(section) => self.exports = section.into_iter().collect::<Result<_, _>>()?,
             Payload::CodeSectionEntry(body) => self.bodies.push(body),
             Payload::DataSection(section) => {
+                self.data_segments = section.count() as usize;
                 for segment in section {
                     let segment = segment?;
                     let DataKind::Active { memory_index: 0, offset_expr } = segment.kind else { continue };
@@ -98,6 +114,15 @@ impl<'a> Outline<'a> {
 
     pub fn custom(&self, name: &str) -> Option<&CustomSectionReader<'a>> {
         self.customs.iter().find(|section| section.name() == name)
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.customs.iter().any(|section| section.name().starts_with(".debug_"))
+    }
+
+    /// Whether a dynamic loader chooses where its data goes.
+    pub fn is_relocatable(&self) -> bool {
+        self.custom("dylink.0").or(self.custom("dylink")).is_some()
     }
 
     /// The index of the first function that has code.

@@ -6,11 +6,8 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use wasmparser::{FunctionBody, VisitOperator, VisitSimdOperator};
 
-use super::outline::Outline;
+use super::outline::{DEFAULT_GLOBAL_BASE, Outline};
 use crate::function::{FunctionId, Shape};
-
-/// Where wasm-ld puts static data unless told otherwise.
-const DEFAULT_GLOBAL_BASE: u64 = 1024;
 
 pub fn shapes(outline: &Outline) -> Result<Vec<Shape>> {
     let first_static = outline.data.iter().map(|segment| segment.start).min().unwrap_or(DEFAULT_GLOBAL_BASE);

@@ -1,0 +1,106 @@
+//! Go and Asyncify suspend by returning from every frame, and resume by calling those functions again. This tells a
+//! fresh call from a resumed one, and a real return from a suspension.
+
+use walrus::ir::{BinaryOp, Const, GlobalSet, Instr, LocalId, UnaryOp, Value};
+use walrus::{ExportItem, Function, FunctionKind, GlobalId, InstrSeqBuilder, LocalFunction, Module, ValType};
+
+use super::code;
+use super::outline::Outline;
+
+const ASYNCIFY_UNWINDING: i32 = 1;
+const ASYNCIFY_REWINDING: i32 = 2;
+
+/// How a module suspends.
+#[derive(Clone, Copy, Debug)]
+pub enum Scheme {
+    Go { scratch: LocalId },
+    Asyncify { state: GlobalId },
+}
+
+/// How one function is suspended and resumed.
+#[derive(Clone, Copy, Debug)]
+pub enum Resumable {
+    /// The argument is the place to resume at, or 0, and the result is 1 on suspension.
+    Go {
+        place: LocalId,
+        scratch: LocalId,
+    },
+    Asyncify {
+        state: GlobalId,
+    },
+}
+
+impl Scheme {
+    pub fn detect(outline: &Outline, module: &mut Module) -> Option<Self> {
+        let from_go = outline.custom("go:buildid").is_some()
+            || outline.exports.iter().any(|export| export.name == "getsp")
+                && outline.imported_functions.iter().any(|import| import.name == "runtime.wasmExit");
+        if from_go {
+            return Some(Self::Go { scratch: module.locals.add(ValType::I32) });
+        }
+        // Optimised builds rename Asyncify's exports, so go by their code.
+        let setters: Vec<_> = exported_code(module).filter_map(state_setter).collect();
+        let (_, state, _) = setters.iter().find(|&&(value, state, data)| {
+            value == ASYNCIFY_REWINDING && setters.contains(&(ASYNCIFY_UNWINDING, state, data))
+        })?;
+        Some(Self::Asyncify { state: *state })
+    }
+
+    pub fn of(self, module: &Module, function: &Function) -> Option<Resumable> {
+        let body = function.kind.unwrap_local();
+        match self {
+            // Go's other signatures belong to its assembly helpers, and its exports to the host's calling convention.
+            Self::Go { scratch } => {
+                let resumable = module.types.params_results(body.ty()) == (&[ValType::I32], &[ValType::I32])
+                    && module.exports.get_exported_func(function.id()).is_none();
+                resumable.then(|| Resumable::Go { place: body.args[0], scratch })
+            }
+            // Only a call can suspend a function. Asyncify's own functions, which change the state, make none.
+            Self::Asyncify { state } => {
+                code::instructions(body).any(code::is_call).then_some(Resumable::Asyncify { state })
+            }
+        }
+    }
+}
+
+impl Resumable {
+    /// At the function's entry, pushes whether this is a fresh call.
+    pub fn push_is_fresh(self, code: &mut InstrSeqBuilder) {
+        match self {
+            Self::Go { place, .. } => code.local_get(place).unop(UnaryOp::I32Eqz),
+            Self::Asyncify { state } => code.global_get(state).i32_const(ASYNCIFY_REWINDING).binop(BinaryOp::I32Ne),
+        };
+    }
+
+    /// With the function's results on the stack, pushes whether the call is over.
+    pub fn push_is_finished(self, code: &mut InstrSeqBuilder) {
+        match self {
+            Self::Go { scratch, .. } => code.local_tee(scratch).local_get(scratch).unop(UnaryOp::I32Eqz),
+            Self::Asyncify { state } => code.global_get(state).i32_const(ASYNCIFY_UNWINDING).binop(BinaryOp::I32Ne),
+        };
+    }
+}
+
+fn exported_code(module: &Module) -> impl Iterator<Item = &LocalFunction> {
+    module.exports.iter().filter_map(|export| {
+        let ExportItem::Function(id) = export.item else { return None };
+        let FunctionKind::Local(body) = &module.funcs.get(id).kind else { return None };
+        Some(body)
+    })
+}
+
+/// Matches `asyncify_start_unwind` and `asyncify_start_rewind`: the state they set, its global, and the data's global.
+/// Each ends by checking the data's bounds.
+fn state_setter(function: &LocalFunction) -> Option<(i32, GlobalId, GlobalId)> {
+    match function.block(function.entry_block()).instrs.as_slice() {
+        [
+            (Instr::Const(Const { value: Value::I32(value) }), _),
+            (Instr::GlobalSet(GlobalSet { global: state }), _),
+            (Instr::LocalGet(_), _),
+            (Instr::GlobalSet(GlobalSet { global: data }), _),
+            ..,
+            (Instr::IfElse(_), _),
+        ] => Some((*value, *state, *data)),
+        _ => None,
+    }
+}

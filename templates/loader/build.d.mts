@@ -1,0 +1,21 @@
+/** What the rewriter writes at the top of each loader. */
+export interface Build {
+  /** An export that only this build of the module has. */
+  marker: string;
+  /** The module's file name. */
+  file: string;
+  /** The functions that the probes import. */
+  imports: { module: string; name: string }[];
+  /** Whether a dynamic loader instantiates the module. */
+  relocatable: boolean;
+  /** Whether wasm-bindgen had yet to process the module. */
+  beforeBindgen: boolean;
+  /** The most bytes of trace events in a profile, or null if the probe is not `trace`. */
+  traceLimit: number | null;
+  /** The id of each function of the catalog. */
+  ids: number[];
+  /** The gzipped catalog, in base64. */
+  catalog: string;
+}
+
+export const build: Build;

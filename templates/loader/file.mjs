@@ -1,0 +1,134 @@
+// Keeps a thread's record in an `.iprof` file, in Node.
+
+import { build } from "./build.mjs";
+import { Field } from "./record.mjs";
+
+/** How often a trace is saved from the side, and so the most that SIGKILL loses. */
+const WATCH_INTERVAL_MS = 20;
+
+/** @typedef {import("./record.mjs").Record & {fd: number, lock: Int32Array}} OpenRecord */
+
+/**
+ * Writes what can have changed, then runs `then` before anyone else can save. Its source also runs in the watcher
+ * thread, so it uses nothing but its arguments.
+ * @param {typeof import("node:fs")} fs
+ * @param {typeof Field} fields
+ * @param {OpenRecord} record
+ * @param {() => void} [then]
+ */
+function save(fs, fields, { fd, lock, head, header, counters, chunk, used }, then) {
+  /** @type {(view: Uint8Array | BigUint64Array, length: number, position: number) => void} */
+  const write = (view, length, position) => {
+    for (let done = 0; done < length; ) done += fs.writeSync(fd, view, done, length - done, position + done);
+  };
+  while (Atomics.compareExchange(lock, 0, 0, 1) !== 0) Atomics.wait(lock, 0, 1, 1);
+  try {
+    const [chunks, filled] = [Number(header[fields.chunksTaken]), Atomics.load(used, 0)];
+    if (chunks > 0) {
+      fs.ftruncateSync(fd, head.length + chunks * chunk.length);
+      write(chunk, filled, head.length + (chunks - 1) * chunk.length);
+    }
+    write(counters, counters.byteLength, counters.byteOffset);
+    write(header, header.byteLength, 0);
+    then?.();
+  } finally {
+    // No call here: this may be running at the end of the stack.
+    lock[0] = 0;
+  }
+}
+
+/**
+ * Creates the file. If that or any later write fails, the program is warned once and runs on.
+ * @param {import("./record.mjs").Record} record
+ * @param {string} folder
+ * @returns {import("./record.mjs").Sink & {save: () => void}}
+ */
+export function keepInFile(record, folder) {
+  const fs = process.getBuiltinModule("node:fs");
+  const threads = process.getBuiltinModule("node:worker_threads");
+  const open = { ...record, fd: -1, lock: new Int32Array(new SharedArrayBuffer(4)) };
+  let hasFailed = false;
+
+  /** @param {() => void} action */
+  function attempt(action) {
+    if (hasFailed) return false;
+    try {
+      action();
+    } catch (error) {
+      // A stack overflow is the program's own, and it must see it.
+      if (!(error instanceof Error && "code" in error)) throw error;
+      hasFailed = true;
+      warn(`cannot write the profile of ${build.file} into ${folder}: ${error.message}`);
+    }
+    return !hasFailed;
+  }
+
+  attempt(() => {
+    fs.mkdirSync(folder, { recursive: true });
+    open.fd = createFile(fs, `${folder}/${build.file}.${process.pid}`);
+    fs.writeFileSync(open.fd, record.head);
+    if (build.traceLimit !== null) watch(threads, open);
+  });
+  return {
+    process: process.pid,
+    thread: threads.threadId,
+    save: () => void attempt(() => save(fs, Field, open)),
+    turnChunk(next) {
+      if (!attempt(() => save(fs, Field, open, next))) next();
+    },
+    discard(clear) {
+      const truncate = () => (clear(), fs.ftruncateSync(open.fd, record.head.length));
+      if (!attempt(() => save(fs, Field, open, truncate))) clear();
+    },
+    chunks() {
+      const full = Math.max(0, Number(record.header[Field.chunksTaken]) - 1);
+      return Array.from({ length: hasFailed ? 0 : full }, (_, n) => {
+        const chunk = new Uint8Array(record.chunk.length);
+        fs.readSync(open.fd, chunk, 0, chunk.length, record.head.length + n * chunk.length);
+        return chunk;
+      });
+    },
+  };
+}
+
+/**
+ * Writes straight to the descriptor, since a worker's `process.stderr` is not flushed at exit.
+ * @param {string} message
+ */
+export function warn(message) {
+  try {
+    process.getBuiltinModule("node:fs").writeSync(2, `warning: ${message}\n`);
+  } catch {
+    // A program whose stderr is closed runs on too.
+  }
+}
+
+/**
+ * Opens the first free name of `STEM.iprof`, `STEM.1.iprof` and so on.
+ * @param {typeof import("node:fs")} fs
+ * @param {string} stem
+ */
+function createFile(fs, stem) {
+  for (let n = 0; ; n++) {
+    try {
+      return fs.openSync(n === 0 ? `${stem}.iprof` : `${stem}.${n}.iprof`, "wx+");
+    } catch (error) {
+      if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EEXIST") throw error;
+    }
+  }
+}
+
+/**
+ * Saves a trace from a thread of its own, which goes on while the program is busy or stuck.
+ * @param {typeof import("node:worker_threads")} threads
+ * @param {OpenRecord} record
+ */
+function watch(threads, record) {
+  const source = `
+    const record = require("node:worker_threads").workerData;
+    setInterval(${save}, ${WATCH_INTERVAL_MS}, require("node:fs"), ${JSON.stringify(Field)}, record);`;
+  const watcher = new threads.Worker(source, { eval: true, workerData: record, execArgv: [], env: {} });
+  // The program's thread meets the same error at its next save, and reports it.
+  watcher.on("error", () => {});
+  watcher.unref();
+}

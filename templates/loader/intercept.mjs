@@ -1,0 +1,104 @@
+// Sees every way in which glue code instantiates a module, and leaves all but this build's modules alone.
+
+import { build } from "./build.mjs";
+
+/** @typedef {{[module: string]: any}} Imports */
+
+/**
+ * @typedef {object} Observer
+ * @property {(module: WebAssembly.Module, imports: Imports | undefined) => Imports | undefined} link
+ * @property {(instance: WebAssembly.Instance) => void} attach
+ */
+
+/** @param {Observer} observer */
+export function intercept(observer) {
+  /** @type {{[name: string]: any}} The declared types lack the compile options that newer engines take. */
+  const api = WebAssembly;
+  const { Instance, compile, compileStreaming, instantiate } = api;
+  /** @type {WeakMap<WebAssembly.Module, boolean>} */
+  const verdicts = new WeakMap();
+
+  /** @param {unknown} module */
+  function isOurs(module) {
+    if (!(module instanceof WebAssembly.Module)) return false;
+    if (!verdicts.has(module)) {
+      verdicts.set(module, WebAssembly.Module.exports(module).some(({ name }) => name === build.marker));
+    }
+    return verdicts.get(module);
+  }
+
+  /** @type {(module: WebAssembly.Module, imports?: Imports) => Promise<WebAssembly.Instance>} */
+  async function instantiateModule(module, imports) {
+    if (!isOurs(module)) return instantiate(module, imports);
+    const instance = await instantiate(module, observer.link(module, imports));
+    observer.attach(instance);
+    return instance;
+  }
+
+  /** @type {(compiling: Promise<WebAssembly.Module>, imports?: Imports) => Promise<object>} */
+  async function instantiateSource(compiling, imports) {
+    const module = await compiling;
+    return { module, instance: await instantiateModule(module, imports) };
+  }
+
+  api.instantiate = new Proxy(instantiate, {
+    apply: (_target, _this, [source, imports, ...options]) =>
+      source instanceof WebAssembly.Module
+        ? instantiateModule(source, imports)
+        : instantiateSource(compile(source, ...options), imports),
+  });
+  api.instantiateStreaming &&= new Proxy(api.instantiateStreaming, {
+    apply: (_target, _this, [source, imports, ...options]) =>
+      instantiateSource(compileStreaming(source, ...options), imports),
+  });
+  api.Instance = Instance.prototype.constructor = new Proxy(Instance, {
+    construct(target, args, newTarget) {
+      const [module, imports] = args;
+      if (!isOurs(module)) return Reflect.construct(target, args, newTarget);
+      const instance = Reflect.construct(target, [module, observer.link(module, imports)], newTarget);
+      observer.attach(instance);
+      return instance;
+    },
+  });
+}
+
+/**
+ * The host's imports, with the probes' added. The host's objects may be frozen or in use elsewhere, so they become
+ * prototypes of new ones.
+ * @param {WebAssembly.Module} module
+ * @param {Imports | undefined} given
+ * @param {import("./tracer.mjs").Tracer | undefined} tracer
+ */
+export function completeImports(module, given, tracer) {
+  if (build.imports.length === 0) return given;
+  const imports = Object.create(given ?? null);
+  /** @type {(namespace: string, name: string, value: Function) => void} */
+  const supply = (namespace, name, value) => {
+    if (!Object.hasOwn(imports, namespace)) {
+      Object.defineProperty(imports, namespace, { value: Object.create(given?.[namespace] ?? null) });
+    }
+    Object.defineProperty(imports[namespace], name, { value, configurable: true });
+  };
+
+  if (tracer) {
+    for (const { module: namespace, name, kind } of WebAssembly.Module.imports(module)) {
+      const callee = kind === "function" ? given?.[namespace]?.[name] : undefined;
+      if (typeof callee === "function" && !isWasmFunction(callee)) supply(namespace, name, tracer.watch(callee));
+    }
+  }
+  for (const { module: namespace, name } of build.imports) {
+    const host = given?.[namespace] ?? {};
+    // A dynamic loader's proxy answers any name, with a stub that fails when it is called.
+    const isGiven = host[name] !== undefined && (!build.relocatable || name in host);
+    if (tracer || !isGiven) supply(namespace, name, tracer?.probes[name] ?? (() => {}));
+  }
+  return imports;
+}
+
+/**
+ * Such a function is named by its index. Its arguments may be of types that cannot pass through JavaScript.
+ * @param {Function} callee
+ */
+function isWasmFunction(callee) {
+  return /^\d+$/.test(callee.name) && Function.prototype.toString.call(callee).includes("[native code]");
+}

@@ -1,0 +1,139 @@
+// What this thread has recorded of the module, and what other threads have handed in.
+
+import { build } from "./build.mjs";
+import { keepInFile } from "./file.mjs";
+import { completeImports } from "./intercept.mjs";
+import { coordinateWorkers, resolveProbeNamespace, saveRegularly } from "./node.mjs";
+import { Field, createRecord, keepInMemory } from "./record.mjs";
+import { Tracer } from "./tracer.mjs";
+
+/**
+ * Plain data, which `postMessage` can carry.
+ * @typedef {object} Snapshot
+ * @property {string} build Which build it is of.
+ * @property {string} source Which thread took it, and since which reset.
+ * @property {{[id: number]: number}} calls The calls of each function that ran.
+ * @property {{tracks: Uint8Array[][], isPartial: boolean, probeCostPs: number}} [trace]
+ */
+
+export const isNode = typeof globalThis.process?.getBuiltinModule === "function";
+
+const newSource = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+export class Session {
+  #record = createRecord(isNode && build.traceLimit !== null ? SharedArrayBuffer : ArrayBuffer);
+  /** @type {import("./record.mjs").Sink & {save?: () => void} | undefined} Set at the first instantiation. */
+  #sink;
+  /** @type {Tracer | undefined} */
+  #tracer;
+  /** @type {((id: number) => bigint)[]} Each instance's accessor, which keeps the instance alive. */
+  #readers = [];
+  /** @type {BigUint64Array | undefined} The counts at the last reset. */
+  #baseline;
+  #source = newSource();
+  /** @type {Map<string, Snapshot>} */
+  #added = new Map();
+  /** Fixed now, since the program may change its folder and its environment. */
+  #folder = isNode ? process.getBuiltinModule("node:path").resolve(process.env.INSTRUMENT_PROFILE_DIR ?? "") : "";
+  #announce = isNode ? coordinateWorkers() : undefined;
+
+  constructor() {
+    if (isNode && build.beforeBindgen && build.imports.length > 0) resolveProbeNamespace();
+  }
+
+  /** @type {import("./intercept.mjs").Observer["link"]} */
+  link(module, imports) {
+    if (!this.#sink) {
+      const sink = (this.#sink = isNode ? keepInFile(this.#record, this.#folder) : keepInMemory(this.#record));
+      if (build.traceLimit !== null) this.#tracer = new Tracer(this.#record, sink);
+      if (isNode) {
+        const save = () => (this.#update(), this.#sink?.save?.());
+        saveRegularly(save, () => this.#tracer?.finish());
+        this.#announce?.(save);
+      }
+    }
+    return completeImports(module, imports, this.#tracer);
+  }
+
+  /** @param {WebAssembly.Instance} instance */
+  attach({ exports }) {
+    if (this.#tracer) this.#tracer.attach(exports);
+    else this.#readers.push(/** @type {(id: number) => bigint} */ (exports[build.marker]));
+  }
+
+  /** Brings the record up to date. A tracer counts in it directly. */
+  #update() {
+    if (this.#tracer) return this.#tracer.settle();
+    build.ids.forEach((id, slot) => {
+      let calls = -(this.#baseline?.[slot] ?? 0n);
+      for (const read of this.#readers) calls += read(id);
+      this.#record.counters[slot] = calls;
+    });
+  }
+
+  /** @returns {Snapshot} This thread's calls and those that were added. */
+  snapshot() {
+    this.#update();
+    const { header, counters, chunk, used } = this.#record;
+    /** @type {Snapshot} */
+    const total = { build: build.marker, source: this.#source, calls: {} };
+    counters.forEach((calls, slot) => calls > 0n && (total.calls[build.ids[slot]] = Number(calls)));
+    if (build.traceLimit !== null) {
+      const track = [...(this.#sink?.chunks() ?? []), ...(used[0] > 0 ? [chunk.slice()] : [])];
+      const probeCostPs = Number(header[Field.probeCostPs]);
+      total.trace = { tracks: [track], isPartial: header[Field.eventsDropped] !== 0n, probeCostPs };
+    }
+    for (const { calls, trace } of this.#added.values()) {
+      for (const [id, count] of Object.entries(calls)) total.calls[Number(id)] = (total.calls[Number(id)] ?? 0) + count;
+      if (total.trace && trace) {
+        total.trace.tracks.push(...trace.tracks);
+        total.trace.isPartial ||= trace.isPartial;
+        total.trace.probeCostPs ||= trace.probeCostPs;
+      }
+    }
+    return total;
+  }
+
+  /** @param {Snapshot} snapshot */
+  add(snapshot) {
+    if (snapshot?.build !== build.marker) throw new TypeError(`this is not a snapshot of this build of ${build.file}`);
+    if (snapshot.source !== this.#source) this.#added.set(snapshot.source, snapshot);
+  }
+
+  reset() {
+    this.#added.clear();
+    this.#source = newSource();
+    if (this.#tracer) return this.#tracer.reset();
+    this.#baseline = undefined;
+    this.#update();
+    this.#baseline = this.#record.counters.slice();
+  }
+
+  /** The bytes of an `.iprof` file that holds the snapshot. */
+  profile() {
+    const { calls, trace } = this.snapshot();
+    const { head, header, counters, chunk } = this.#record;
+    const chunks = (trace?.tracks ?? []).flatMap((track, n) => track.map((bytes) => ({ bytes, track: BigInt(n + 1) })));
+    const file = new Uint8Array(head.length + chunks.length * chunk.length);
+    const words = new BigUint64Array(file.buffer);
+    file.set(head);
+    build.ids.forEach((id, slot) => (words[counters.byteOffset / 8 + slot] = BigInt(calls[id] ?? 0)));
+    chunks.forEach(({ bytes, track }, n) => {
+      const offset = head.length + n * chunk.length;
+      file.set(bytes, offset);
+      // A page's threads have no numbers, so each goes by its track's.
+      words[offset / 8] = words[offset / 8 + 2] = track;
+      if (words[offset / 8 + 3] < words[Field.startTicks]) {
+        words[Field.startTicks] = words[Field.startUnixNs] = words[offset / 8 + 3];
+      }
+    });
+    if (trace) {
+      words[Field.tracksTaken] = BigInt(trace.tracks.length);
+      words[Field.chunkLimit] = header[Field.chunkLimit] * words[Field.tracksTaken];
+      words[Field.chunksTaken] = BigInt(chunks.length);
+      words[Field.eventsDropped] = BigInt(trace.isPartial);
+      words[Field.probeCostPs] = BigInt(trace.probeCostPs);
+    }
+    return file;
+  }
+}

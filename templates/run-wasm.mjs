@@ -1,0 +1,52 @@
+// Runs a rewritten WASI command, or a module's `main`, with its loader: node --eval THIS -- MODULE [ARGS]
+
+import { readFileSync } from "node:fs";
+import { pathToFileURL } from "node:url";
+import { WASI } from "node:wasi";
+
+/** What a shell reports for a native program that aborts, as a Rust panic in wasm does. */
+const TRAPPED = 134;
+
+/**
+ * @param {string} message
+ * @returns {never}
+ */
+function refuse(message) {
+  console.error(`error: ${message}`);
+  process.exit(1);
+}
+
+const args = process.argv.slice(1);
+const [path] = args;
+const loader = `${path}.mjs`;
+const advice = `run your own JavaScript instead, with \`node --import ${pathToFileURL(loader)} APP.js\``;
+await import(pathToFileURL(loader).href);
+
+const module = await WebAssembly.compile(readFileSync(path)).catch((error) =>
+  refuse(`Node ${process.version} cannot load \`${path}\`: ${error.message}`),
+);
+const folder = process.cwd();
+const wasi = new WASI({ version: "preview1", args, env: process.env, preopens: { ".": folder, [folder]: folder } });
+const entry = ["_start", "main"].find((name) => WebAssembly.Module.exports(module).some((item) => item.name === name));
+if (!entry) refuse(`\`${path}\` exports neither \`_start\` nor \`main\`; ${advice}`);
+
+try {
+  const instance = new WebAssembly.Instance(module, { wasi_snapshot_preview1: wasi.wasiImport });
+  const usesWasi = WebAssembly.Module.imports(module).some((item) => item.module === "wasi_snapshot_preview1");
+  const start = /** @type {(argc: number, argv: number) => number | undefined} */ (instance.exports[entry]);
+  const { memory, _initialize, __wasm_call_ctors } = instance.exports;
+  const _start = () => {
+    const initialize = _initialize ?? __wasm_call_ctors;
+    if (entry === "main" && typeof initialize === "function") initialize();
+    process.exitCode = start(0, 0);
+  };
+  // `start` connects WASI to the memory, and returns the status of a program that calls `exit`.
+  if (usesWasi) process.exitCode = wasi.start({ exports: { memory, _start } }) || process.exitCode;
+  else _start();
+} catch (error) {
+  if (error instanceof Error && /^WebAssembly\.Instance\(\): Import/.test(error.message)) {
+    refuse(`\`${path}\` needs more than WASI from its host (${error.message}); ${advice}`);
+  }
+  console.error(error instanceof Error ? error.stack : error);
+  process.exitCode = TRAPPED;
+}
