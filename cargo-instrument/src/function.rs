@@ -17,6 +17,43 @@ pub struct WasmIndex(pub u32);
 #[serde(transparent)]
 pub struct Address(pub u64);
 
+// Addresses come from files that may be damaged, so their arithmetic wraps as the processor's does.
+impl Address {
+    pub fn offset(self, distance: i64) -> Self {
+        Self(self.0.wrapping_add_signed(distance))
+    }
+
+    pub fn distance_from(self, origin: Self) -> i64 {
+        (self - origin) as i64
+    }
+
+    pub fn align_up(self, alignment: u64) -> Self {
+        self + self.0.wrapping_neg() % alignment.max(1)
+    }
+}
+
+impl std::ops::Add<u64> for Address {
+    type Output = Self;
+
+    fn add(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_add(bytes))
+    }
+}
+
+impl std::ops::Sub for Address {
+    type Output = u64;
+
+    fn sub(self, start: Self) -> u64 {
+        self.0.wrapping_sub(start.0)
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
 /// Where a function is in one build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -41,7 +78,7 @@ pub struct Function {
     pub location: Location,
     /// Whether other modules can name it: a wasm export, or an ELF dynamic symbol.
     pub exported: bool,
-    /// For a local ELF symbol, the `STT_FILE` symbol that it follows.
+    /// For a local ELF symbol, the `STT_FILE` symbol that it follows, which may be empty.
     pub unit: Option<String>,
 }
 

@@ -1,19 +1,41 @@
-//! The native rewriter.
+//! The native rewriter, for linked 64-bit ELF files.
+//!
+//! It moves as few instructions as it can, and never a return address. Calls, landing pads and function pointers keep
+//! their addresses, so the input's unwind tables, exception tables and DWARF stay true. Probes and the instructions
+//! that they displace go into a new segment, with symbols and unwind entries of their own.
 
-use anyhow::{Result, bail};
+mod bodies;
+mod callees;
+mod code;
+mod elf;
+mod graph;
+mod hazards;
+mod instruction;
+mod isa;
+mod job;
+mod probes;
+mod program;
+mod rewrite;
+mod runtime;
+mod startup;
+mod survey;
+mod tables;
+mod text;
+mod unwind;
+mod x86_64;
 
+use anyhow::Result;
+
+use self::elf::Elf;
+pub use self::rewrite::rewrite;
 use crate::function::{Function, Shape};
-use crate::plan::Plan;
-use crate::probe::{CatalogSource, Rewritten};
 
-pub fn functions(_bytes: &[u8]) -> Result<Vec<Function>> {
-    bail!("not implemented")
+pub fn functions(bytes: &[u8]) -> Result<Vec<Function>> {
+    let elf = Elf::parse(bytes)?;
+    let (code, _, bodies) = program::functions_of(&elf)?;
+    Ok(bodies::describe(&code, &bodies))
 }
 
-pub fn shapes(_bytes: &[u8]) -> Result<Vec<Shape>> {
-    bail!("not implemented")
-}
-
-pub fn rewrite(_bytes: &[u8], _plan: &Plan, _catalog: CatalogSource) -> Result<Rewritten> {
-    bail!("not implemented")
+pub fn shapes(bytes: &[u8]) -> Result<Vec<Shape>> {
+    Ok(program::Program::analyse(&Elf::parse(bytes)?)?.survey.shapes)
 }

@@ -1,0 +1,133 @@
+//! Builds the profile's path, from the environment and the current folder.
+
+use core::ffi::CStr;
+
+use crate::linux::{self, File};
+
+const CAPACITY: usize = 4096;
+const VARIABLE: &[u8] = b"INSTRUMENT_PROFILE_DIR=";
+
+/// A C string that remembers when it ran out of room.
+pub struct Path {
+    bytes: [u8; CAPACITY],
+    length: usize,
+}
+
+impl Path {
+    pub const EMPTY: Self = Self { bytes: [0; CAPACITY], length: 0 };
+
+    pub fn as_ptr(&self) -> *const u8 {
+        self.bytes.as_ptr()
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.length >= CAPACITY - 1
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.length = length % CAPACITY;
+        self.bytes[self.length] = 0;
+    }
+
+    pub fn push(&mut self, byte: u8) {
+        if !self.is_full() {
+            self.bytes[self.length] = byte;
+            self.truncate(self.length + 1);
+        }
+    }
+
+    #[inline(never)]
+    pub unsafe fn push_c_string(&mut self, mut text: *const u8) {
+        while *text != 0 {
+            self.push(*text);
+            text = text.add(1);
+        }
+    }
+
+    pub fn push_text(&mut self, text: &CStr) {
+        // SAFETY: it ends with a zero.
+        unsafe { self.push_c_string(text.as_ptr().cast()) }
+    }
+
+    #[inline(never)]
+    pub fn push_number(&mut self, number: usize) {
+        if number >= 10 {
+            self.push_number(number / 10);
+        }
+        self.push(b'0' + (number % 10) as u8);
+    }
+
+    /// Becomes the folder for profiles. It is absolute, because a trace reopens its file as it grows.
+    pub unsafe fn set_to_profile_folder(&mut self, environment: *const *const u8) {
+        static mut CHOSEN: Path = Path::EMPTY;
+        let chosen = &raw mut CHOSEN;
+        let mut search = Search { matched: 0, value: &mut *chosen };
+        if environment.is_null() {
+            search.in_initial_environment();
+        } else {
+            search.in_array(environment);
+        }
+        if (*chosen).bytes[0] != b'/' {
+            match linux::call(linux::GETCWD, [self.bytes.as_mut_ptr() as usize, CAPACITY]) {
+                Ok(length) if self.bytes[0] == b'/' => self.truncate(length - 1),
+                _ => self.push(b'.'),
+            }
+            if (*chosen).length != 0 {
+                self.push(b'/');
+            }
+        }
+        self.push_c_string((*chosen).as_ptr());
+    }
+}
+
+/// Picks the variable's value out of a stream of `NAME=VALUE` strings.
+struct Search<'a> {
+    /// How much of the current string matches, or `usize::MAX` if it does not.
+    matched: usize,
+    value: &'a mut Path,
+}
+
+impl Search<'_> {
+    /// Returns true when the value is complete.
+    fn feed(&mut self, byte: u8) -> bool {
+        match (self.matched == VARIABLE.len(), byte) {
+            (true, 0) => return true,
+            (true, _) => self.value.push(byte),
+            (false, 0) => self.matched = 0,
+            (false, _) if VARIABLE.get(self.matched) == Some(&byte) => self.matched += 1,
+            (false, _) => self.matched = usize::MAX,
+        }
+        false
+    }
+
+    unsafe fn in_array(&mut self, mut environment: *const *const u8) {
+        while !(*environment).is_null() {
+            let mut next = *environment;
+            loop {
+                if self.feed(*next) {
+                    return;
+                }
+                if *next == 0 {
+                    break;
+                }
+                next = next.add(1);
+            }
+            environment = environment.add(1);
+        }
+    }
+
+    unsafe fn in_initial_environment(&mut self) {
+        static mut BUFFER: [u8; CAPACITY] = [0; CAPACITY];
+        let buffer = (&raw mut BUFFER).cast::<u8>();
+        let Ok(file) = File::open(c"/proc/self/environ".as_ptr().cast(), File::READ) else { return };
+        while let Ok(length @ 1..) = linux::call(linux::READ, [file.0, buffer as usize, CAPACITY]) {
+            if (0..length).any(|n| self.feed(*buffer.add(n))) {
+                return;
+            }
+        }
+    }
+}

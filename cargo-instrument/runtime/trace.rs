@@ -1,0 +1,261 @@
+//! Records timed entries and exits. A shadow stack shows which frames were left without an exit, so that the events
+//! of a track always nest.
+
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU64, compiler_fence};
+
+use crate::arch::{self, ticks};
+use crate::layout::{self, ChunkHeader, ENTER, EXIT, INHERITED, TICK_BITS, UNWOUND};
+use crate::threads::{self, Thread};
+use crate::{linux, placed, profile, settings};
+
+/// A signal handler that interrupts a probe records into the thread's next lane.
+pub const LANES: usize = 3;
+
+/// One track that is being written.
+#[repr(C)]
+pub struct Lane {
+    /// The stack pointer of the probe that is using the lane, or 0.
+    busy: usize,
+    next: *mut u64,
+    end: *mut u64,
+    base_ticks: u64,
+    frames: *mut Frame,
+    depth: usize,
+    capacity: usize,
+    /// 0 before the first event, and [`STOPPED`] when there is no room for more.
+    track: u64,
+}
+
+const STOPPED: u64 = u64::MAX;
+
+#[repr(C)]
+struct Frame {
+    function: u64,
+    stack: usize,
+    return_address: usize,
+}
+
+/// # Safety
+/// The runtime is ready, and `stack` is the stack pointer at the function's entry.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize) {
+    with_lane(stack, |thread, lane| {
+        if lane.depth != 0 && lane.frame(lane.depth - 1).may_be_gone(stack) {
+            lane.close_gone_frames(thread, stack);
+        }
+        if lane.depth == lane.capacity && !lane.grow_frames() {
+            return lane.stop();
+        }
+        let return_address = if arch::RETURN_ADDRESS_ON_STACK { *(stack as *const usize) } else { 0 };
+        lane.frames.add(lane.depth).write(Frame { function: function.into(), stack, return_address });
+        lane.depth += 1;
+        lane.record(thread, ENTER, function.into());
+    });
+}
+
+/// # Safety
+/// As for [`__instrument_enter`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
+    with_lane(stack, |thread, lane| {
+        // No frame matches if the entry came before the runtime was ready, or a coroutine was resumed.
+        let is_ours = |frame: &Frame| frame.stack == stack && frame.function == u64::from(function);
+        let Some(ours) = (0..lane.depth).rfind(|&depth| is_ours(lane.frame(depth))) else { return };
+        if ours + 1 != lane.depth {
+            lane.unwind_to(thread, ours + 1);
+        }
+        lane.depth = ours;
+        lane.record(thread, EXIT, function.into());
+    });
+}
+
+#[inline(always)]
+unsafe fn with_lane(stack: usize, work: impl FnOnce(*const Thread, &mut Lane)) {
+    let thread = threads::current();
+    if thread.is_null() {
+        return note_dropped();
+    }
+    let mut lane = (&raw mut (*thread).lanes).cast::<Lane>();
+    if (&raw const (*lane).busy).read_volatile() != 0 {
+        lane = lane_for_interruption(lane, stack);
+        if lane.is_null() {
+            return note_dropped();
+        }
+    }
+    (&raw mut (*lane).busy).write_volatile(stack);
+    compiler_fence(SeqCst);
+    if (*lane).track == 0 {
+        (*lane).open_track(thread);
+    }
+    if (*lane).track != STOPPED {
+        work(thread, &mut *lane);
+    }
+    compiler_fence(SeqCst);
+    (&raw mut (*lane).busy).write_volatile(0);
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn lane_for_interruption(lanes: *mut Lane, stack: usize) -> *mut Lane {
+    // A probe at or below our place on the same stack will never finish: its handler left by `siglongjmp`.
+    let is_free = |busy: usize| busy == 0 || (busy <= stack && on_this_stack(busy));
+    (0..LANES).map(|n| lanes.add(n)).find(|&lane| is_free((*lane).busy)).unwrap_or(null_mut())
+}
+
+/// False if we are on the alternate signal stack and `address` is not.
+fn on_this_stack(address: usize) -> bool {
+    const ON_STACK: usize = 1;
+    let mut alternate = [0_usize; 3];
+    // SAFETY: the pointer is to a `stack_t`.
+    let _ = unsafe { linux::call(linux::SIGALTSTACK, [0, alternate.as_mut_ptr() as usize]) };
+    let [start, flags, size] = alternate;
+    flags & ON_STACK == 0 || address.wrapping_sub(start) < size
+}
+
+unsafe fn note_dropped() {
+    AtomicU64::from_ptr(&raw mut (*profile::header()).events_dropped).store(1, Relaxed);
+}
+
+impl Frame {
+    /// Whether a function entered at `stack` cannot be running inside this frame, if both are on one stack.
+    #[inline(always)]
+    unsafe fn may_be_gone(&self, stack: usize) -> bool {
+        // Farther away than this, the frame could be on a coroutine's stack that is no longer mapped.
+        const NEAR: usize = 4096;
+        self.stack <= stack
+            || (arch::RETURN_ADDRESS_ON_STACK
+                && self.stack - stack < NEAR
+                && (self.stack as *const usize).read_volatile() != self.return_address)
+    }
+}
+
+impl Lane {
+    /// Makes the next event start a new track. The child of a `fork` is still inside its parent's frames.
+    pub fn restart(&mut self, keep_frames: bool) {
+        (self.busy, self.track) = (0, 0);
+        self.next = self.end;
+        if !keep_frames {
+            self.depth = 0;
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn frame(&self, depth: usize) -> &Frame {
+        &*self.frames.add(depth)
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn open_track(&mut self, thread: *const Thread) {
+        self.track = AtomicU64::from_ptr(&raw mut (*profile::header()).tracks_taken).fetch_add(1, Relaxed) + 1;
+        for depth in 0..self.depth {
+            self.record(thread, INHERITED, self.frame(depth).function);
+        }
+    }
+
+    unsafe fn stop(&mut self) {
+        self.track = STOPPED;
+        self.next = self.end;
+        note_dropped();
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn close_gone_frames(&mut self, thread: *const Thread, stack: usize) {
+        let is_gone = |frame: &Frame| frame.may_be_gone(stack) && on_this_stack(frame.stack);
+        let alive = (0..self.depth).rfind(|&depth| !is_gone(self.frame(depth)));
+        self.unwind_to(thread, alive.map_or(0, |depth| depth + 1));
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn unwind_to(&mut self, thread: *const Thread, depth: usize) {
+        while self.depth > depth {
+            self.depth -= 1;
+            self.record(thread, UNWOUND, self.frame(self.depth).function);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn grow_frames(&mut self) -> bool {
+        const MAY_MOVE: usize = 1;
+        let capacity = (2 * self.capacity).max(512);
+        let (old_size, size) = (self.capacity * size_of::<Frame>(), capacity * size_of::<Frame>());
+        let grown = match self.capacity {
+            0 => linux::allocate(size),
+            _ => linux::call(linux::MREMAP, [self.frames as usize, old_size, size, MAY_MOVE]),
+        };
+        grown.map(|frames| (self.frames, self.capacity) = (frames as *mut Frame, capacity)).is_ok()
+    }
+
+    #[inline(always)]
+    unsafe fn record(&mut self, thread: *const Thread, kind: u64, function: u64) {
+        let mut elapsed = ticks().saturating_sub(self.base_ticks);
+        if self.next == self.end || elapsed >> TICK_BITS != 0 {
+            if !self.take_chunk(thread) {
+                return;
+            }
+            elapsed = 0;
+        }
+        self.next.write_volatile(layout::event(kind, function, elapsed));
+        self.next = self.next.add(1);
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn take_chunk(&mut self, thread: *const Thread) -> bool {
+        let header = profile::header();
+        if self.track == STOPPED {
+            return false;
+        }
+        let number = AtomicU64::from_ptr(&raw mut (*header).chunks_taken).fetch_add(1, Relaxed);
+        let size = (*header).chunk_size as usize;
+        let offset = (*header).chunks_offset as usize + number as usize * size;
+        // A handler that left by `siglongjmp` would leak the open file.
+        let _blocked = linux::SignalsBlocked::new();
+        if number >= (*header).chunk_limit || profile::grow(offset, size).is_err() {
+            self.stop();
+            return false;
+        }
+        let chunk = header.byte_add(offset).cast::<ChunkHeader>();
+        self.base_ticks = ticks();
+        chunk.write(ChunkHeader {
+            track: self.track,
+            process: (*thread).process.into(),
+            thread: (*thread).id.load(Relaxed).into(),
+            base_ticks: self.base_ticks,
+        });
+        (self.next, self.end) = (chunk.add(1).cast(), chunk.byte_add(size).cast());
+        true
+    }
+}
+
+/// Measures what tracing adds to a call: the probes of an empty function, and its share of taking a chunk.
+pub unsafe fn calibrate() {
+    const CALLS: usize = 256;
+    static mut SCRATCH: [u64; 2 * CALLS] = [0; 2 * CALLS];
+    let _blocked = linux::SignalsBlocked::new();
+    let (thread, header) = (threads::current(), profile::header());
+    if thread.is_null() {
+        return;
+    }
+    let lane = (&raw mut (*thread).lanes).cast::<Lane>();
+    let sample: extern "C" fn() = core::mem::transmute(placed(settings().sample));
+    let scratch = (&raw mut SCRATCH).cast::<u64>();
+    (*lane).open_track(thread);
+    let mut fastest = u64::MAX;
+    for _ in 0..8 {
+        let start = ticks();
+        ((*lane).next, (*lane).end, (*lane).base_ticks) = (scratch, scratch.add(2 * CALLS), start);
+        (0..CALLS).for_each(|_| sample());
+        fastest = fastest.min(ticks().wrapping_sub(start));
+    }
+    let start = ticks();
+    (*lane).take_chunk(thread);
+    let for_chunk = ticks().wrapping_sub(start) as f64;
+    let per_call = fastest as f64 / CALLS as f64 + for_chunk / ((*header).chunk_size / 16) as f64;
+    (*header).probe_cost_ps = (per_call * 1e12 / (*header).ticks_per_second as f64) as u64;
+}

@@ -1,0 +1,47 @@
+//! What the runtime needs from x86-64.
+
+use core::arch::asm;
+use core::arch::x86_64::{__cpuid, __cpuid_count, _rdtsc};
+use core::ops::Range;
+
+use crate::linux::Call;
+
+/// Where C libraries keep a thread's descriptor, relative to the thread pointer.
+pub const THREAD_DESCRIPTOR: Range<isize> = 0..0x400;
+
+/// Whether the stack pointer at a function's entry points at the return address.
+pub const RETURN_ADDRESS_ON_STACK: bool = true;
+
+#[inline(always)]
+pub unsafe fn syscall(call: Call, arguments: [usize; 6]) -> isize {
+    let result;
+    asm!(
+        "syscall",
+        inlateout("rax") call.x86_64 as isize => result,
+        in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+        in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
+        lateout("rcx") _, lateout("r11") _,
+        options(nostack),
+    );
+    result
+}
+
+#[inline(always)]
+pub unsafe fn thread_pointer() -> usize {
+    let pointer;
+    asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags));
+    pointer
+}
+
+#[inline(always)]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { _rdtsc() }
+}
+
+/// The size of an `xsave` area up to the last AVX-512 register, or 0 without `xsave`.
+pub fn vector_state_size() -> u32 {
+    const OSXSAVE: u32 = 1 << 27;
+    const END_OF_ZMM_STATE: u32 = 2688;
+    if __cpuid(1).ecx & OSXSAVE == 0 { 0 } else { __cpuid_count(0xd, 0).ebx.min(END_OF_ZMM_STATE) }
+}

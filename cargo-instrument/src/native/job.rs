@@ -1,0 +1,112 @@
+//! What an instruction set is asked to do: the functions to instrument, and what their probes call.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::bodies::Body;
+use super::callees::Callee;
+use super::graph::Graph;
+use super::hazards::Hazards;
+use super::program::Program;
+use crate::function::{Address, FunctionId};
+use crate::probe::Skip;
+
+pub struct Job<'a> {
+    pub program: &'a Program<'a>,
+    /// In order of entry.
+    pub targets: Vec<Target<'a>>,
+    pub probes: Probes,
+    pub hazards: Hazards,
+}
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub body: &'a Body<'a>,
+    pub identity: Identity,
+}
+
+/// What a probe says about its function.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    pub id: FunctionId,
+    /// The function's address as the program sees it.
+    pub address: Address,
+    /// Its place in the profile.
+    pub counter: u32,
+    pub label: Label,
+}
+
+#[derive(Clone, Copy)]
+pub enum Label {
+    Id(u32),
+    Text(Address),
+}
+
+pub struct Probes {
+    pub counting: Option<Counting>,
+    pub enter: Option<Call>,
+    pub exit: Option<Call>,
+    /// A 32-bit word that is 0 until calls may be made.
+    pub ready: Address,
+    /// A 32-bit word: the bytes that the processor's full vector state takes, or 0 for the baseline's.
+    pub vector_state: Address,
+    /// For a trace: an empty function to emit with these probes, so that the runtime can time them.
+    pub sample: Option<Identity>,
+}
+
+pub struct Counting {
+    /// A pointer to counters, or null, for each region of stack.
+    pub shards: Address,
+    /// Takes a region's number and returns its counters.
+    pub attach: Callee,
+}
+
+pub struct Call {
+    pub callee: Callee,
+    pub arguments: Arguments,
+    /// Called first, if the callee may run instrumented code. It returns null to say that this thread is in a hook
+    /// already, or else a 32-bit word to clear after the call.
+    pub guard: Option<Callee>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arguments {
+    /// The function's address and its return address.
+    Hook,
+    /// Its id and label.
+    Log,
+    /// Its counter's number and the stack pointer.
+    Trace,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub skipped: Vec<Skip>,
+    pub warnings: Vec<String>,
+    /// The functions that now have another address.
+    pub moved: Vec<(FunctionId, Address)>,
+    pub sample: Address,
+}
+
+impl Outcome {
+    pub fn skip(&mut self, target: &Target, reason: impl std::fmt::Display) {
+        self.skipped.push(Skip { function: target.identity.id, reason: format!("{reason:#}") });
+    }
+}
+
+impl<'a> Job<'a> {
+    pub fn graph(&self, target: &Target) -> Result<Graph> {
+        Graph::build(self.program, target.body, self.probes.exit.is_some())
+    }
+
+    /// Whether a function's instructions may move, to make room for another's probe.
+    pub fn may_change(&self, body: &Body) -> bool {
+        self.hazards.reason(body).is_none()
+    }
+
+    /// Each target with its graph. They are built in parallel, a batch at a time to keep memory small.
+    pub fn graphs(&self) -> impl Iterator<Item = (&Target<'a>, Result<Graph>)> {
+        let batches = self.targets.chunks(256);
+        batches.flat_map(|batch| batch.par_iter().map(|target| (target, self.graph(target))).collect::<Vec<_>>())
+    }
+}

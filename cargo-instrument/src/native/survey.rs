@@ -1,0 +1,168 @@
+//! One pass over all of the code and data, to learn what refers into the middle of functions, which padding is free,
+//! and each function's shape.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use object::elf as abi;
+use rayon::prelude::*;
+
+use super::bodies::{self, Body};
+use super::code::Code;
+use super::instruction::{Flow, Instruction, Reference, mix};
+use crate::function::{Address, Shape};
+
+/// How an address in the code is referred to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mention {
+    /// Code outside its function jumps to it or calls it.
+    Entered,
+    /// Code takes it, or a symbol names it.
+    Named,
+    /// Data holds it.
+    Stored,
+    /// Code reads the bytes there.
+    Read,
+}
+
+pub struct Survey {
+    /// In order of address. Of a function's entry only reads are listed.
+    mentions: Vec<(Address, Mention)>,
+    /// The padding that never runs, from the end of a function's part to the padding's end.
+    pub padding: BTreeMap<Address, Address>,
+    /// For each function.
+    pub shapes: Vec<Shape>,
+}
+
+#[derive(Default)]
+struct Findings {
+    mentions: Vec<(Address, Mention)>,
+    /// The ends of the parts that cannot run on past their end.
+    closed_ends: Vec<Address>,
+    shape: Shape,
+}
+
+impl Survey {
+    pub fn of(code: &Code, bodies: &[Body]) -> Self {
+        let findings: Vec<Findings> = bodies.par_iter().map(|body| examine(code, bodies, body)).collect();
+        let mut mentions = mentions_outside_code(code, bodies);
+        let (mut closed_ends, mut shapes) = (Vec::new(), Vec::with_capacity(bodies.len()));
+        for found in findings {
+            mentions.extend(found.mentions);
+            closed_ends.extend(found.closed_ends);
+            shapes.push(found.shape);
+        }
+        closed_ends.sort_unstable();
+
+        let mut padding = BTreeMap::new();
+        for gap in gaps(code, bodies) {
+            let (mut all_filler, mut all_traps) = (true, true);
+            code.for_each(gap.clone(), |instruction| {
+                all_filler &= instruction.is_filler();
+                all_traps &= instruction.flow == Flow::TrapFiller;
+                note(code, bodies, None, &instruction, &mut mentions);
+            });
+            if all_traps || (all_filler && closed_ends.binary_search(&gap.start).is_ok()) {
+                padding.insert(gap.start, gap.end);
+            }
+        }
+        mentions.sort_unstable();
+        mentions.dedup();
+        let mut survey = Self { mentions, padding: BTreeMap::new(), shapes };
+        padding.retain(|&start, end| survey.mentions_in(start..*end).is_empty());
+        survey.padding = padding;
+        survey
+    }
+
+    pub fn mentions_in(&self, range: Range<Address>) -> &[(Address, Mention)] {
+        let from = |address| self.mentions.partition_point(|(mentioned, _)| *mentioned < address);
+        &self.mentions[from(range.start)..from(range.end)]
+    }
+}
+
+fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
+    let mut found = Findings::default();
+    let own_first = body.parts.iter().filter(|part| part.start == body.entry);
+    for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
+        let mut open = true;
+        code.for_each(part.clone(), |instruction| {
+            note(code, bodies, Some(body), &instruction, &mut found.mentions);
+            if instruction.is_filler() {
+                return;
+            }
+            open = instruction.falls_through() || matches!(instruction.flow, Flow::Data | Flow::Invalid);
+            found.shape.hash = mix(found.shape.hash, instruction.shape);
+            let named = match instruction.reference {
+                Reference::Accesses(slot) => code.elf.pointer_at(slot).filter(|_| code.is_in_got(slot)),
+                other => other.address(),
+            };
+            let callee = instruction.target().filter(|&target| instruction.is_call() || !body.contains(target));
+            found.shape.callees.extend(callee.or(named).and_then(|address| bodies::starting_at(bodies, address)));
+        });
+        if !open {
+            found.closed_ends.push(part.end);
+        }
+    }
+    found
+}
+
+fn note(
+    code: &Code,
+    bodies: &[Body],
+    own: Option<&Body>,
+    instruction: &Instruction,
+    all: &mut Vec<(Address, Mention)>,
+) {
+    let entered = instruction.target().filter(|&target| !own.is_some_and(|body| body.contains(target)));
+    let mention = match (entered, instruction.reference) {
+        (Some(target), _) => (target, Mention::Entered),
+        (_, Reference::Takes(address) | Reference::MayTake(address)) => (address, Mention::Named),
+        (_, Reference::Accesses(address)) => (address, Mention::Read),
+        (_, Reference::None) => return,
+    };
+    if code.span.contains(&mention.0)
+        && (mention.1 == Mention::Read || bodies::starting_at(bodies, mention.0).is_none())
+    {
+        all.push(mention);
+    }
+}
+
+fn mentions_outside_code(code: &Code, bodies: &[Body]) -> Vec<(Address, Mention)> {
+    let elf = code.elf;
+    // Mapping symbols and the linker's marks of where sections end are no ways in.
+    let labels = elf
+        .symbols
+        .iter()
+        .filter(|symbol| symbol.kind == abi::STT_NOTYPE && symbol.section.is_some() && !symbol.name.starts_with(b"$"));
+    let relocated = elf.dynamic.relocations.iter().filter_map(|relocation| elf.relative_target(relocation));
+    // A program with fixed addresses has no relocations, so any word of its data may be a pointer.
+    let data = elf.sections.iter().filter(|section| {
+        elf.is_fixed() && section.is_loaded() && !section.is_code() && !section.name.starts_with(b".eh_frame")
+    });
+    let words = data.flat_map(|section| {
+        let aligned = section.bytes.get((section.address.align_up(8) - section.address) as usize..).unwrap_or_default();
+        aligned.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)))
+    });
+    (labels.map(|symbol| (symbol.address, Mention::Named)))
+        .chain(relocated.chain(words).map(|address| (address, Mention::Stored)))
+        .filter(|(address, _)| code.span.contains(address) && bodies::starting_at(bodies, *address).is_none())
+        .collect()
+}
+
+/// The code that belongs to no function.
+pub fn gaps(code: &Code, bodies: &[Body]) -> Vec<Range<Address>> {
+    let mut parts: Vec<&Range<Address>> = bodies.iter().flat_map(|body| &body.parts).collect();
+    parts.sort_unstable_by_key(|part| part.start);
+    let mut gaps = Vec::new();
+    for section in code.elf.code_sections().map(|section| section.range()) {
+        let mut at = section.start;
+        let first = parts.partition_point(|part| part.start < section.start);
+        for part in parts[first..].iter().take_while(|part| part.start < section.end) {
+            gaps.push(at..part.start);
+            at = part.end;
+        }
+        gaps.push(at..section.end);
+    }
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
+}

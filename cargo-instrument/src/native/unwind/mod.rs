@@ -1,0 +1,80 @@
+//! Unwind tables: reading the input's, and writing new ones that also cover the added code.
+
+mod copy;
+mod landing_pads;
+mod read;
+mod write;
+
+use gimli::Register;
+
+pub use self::read::{Description, Frames};
+pub use self::write::{Borrowed, NewFrames};
+
+/// How to find the caller's frame from one instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The canonical frame address: the stack pointer before the call.
+    pub cfa: Cfa,
+    /// In order of register.
+    pub rules: Vec<(Register, Rule)>,
+    pub arguments_size: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cfa {
+    Register(Register, i32),
+    Expression(Vec<u8>),
+}
+
+/// Where a register's value in the caller is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Undefined,
+    Same,
+    /// Stored at this distance from the CFA.
+    Stored(i32),
+    /// The CFA plus this.
+    Value(i32),
+    InRegister(Register),
+    StoredAt(Vec<u8>),
+    Computed(Vec<u8>),
+    /// The return address is signed. This belongs to AArch64's pseudo-register for that state.
+    Signed,
+}
+
+/// What an instruction set's ABI fixes about frames.
+#[derive(Clone, Copy, Debug)]
+pub struct Conventions {
+    pub stack_pointer: Register,
+    pub return_address: Register,
+    /// The bytes that a call pushes.
+    pub pushed_by_call: i32,
+    pub vendor: gimli::Vendor,
+}
+
+impl Conventions {
+    /// The row at a function's entry.
+    pub fn entry_row(&self) -> Row {
+        let pushed = (self.pushed_by_call != 0).then_some((self.return_address, Rule::Stored(-self.pushed_by_call)));
+        Row { cfa: self.entry_cfa(), rules: pushed.into_iter().collect(), arguments_size: 0 }
+    }
+
+    /// The CFA wherever a function has no frame: at its entry and exits, and all through a simple leaf.
+    pub fn entry_cfa(&self) -> Cfa {
+        Cfa::Register(self.stack_pointer, self.pushed_by_call)
+    }
+}
+
+impl Row {
+    pub fn rule(&self, register: Register) -> Option<&Rule> {
+        self.rules.iter().find(|(other, _)| *other == register).map(|(_, rule)| rule)
+    }
+
+    /// The same row with one rule set.
+    pub fn with(mut self, register: Register, rule: Rule) -> Self {
+        self.rules.retain(|(other, _)| *other != register);
+        self.rules.push((register, rule));
+        self.rules.sort_by_key(|(register, _)| *register);
+        self
+    }
+}

@@ -1,0 +1,274 @@
+//! The code of the probes: the short sequences at each site, and the routines that they share.
+
+use anyhow::Result;
+use iced_x86::Code;
+use iced_x86::code_asm::*;
+
+use super::asm::{Asm, place};
+use super::saving::{Clobbers, Saved, flags_from_ax, flags_to_ax};
+use super::{CONVENTIONS, RED_ZONE};
+use crate::function::Address;
+use crate::native::callees::{Callee, Place};
+use crate::native::job::{Arguments, Call, Counting, Identity, Label, Probes};
+use crate::native::runtime::settings::STACK_REGION_SHIFT;
+use crate::native::startup::{Caller, Startup};
+use crate::native::unwind::{Cfa, Row, Rule};
+
+/// What a site puts on the stack before it calls a thunk: the address that backtraces are to show, `rdi`, `rsi`, and
+/// the red zone above them.
+const SITE: i32 = RED_ZONE + 24;
+const SITE_RDI: i32 = 8;
+const SITE_RSI: i32 = 16;
+/// From a thunk's `rbp` to what the site put on the stack.
+const TO_SITE: i32 = 16;
+
+/// The shared routines.
+pub struct Thunks {
+    /// The table of shards, and the routine that fills an empty place in it.
+    counting: Option<(Address, Address)>,
+    enter: Option<(Address, Arguments)>,
+    exit: Option<(Address, Arguments)>,
+}
+
+/// A place in the input at which a probe fires.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub identity: &'a Identity,
+    pub row: Option<&'a Row>,
+    /// The instruction that a backtrace from inside a hook shows the function at.
+    pub shown: Address,
+}
+
+impl Thunks {
+    pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
+        let mut routine = |name: &[u8], body: &dyn Fn(&mut Asm) -> Result<()>| -> Result<Address> {
+            let start = asm.text.align(32);
+            body(asm)?;
+            asm.text.end_routine(name, start);
+            Ok(start)
+        };
+        let mut calling = |name, call: &Option<Call>| {
+            let thunk = |call: &Call| Ok((routine(name, &|asm| call_thunk(asm, probes, call))?, call.arguments));
+            call.as_ref().map::<Result<_>, _>(thunk).transpose()
+        };
+        let (enter, exit) =
+            (calling(b"__instrument_on_entry", &probes.enter)?, calling(b"__instrument_on_exit", &probes.exit)?);
+        let counting = probes.counting.as_ref().map::<Result<_>, _>(|counting| {
+            Ok((counting.shards, routine(b"__instrument_on_new_stack", &|asm| attach_thunk(asm, probes, counting))?))
+        });
+        Ok(Self { counting: counting.transpose()?, enter, exit })
+    }
+
+    /// Emits the entry probe, and returns the address to jump to for it.
+    pub fn entry(&self, asm: &mut Asm, site: Site, flags_are_live: bool) -> Result<Address> {
+        let mut start = asm.here();
+        if let Some((shards, attach)) = self.counting {
+            start = count(asm, site, shards, attach, flags_are_live)?;
+        }
+        self.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))?;
+        Ok(start)
+    }
+
+    pub fn exit(&self, asm: &mut Asm, site: Site) -> Result<()> {
+        self.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
+    }
+
+    pub fn has_exit(&self) -> bool {
+        self.exit.is_some()
+    }
+}
+
+/// Moves the stack pointer to `to` bytes below the site's, from `from` bytes below it.
+pub fn move_stack(asm: &mut Asm, row: Option<&Row>, from: i32, to: i32) -> Result<()> {
+    asm.emit(|a| a.lea(rsp, rsp + (from - to)))?;
+    asm.text.describe(row, to);
+    Ok(())
+}
+
+fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address, flags_are_live: bool) -> Result<Address> {
+    const DEPTH: i32 = RED_ZONE + 24;
+    asm.text.describe(site.row, DEPTH);
+    let slow = asm.here();
+    asm.call(attach)?;
+    let resume = asm.forward(Code::Jmp_rel32_64)?;
+
+    let start = asm.here();
+    asm.text.describe(site.row, 0);
+    move_stack(asm, site.row, 0, DEPTH)?;
+    asm.emit(|a| a.mov(ptr(rsp), rax))?;
+    asm.emit(|a| a.mov(rsp + 8, rcx))?;
+    if flags_are_live {
+        flags_to_ax(asm)?;
+        asm.emit(|a| a.mov(rsp + 16, eax))?;
+    }
+    asm.emit(|a| a.mov(rax, rsp))?;
+    asm.emit(|a| a.shr(rax, STACK_REGION_SHIFT))?;
+    asm.emit(|a| a.movzx(eax, ax))?;
+    asm.emit_at(shards, |a| a.lea(rcx, place()))?;
+    asm.emit(|a| a.mov(rcx, rcx + rax * 8))?;
+    asm.emit(|a| a.test(rcx, rcx))?;
+    asm.branch(Code::Je_rel8_64, slow)?;
+    asm.bind(resume);
+    asm.emit(|a| a.lock().inc(qword_ptr(rcx + 8 * site.identity.counter)))?;
+    if flags_are_live {
+        asm.emit(|a| a.mov(eax, rsp + 16))?;
+        flags_from_ax(asm)?;
+    }
+    asm.emit(|a| a.mov(rcx, rsp + 8))?;
+    asm.emit(|a| a.mov(rax, ptr(rsp)))?;
+    move_stack(asm, site.row, DEPTH, 0)?;
+    Ok(start)
+}
+
+fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) -> Result<()> {
+    asm.text.describe(site.row, 0);
+    move_stack(asm, site.row, 0, SITE)?;
+    asm.emit(|a| a.mov(rsp + SITE_RDI, rdi))?;
+    // Unwinders look one byte before a return address.
+    asm.emit_at(site.shown + 1, |a| a.lea(rdi, place()))?;
+    asm.emit(|a| a.mov(ptr(rsp), rdi))?;
+    match arguments {
+        Arguments::Hook => asm.emit_at(site.identity.address, |a| a.lea(rdi, place()))?,
+        Arguments::Trace => asm.emit(|a| a.mov(edi, site.identity.counter))?,
+        Arguments::Log => {
+            asm.emit(|a| a.mov(rsp + SITE_RSI, rsi))?;
+            asm.emit(|a| a.mov(edi, site.identity.id.0))?;
+            match site.identity.label {
+                Label::Id(id) => asm.emit(|a| a.mov(esi, id))?,
+                Label::Text(text) => asm.emit_at(text, |a| a.lea(rsi, place()))?,
+            }
+        }
+    }
+    asm.call(thunk)?;
+    move_stack(asm, site.row, SITE, 0)
+}
+
+/// Opens a frame with `rbp`, and returns the row inside it.
+fn open_frame(asm: &mut Asm) -> Result<Row> {
+    let saved = CONVENTIONS.entry_row().with(gimli::X86_64::RBP, Rule::Stored(-16));
+    asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
+    asm.emit(|a| a.push(rbp))?;
+    asm.text.describe(Some(&saved), 8);
+    asm.emit(|a| a.mov(rbp, rsp))?;
+    let row = Row { cfa: Cfa::Register(gimli::X86_64::RBP, 16), ..saved };
+    asm.text.describe(Some(&row), 0);
+    Ok(row)
+}
+
+fn close_frame(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.leave())?;
+    asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
+    Ok(())
+}
+
+fn call(asm: &mut Asm, callee: &Callee) -> Result<()> {
+    match callee.place {
+        Place::At(address) => asm.call(address),
+        Place::Imported(slot) => asm.emit_at(slot, |a| a.call(qword_ptr(place()))),
+    }
+}
+
+/// Takes a stack region in `rax`, and returns its counters in `rcx`.
+fn attach_thunk(asm: &mut Asm, probes: &Probes, counting: &Counting) -> Result<()> {
+    open_frame(asm)?;
+    asm.emit(|a| a.push(rax))?;
+    let clobbers = Clobbers::of(&counting.attach).with(rdi).without(rcx);
+    let saved = Saved::push(asm, clobbers, 8, probes.vector_state)?;
+    asm.emit(|a| a.mov(rdi, rbp - 8))?;
+    call(asm, &counting.attach)?;
+    asm.emit(|a| a.mov(rcx, rax))?;
+    saved.pop(asm)?;
+    close_frame(asm)?;
+    asm.emit(|a| a.ret())
+}
+
+/// Makes a site's call with everything preserved.
+fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
+    const RAX: i32 = 8;
+    const FLAGS: i32 = 16;
+    open_frame(asm)?;
+    // The frame claims to have been called from the function's own code, so that a backtrace from inside the hook
+    // shows the function with the line and the inlined callers that the input's DWARF gives.
+    let seen = Row { cfa: Cfa::Register(gimli::X86_64::RBP, TO_SITE + SITE), ..CONVENTIONS.entry_row() };
+    let seen =
+        seen.with(gimli::X86_64::RBP, Rule::Stored(-TO_SITE - SITE)).with(gimli::X86_64::RA, Rule::Stored(-SITE));
+    asm.text.describe(Some(&seen), 0);
+    asm.emit(|a| a.push(rax))?;
+    flags_to_ax(asm)?;
+    asm.emit(|a| a.push(rax))?;
+    if hook.arguments != Arguments::Log {
+        asm.emit(|a| a.mov(rbp + TO_SITE + SITE_RSI, rsi))?;
+    }
+    asm.emit_at(probes.ready, |a| a.cmp(dword_ptr(place()), 0))?;
+    let too_early = asm.forward(Code::Je_rel32_64)?;
+    match hook.arguments {
+        Arguments::Hook => asm.emit(|a| a.mov(rsi, rbp + TO_SITE + SITE))?,
+        Arguments::Trace => asm.emit(|a| a.lea(rsi, rbp + TO_SITE + SITE))?,
+        Arguments::Log => {}
+    }
+    match &hook.guard {
+        None => preserving_call(asm, probes, &hook.callee, FLAGS)?,
+        Some(guard) => guarded_call(asm, probes, &hook.callee, guard, FLAGS)?,
+    }
+    asm.bind(too_early);
+    asm.emit(|a| a.mov(eax, rbp - FLAGS))?;
+    flags_from_ax(asm)?;
+    asm.emit(|a| a.mov(rax, rbp - RAX))?;
+    asm.emit(|a| a.mov(rdi, rbp + TO_SITE + SITE_RDI))?;
+    asm.emit(|a| a.mov(rsi, rbp + TO_SITE + SITE_RSI))?;
+    close_frame(asm)?;
+    asm.emit(|a| a.ret())
+}
+
+fn preserving_call(asm: &mut Asm, probes: &Probes, callee: &Callee, above: i32) -> Result<()> {
+    let saved = Saved::push(asm, Clobbers::of(callee).without(rdi).without(rsi), above, probes.vector_state)?;
+    call(asm, callee)?;
+    saved.pop(asm)
+}
+
+/// Asks the guard first, so that a call that is left out does not pay for saving the vector state.
+fn guarded_call(asm: &mut Asm, probes: &Probes, callee: &Callee, guard: &Callee, above: i32) -> Result<()> {
+    let word = above + 8;
+    let saved = Saved::push(asm, Clobbers::of(guard), word, probes.vector_state)?;
+    call(asm, guard)?;
+    asm.emit(|a| a.mov(rbp - word, rax))?;
+    saved.pop(asm)?;
+    asm.emit(|a| a.cmp(qword_ptr(rbp - word), 0))?;
+    let in_hook = asm.forward(Code::Je_rel32_64)?;
+    preserving_call(asm, probes, callee, word)?;
+    asm.emit(|a| a.mov(rax, rbp - word))?;
+    asm.emit(|a| a.mov(dword_ptr(rax), 0))?;
+    asm.bind(in_hook);
+    Ok(())
+}
+
+pub fn startup(asm: &mut Asm, startup: &Startup) -> Result<()> {
+    const ARGUMENTS: [AsmRegister64; 3] = [rdi, rsi, rdx];
+    asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
+    asm.emit(|a| a.endbr64())?;
+    let row = open_frame(asm)?;
+    if startup.caller == Caller::Kernel {
+        asm.text.describe(Some(&row.with(gimli::X86_64::RA, Rule::Undefined)), 0);
+    }
+    ARGUMENTS.into_iter().try_for_each(|register| asm.emit(|a| a.push(register)))?;
+    asm.emit(|a| a.and(rsp, -16))?;
+    if let Some(start) = startup.start {
+        match startup.caller {
+            Caller::Kernel => {
+                asm.emit(|a| a.mov(rdi, rbp + 8))?;
+                // Past our `rbp`, the count, the arguments and their null.
+                asm.emit(|a| a.lea(rdi, rbp + rdi * 8 + 24))?;
+            }
+            Caller::Glibc => asm.emit(|a| a.mov(rdi, rdx))?,
+            Caller::Other => asm.emit(|a| a.xor(edi, edi))?,
+        }
+        asm.call(start)?;
+    }
+    startup.ready.map_or(Ok(()), |ready| asm.call(ready))?;
+    (ARGUMENTS.into_iter().zip(1..)).try_for_each(|(register, n)| asm.emit(|a| a.mov(register, rbp - 8 * n)))?;
+    close_frame(asm)?;
+    match startup.then {
+        Some(then) => asm.jump(then),
+        None => asm.emit(|a| a.ret()),
+    }
+}
