@@ -39,6 +39,14 @@ pub enum Choice {
 }
 
 impl Plan {
+    /// The label of an entry that is selected.
+    pub fn label_of(&self, entry: &Entry) -> Option<&str> {
+        match entry.choice {
+            Choice::Selected { label, .. } => Some(&self.labels[label.0 as usize]),
+            Choice::Unselected { .. } => None,
+        }
+    }
+
     /// The selected functions with their labels, in order of id.
     pub fn selected(&self) -> impl Iterator<Item = (&Entry, LabelId)> {
         self.entries.iter().filter_map(|entry| match entry.choice {

@@ -1,10 +1,28 @@
 //! The files written beside an output that say which function is which.
 
+pub mod depfile;
+pub mod emscripten;
+mod write;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::artifact::Format;
-use crate::function::{Address, FunctionId, Shape, WasmIndex};
+use crate::files;
+use crate::function::{Address, FunctionId, Location, Shape, WasmIndex};
 use crate::probe::Probe;
+pub use write::{write_functions, write_labels};
+
+pub const VERSION: u32 = 1;
+
+/// What is added to an output's name to name the files beside it.
+pub const SYMBOLS: &str = ".symbols.json";
+pub const FUNCTIONS: &str = ".functions.json";
+pub const LABELS: &str = ".labels.json";
+pub const REMAP: &str = ".remap";
+pub const LOADER: &str = ".mjs";
 
 /// `OUT.symbols.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,9 +85,42 @@ pub enum Place {
     },
 }
 
+impl Build {
+    pub fn of(file: String, bytes: &[u8]) -> Self {
+        Self { file, size: bytes.len() as u64, hash: blake3::hash(bytes).to_string() }
+    }
+}
+
+impl From<Location> for Place {
+    fn from(location: Location) -> Self {
+        match location {
+            Location::Wasm { index, body } => Self::Wasm { index, offset: body },
+            Location::Native(address) => Self::Native { address },
+        }
+    }
+}
+
 impl SymbolMap {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?).with_context(|| format!("cannot read `{}`", path.display()))
+    }
+
     /// Reads a map that this or an earlier release wrote.
-    pub fn parse(text: &str) -> anyhow::Result<Self> {
-        Ok(serde_json::from_str(text)?)
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let map = serde_json::from_str::<Self>(text);
+        // A later version may well not fit our types, and its number is then the better explanation.
+        let version = match &map {
+            Ok(map) => map.version,
+            Err(_) => serde_json::from_str::<Versioned>(text).map_or(VERSION, |it| it.version),
+        };
+        ensure!(
+            version <= VERSION,
+            "the symbol map has version {version}, and this release reads up to {VERSION}; update cargo-instrument"
+        );
+        map.context("it is not a symbol map (`OUT.symbols.json`)")
     }
 }

@@ -1,0 +1,72 @@
+//! Writes a configuration out as a file of its own.
+
+use std::path::{Component, Path};
+
+use anyhow::Result;
+use toml_edit::{Array, DocumentMut, Item, Table, value};
+
+use super::{Config, FunctionList, probe_name};
+
+impl Config {
+    /// An `[instrument]` table with the keys that were set, for a file in `folder`.
+    pub fn to_toml(&self, folder: &Path) -> Result<String> {
+        let settings = &self.settings;
+        let patterns = |patterns: &Vec<String>| value(Array::from_iter(patterns));
+        let path = |path: Option<&Path>| path.map(|path| relative(path, folder).map(value)).transpose();
+        let size = |bytes: u64| value(bytes.cast_signed());
+        let text = |text: &Option<String>| text.as_ref().map(value);
+        let list = match &settings.function_list {
+            Some(FunctionList::File(path)) => Some(path.as_path()),
+            Some(FunctionList::Inline(_)) | None => None,
+        };
+        let labels = settings
+            .labels
+            .as_ref()
+            .map(|labels| table(labels.iter().map(|label| (label.name.as_str(), Some(patterns(&label.patterns))))));
+        let logger = settings.logger.as_ref();
+        let hooks = settings.hooks.as_ref();
+        let mut document = DocumentMut::new();
+        document["instrument"] = table([
+            ("probe", settings.probe.map(probe_name).map(value)),
+            ("functions", settings.functions.as_ref().map(patterns)),
+            ("exclude", settings.exclude.as_ref().map(patterns)),
+            ("functions-file", path(list)?),
+            ("hot-only", path(settings.hot_only.as_deref())?),
+            ("min-size", settings.min_size.map(size)),
+            ("labels-in-data", settings.labels_in_data.map(value)),
+            ("baseline", path(settings.baseline.as_deref())?),
+            ("names", path(settings.names.as_deref())?),
+            ("trace-limit", settings.trace_limit.map(size)),
+            ("labels", labels),
+            ("logger", logger.map(|it| table([("module", text(&it.module)), ("name", text(&it.name))]))),
+            (
+                "hooks",
+                hooks.map(|it| {
+                    table([("module", text(&it.module)), ("enter", text(&it.enter)), ("exit", text(&it.exit))])
+                }),
+            ),
+        ]);
+        Ok(document.to_string())
+    }
+}
+
+fn table<'a>(keys: impl IntoIterator<Item = (&'a str, Option<Item>)>) -> Item {
+    Item::Table(Table::from_iter(keys.into_iter().filter_map(|(key, item)| Some((key, item?)))))
+}
+
+/// The way from `folder` to `path`, neither of which need exist.
+fn relative(path: &Path, folder: &Path) -> Result<String> {
+    let parts = |path: &Path| -> Result<Vec<String>> {
+        let mut parts = Vec::new();
+        for part in std::path::absolute(path)?.components() {
+            match part {
+                Component::ParentDir => drop(parts.pop()),
+                part => parts.push(part.as_os_str().to_string_lossy().into_owned()),
+            }
+        }
+        Ok(parts)
+    };
+    let (path, folder) = (parts(path)?, parts(folder)?);
+    let shared = path.iter().zip(&folder).take_while(|(one, other)| one == other).count();
+    Ok("../".repeat(folder.len() - shared) + &path[shared..].join("/"))
+}

@@ -1,0 +1,185 @@
+//! A set of files that is replaced together: each is first written in full under a temporary name, and only then
+//! are they all renamed.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempPath;
+
+use super::interrupt;
+
+const TEMPORARY_PREFIX: &str = ".instrument-";
+
+/// Changes that [`Outputs::commit`] makes. Dropping it leaves every file as it was.
+#[derive(Default)]
+pub struct Outputs {
+    changes: Vec<Change>,
+}
+
+struct Change {
+    path: PathBuf,
+    /// `None` removes the file.
+    content: Option<TempPath>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Data,
+    Program,
+}
+
+impl Outputs {
+    pub fn add(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.add_with(path, |file| Ok(file.write_all(bytes)?))
+    }
+
+    /// Adds a file that can be executed.
+    pub fn add_program(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.stage(path, Mode::Program, |file| Ok(file.write_all(bytes)?))
+    }
+
+    /// Adds what `fill` writes. A device or pipe cannot be replaced, and is written to at once.
+    pub fn add_with(&mut self, path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        self.stage(path, Mode::Data, fill)
+    }
+
+    /// Removes a file, if there is one.
+    pub fn remove(&mut self, path: &Path) {
+        if path.is_file() {
+            self.changes.push(Change { path: path.to_owned(), content: None });
+        }
+    }
+
+    /// Takes over the changes of another set.
+    pub fn append(&mut self, mut other: Self) {
+        self.changes.append(&mut other.changes);
+    }
+
+    /// Makes all the changes, or none.
+    pub fn commit(mut self) -> Result<()> {
+        let Some(first) = self.changes.first() else { return Ok(()) };
+        // Keeps two runs from interleaving their renames. Not every host or file system can lock a folder.
+        let _lock = File::open(folder_of(&first.path)).and_then(|folder| folder.lock().map(|()| folder));
+        let _uninterrupted = interrupt::temporaries();
+        let mut made = Vec::new();
+        for change in &mut self.changes {
+            let earlier = Earlier::keep(&change.path);
+            let result = match change.content.take() {
+                Some(content) => content.persist(&change.path).map_err(|failure| failure.error),
+                None if matches!(earlier, Earlier::Absent) => Ok(()),
+                None => fs::remove_file(&change.path),
+            };
+            if let Err(error) = result {
+                made.into_iter().rev().for_each(|(path, earlier)| Earlier::restore(earlier, path));
+                return Err(error).with_context(|| format!("cannot replace `{}`", change.path.display()));
+            }
+            made.push((change.path.as_path(), earlier));
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, path: &Path, mode: Mode, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let stage = || -> Result<()> {
+            let names_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
+            ensure!(!path.is_dir() && !names_folder, "it is a folder; give the name of a file");
+            if is_stream(path) {
+                return write_buffered(File::options().append(true).open(path)?, fill);
+            }
+            // A symbolic link stays one, and the file behind it is replaced.
+            let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            let (file, content) = create_beside(&path, mode)?;
+            if let (Mode::Data, Ok(earlier)) = (mode, path.metadata()) {
+                file.set_permissions(earlier.permissions())?;
+            }
+            write_buffered(file, fill)?;
+            self.changes.push(Change { path, content: Some(content) });
+            Ok(())
+        };
+        stage().with_context(|| format!("cannot write `{}`", path.display()))
+    }
+}
+
+/// Whether `path` is a device or a pipe, or names an open descriptor as `/dev/stdout` does.
+pub fn is_stream(path: &Path) -> bool {
+    let descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|fd| path.starts_with(fd));
+    descriptor || path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
+fn write_buffered(file: File, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 16, file);
+    fill(&mut file)?;
+    Ok(file.flush()?)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn create_beside(path: &Path, mode: Mode) -> io::Result<(File, TempPath)> {
+    fs::create_dir_all(folder_of(path))?;
+    let mut options = File::options();
+    options.write(true).create_new(true);
+    if mode == Mode::Program {
+        // The umask narrows this, as it does for a linker's output.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o777);
+    }
+    let mut temporaries = interrupt::temporaries();
+    let file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder_of(path), |name| options.open(name))?;
+    temporaries.insert(file.path().to_owned());
+    Ok(file.into_parts())
+}
+
+/// What was at a path before a change, in case a later change of the set fails.
+enum Earlier {
+    Absent,
+    Linked(TempPath),
+    /// The file system has no hard links.
+    Unkept,
+}
+
+impl Earlier {
+    fn keep(path: &Path) -> Self {
+        let link = |name: &Path| fs::hard_link(path, name);
+        match tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder_of(path), link) {
+            Ok(link) => Self::Linked(link.into_temp_path()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::Absent,
+            Err(_) => Self::Unkept,
+        }
+    }
+
+    /// The error that made this necessary is the one to report.
+    fn restore(self, path: &Path) {
+        match self {
+            Self::Absent => drop(fs::remove_file(path)),
+            Self::Linked(link) => drop(link.persist(path)),
+            Self::Unkept => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_rename_undoes_the_ones_before_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let [replaced, removed, created, blocked] = ["a", "b", "c", "d"].map(|name| folder.path().join(name));
+        fs::write(&replaced, "old").unwrap();
+        fs::write(&removed, "old").unwrap();
+        let mut outputs = Outputs::default();
+        outputs.add(&replaced, b"new").unwrap();
+        outputs.remove(&removed);
+        outputs.add(&created, b"new").unwrap();
+        outputs.add(&blocked, b"new").unwrap();
+        fs::create_dir(&blocked).unwrap();
+
+        outputs.commit().unwrap_err();
+        assert_eq!(fs::read(replaced).unwrap(), b"old");
+        assert_eq!(fs::read(removed).unwrap(), b"old");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+    }
+}

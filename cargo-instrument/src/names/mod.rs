@@ -1,0 +1,152 @@
+//! Turns symbols into the names that people write. [`demangle`] is the one entry point for every language.
+
+mod fortran;
+pub mod path;
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Substitutions let a short symbol stand for a name of any length. A longer one than this stays mangled.
+const NAME_LIMIT: usize = 1 << 16;
+
+/// The readable name of a Rust, C++ or Fortran symbol, without hash or `.llvm.N`. Any other symbol is its own name.
+pub fn demangle(symbol: &str) -> String {
+    let symbol = without_llvm_suffix(symbol);
+    rust(symbol)
+        .or_else(|| itanium(symbol))
+        .or_else(|| fortran::demangle(symbol))
+        // A wasm name section may hold names that the linker demangled, hash included.
+        .unwrap_or_else(|| without_rust_hash(symbol).to_owned())
+}
+
+/// Drops the `.llvm.N` that ThinLTO adds to a local symbol which it promotes, which a linker may have bracketed.
+fn without_llvm_suffix(symbol: &str) -> &str {
+    match symbol.rsplit_once(".llvm.") {
+        Some((name, number)) if number.trim_end_matches(')').bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            name.strip_suffix(" (").unwrap_or(name)
+        }
+        _ => symbol,
+    }
+}
+
+fn without_rust_hash(name: &str) -> &str {
+    match name.rsplit_once("::h") {
+        Some((path, hash)) if hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => path,
+        _ => name,
+    }
+}
+
+fn rust(symbol: &str) -> Option<String> {
+    // rustc-demangle also takes prefixes without the underscore, which a C function's name could have.
+    if !symbol.starts_with("_R") && !symbol.starts_with("_ZN") {
+        return None;
+    }
+    let mut name = Bounded(String::with_capacity(symbol.len()));
+    write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).ok()?;
+    Some(name.0)
+}
+
+fn itanium(symbol: &str) -> Option<String> {
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
+    // A symbol version, as in `_Z1fv@@LIB_1.0`, is no part of the mangling.
+    let mangled = symbol.split('@').next()?;
+    let mut name = Bounded(String::new());
+    cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut name, &Default::default()).ok()?;
+    Some(name.0)
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > NAME_LIMIT { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// The crate that defines a v0 symbol. For an `impl`, the demangled name leaves it out.
+pub fn defining_crate(symbol: &str) -> Option<&str> {
+    fn after_disambiguator(text: &str) -> Option<&str> {
+        if text.starts_with('s') { Some(text.split_once('_')?.1) } else { Some(text) }
+    }
+    // https://doc.rust-lang.org/rustc/symbol-mangling/v0.html#symbol-path
+    let mut path = symbol.strip_prefix("_R")?;
+    loop {
+        let (tag, rest) = path.split_at_checked(1)?;
+        path = match tag {
+            "I" => rest,
+            "N" => rest.get(1..)?,
+            "M" | "X" => after_disambiguator(rest)?,
+            "C" => {
+                let identifier = after_disambiguator(rest)?;
+                let (length, name) = identifier.split_at(identifier.find(|c: char| !c.is_ascii_digit())?);
+                return name.strip_prefix('_').unwrap_or(name).get(..length.parse().ok()?);
+            }
+            _ => return None,
+        };
+    }
+}
+
+/// Undoes the `\20` escapes with which Binaryen prints a name, as in emscripten's symbol maps.
+pub fn unescape_binaryen(name: &str) -> Cow<'_, str> {
+    let Some((first, escapes)) = name.split_once('\\') else { return name.into() };
+    let mut bytes = first.as_bytes().to_vec();
+    for part in escapes.split('\\') {
+        match part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
+            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
+            None => bytes.extend([b'\\'].into_iter().chain(part.bytes())),
+        }
+    }
+    String::from_utf8(bytes).map_or(name.into(), Cow::Owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_language_demangles() {
+        for (symbol, name) in [
+            ("_ZN4game4step17h0123456789abcdefE", "game::step"),
+            ("_ZN4game4step17h0123456789abcdefE.llvm.8812", "game::step"),
+            ("_RNvNtCs1234_4game7physics4step", "game::physics::step"),
+            ("_RINvCs1234_4game4stepfEB2_.llvm.77", "game::step::<f32>"),
+            ("game::step::h0123456789abcdef", "game::step"),
+            ("game::step::h0123456789abcdef (.llvm.8812)", "game::step"),
+            ("_ZN3geo4areaEii", "geo::area(int, int)"),
+            ("_ZN3geo4areaEii@@GEO_1", "geo::area(int, int)"),
+            ("_ZL6helperv.llvm.42", "helper()"),
+            ("__grid_MOD_relax", "grid::relax"),
+            ("_QMgridPrelax", "grid::relax"),
+            ("helper.llvm.42", "helper"),
+            ("helper.part.0", "helper.part.0"),
+            ("Reset", "Reset"),
+            ("i", "i"),
+            ("_Znot a symbol", "_Znot a symbol"),
+        ] {
+            assert_eq!(demangle(symbol), name, "{symbol}");
+        }
+    }
+
+    #[test]
+    fn a_symbol_that_expands_without_bound_stays_mangled() {
+        let mut symbol = "_Z1f1AIiiE".to_owned();
+        for level in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars() {
+            symbol += &format!("S_IS{level}_S{level}_E");
+        }
+        assert_eq!(demangle(&symbol), symbol);
+    }
+
+    #[test]
+    fn v0_gives_the_crate_of_an_impl() {
+        assert_eq!(defining_crate("_RNvXs0_NtCs1234_4game4convfNtB5_5Trait1f"), Some("game"));
+        assert_eq!(defining_crate("_RNvYfNtCs1234_4game5Trait1f"), None);
+    }
+
+    #[test]
+    fn binaryen_escapes_are_undone() {
+        assert_eq!(unescape_binaryen(r"f\28int\2c\20char\29\x"), r"f(int, char)\x");
+    }
+}

@@ -1,0 +1,213 @@
+//! Takes a demangled name apart: the plain paths by which people know a function, and the crate that it belongs to.
+
+/// The crates whose functions are nobody's own code.
+const STANDARD_CRATES: [&str; 4] = ["core", "alloc", "std", "__rustc"];
+
+/// The shorter ways to write a demangled name.
+///
+/// A Rust method is known under its type and its trait, and without generic arguments: `<a::B<T> as c::D>::f` gives
+/// `a::B::f` and `c::D::f`. A C++ function is known without return type, parameters and template arguments.
+pub fn plain_forms(name: &str) -> Vec<String> {
+    let mut forms = Vec::new();
+    if !name.contains(['<', '(', '[']) {
+        return forms;
+    }
+    if let Some(implementation) = Impl::of(name) {
+        let method = without_arguments(implementation.rest);
+        if let Some(module) = implementation.module {
+            forms.push(format!("{module}{method}"));
+        }
+        for owner in [Some(implementation.for_type), implementation.of_trait].into_iter().flatten() {
+            let owner = without_arguments(pointee(owner));
+            forms.push(format!("{}{method}", owner.split(" + ").next().unwrap_or_default()));
+        }
+    } else if let Some(parameters) = parameters_start(name) {
+        let start = name_start(&name[..parameters]);
+        let qualified = &name[start..parameters];
+        forms.extend([name[start..].to_owned(), qualified.to_owned(), without_arguments(qualified)]);
+        if qualified.contains("[abi:") {
+            forms.push(without_abi_tags(&name[start..]));
+        }
+    } else {
+        forms.push(without_arguments(name));
+    }
+    forms.dedup();
+    forms.retain(|form| form != name);
+    forms
+}
+
+/// The crates or top namespaces that a function may be said to belong to, the likeliest first.
+pub fn roots<'a>(symbol: &'a str, name: &'a str, forms: &'a [String]) -> impl Iterator<Item = &'a str> + Clone {
+    let paths = forms.iter().map(String::as_str).chain(forms.is_empty().then_some(name));
+    let named = paths.filter_map(|path| {
+        let (root, _) = path.trim_start_matches("(anonymous namespace)::").split_once("::")?;
+        let is_identifier = !root.is_empty() && root.chars().all(|c| c.is_alphanumeric() || c == '_');
+        (is_identifier && !is_primitive_or_parameter(root, name)).then_some(root)
+    });
+    super::defining_crate(symbol).into_iter().chain(named)
+}
+
+pub fn is_standard_crate(root: &str) -> bool {
+    STANDARD_CRATES.contains(&root)
+}
+
+/// Whether `root` is the whole of an `impl`'s type, as `f32` and `T` are, and so no crate.
+fn is_primitive_or_parameter(root: &str, name: &str) -> bool {
+    Impl::of(name).is_some_and(|implementation| without_arguments(pointee(implementation.for_type)) == root)
+}
+
+/// `<Type as Trait>::rest`, `<Type>::rest`, `module::<impl Trait for Type>::rest` or `module::<impl Type>::rest`.
+struct Impl<'a> {
+    module: Option<&'a str>,
+    for_type: &'a str,
+    of_trait: Option<&'a str>,
+    rest: &'a str,
+}
+
+impl<'a> Impl<'a> {
+    fn of(name: &'a str) -> Option<Self> {
+        let open = name.find('<')?;
+        let module = if open == 0 { None } else { Some(name[..open].strip_suffix("::")?) };
+        let close = open + outside_brackets(&name[open..]).nth(1)?;
+        let (inside, rest) = (&name[open + 1..close], &name[close + 1..]);
+        let split = |text: &'a str, word: &str| {
+            let place = outside_brackets(text).find(|&place| text.as_bytes()[place..].starts_with(word.as_bytes()))?;
+            Some((&text[..place], &text[place + word.len()..]))
+        };
+        let (for_type, of_trait) = if module.is_some() {
+            let inside = inside.strip_prefix("impl ")?;
+            split(inside, " for ").map_or((inside, None), |(of_trait, for_type)| (for_type, Some(of_trait)))
+        } else {
+            split(inside, " as ").map_or((inside, None), |(for_type, of_trait)| (for_type, Some(of_trait)))
+        };
+        Some(Self { module, for_type, of_trait, rest })
+    }
+}
+
+/// The type behind any references, pointers and `dyn`.
+fn pointee(mut name: &str) -> &str {
+    while let Some(rest) = ["&", "mut ", "*const ", "*mut ", "dyn "].iter().find_map(|word| name.strip_prefix(word)) {
+        name = rest;
+    }
+    name
+}
+
+/// The places of the bytes that no bracket encloses. The outermost brackets themselves are among them.
+fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
+    let bytes = text.as_bytes();
+    let mut depth = 0_usize;
+    let mut operator_end = 0;
+    (0..bytes.len()).filter(move |&place| {
+        let before = depth;
+        match bytes[place] {
+            _ if place < operator_end => {}
+            b'o' => operator_end = place + operator_length(&bytes[place..]),
+            b'<' | b'(' | b'[' | b'{' => depth += 1,
+            b'>' if bytes[..place].ends_with(b"-") => {}
+            b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        before == 0 || depth == 0
+    })
+}
+
+/// The length of a C++ operator's name at the start of `text`, if its brackets would not pair up.
+fn operator_length(text: &[u8]) -> usize {
+    let Some(sign) = text.strip_prefix(b"operator") else { return 0 };
+    let signs = ["<=>", "<<", ">>", "()", "[]", "<", ">"];
+    signs.iter().find(|known| sign.starts_with(known.as_bytes())).map_or(0, |known| "operator".len() + known.len())
+}
+
+/// Where a C++ function's own parameter list opens.
+fn parameters_start(name: &str) -> Option<usize> {
+    let is_list = |&place: &usize| name.as_bytes()[place] == b'(' && !name[..place].ends_with("operator");
+    outside_brackets(name).filter(is_list).last().filter(|&place| place > 0)
+}
+
+/// Where the name starts after the return type that a C++ function template's name opens with.
+fn name_start(head: &str) -> usize {
+    let operator = outside_brackets(head).find(|&place| head.as_bytes()[place..].starts_with(b"operator"));
+    let head = &head[..operator.unwrap_or(head.len())];
+    // A space after `)` belongs to the qualifiers of the function that encloses a lambda.
+    let ends_type = |&place: &usize| head.as_bytes()[place] == b' ' && !head[place..].starts_with(" const::");
+    outside_brackets(head).filter(ends_type).last().map_or(0, |space| space + 1)
+}
+
+/// Drops `<…>`, `::<…>` and `[abi:…]` after any part of a path.
+fn without_arguments(path: &str) -> String {
+    let mut plain = String::new();
+    let mut kept_from = 0;
+    let mut places = outside_brackets(path);
+    while let Some(place) = places.next() {
+        let is_sign = || path[..place].trim_end_matches('<').ends_with("operator");
+        if place > 0 && path.as_bytes()[place] == b'<' && !is_sign() {
+            plain += path[kept_from..place].trim_end_matches("::").trim_end();
+            kept_from = places.next().map_or(path.len(), |close| close + 1);
+        }
+    }
+    plain += &path[kept_from..];
+    if plain.contains("[abi:") { without_abi_tags(&plain) } else { plain }
+}
+
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    let first = parts.next().unwrap_or_default();
+    [first].into_iter().chain(parts.map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_have_plain_forms() {
+        let cases: &[(&str, &[&str])] = &[
+            ("game::step::{{closure}}", &[]),
+            ("game::step::<[u8; 4]>", &["game::step"]),
+            ("game::Body<T>::mass", &["game::Body::mass"]),
+            ("<game::Body<fn() -> u8>>::mass", &["game::Body::mass"]),
+            ("<&mut game::Body as core::fmt::Debug>::fmt", &["game::Body::fmt", "core::fmt::Debug::fmt"]),
+            ("<f32 as game::Unit<u8>>::f::{closure#0}", &["f32::f::{closure#0}", "game::Unit::f::{closure#0}"]),
+            ("game::io::<impl a::Read for b::File>::read", &["game::io::read", "b::File::read", "a::Read::read"]),
+            ("core::ptr::drop_in_place<(game::Body,u8)>", &["core::ptr::drop_in_place"]),
+            ("geo::Vec::length() const", &["geo::Vec::length"]),
+            ("unsigned int geo::max<int>(int)", &["geo::max<int>(int)", "geo::max<int>", "geo::max"]),
+            ("geo::Vec::operator()(int)", &["geo::Vec::operator()"]),
+            ("geo::operator<<(std::ostream&, geo::Vec)", &["geo::operator<<"]),
+            ("geo::Vec::operator unsigned int() const", &["geo::Vec::operator unsigned int"]),
+            ("(anonymous namespace)::f(int) [clone .isra.0]", &["(anonymous namespace)::f"]),
+            ("geo::name[abi:cxx11](int)", &["geo::name[abi:cxx11]", "geo::name", "geo::name(int)"]),
+        ];
+        for (name, forms) in cases {
+            assert_eq!(plain_forms(name), *forms, "{name}");
+        }
+    }
+
+    #[test]
+    fn roots_are_crates_and_namespaces() {
+        let cases: &[(&str, &[&str])] = &[
+            ("main", &[]),
+            ("<T as game::Unit>::f", &["game"]),
+            ("<game::Body as core::fmt::Debug>::fmt", &["game", "core"]),
+            ("std::string geo::name<int>(int)", &["geo"]),
+            ("area(geo::Vec)", &[]),
+        ];
+        for (name, expected) in cases {
+            let forms = plain_forms(name);
+            let mut roots: Vec<_> = roots("", name, &forms).collect();
+            roots.dedup();
+            assert_eq!(roots, *expected, "{name}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default()
+        })]
+        #[test]
+        fn any_text_can_be_taken_apart(name in r"(operator|impl | as | for |::|\[abi:|[<>()\[\]{} é&a-]){0,12}") {
+            let forms = plain_forms(&name);
+            proptest::prop_assert!(roots("", &name, &forms).all(|root| name.contains(root) || name.contains(['<', '['])));
+        }
+    }
+}

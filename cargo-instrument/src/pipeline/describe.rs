@@ -1,0 +1,89 @@
+//! Turns a plan into the two descriptions of it that are stored: a profile's catalog, and the symbol map.
+
+use std::collections::HashMap;
+
+use super::Analysis;
+use crate::artifact::Format;
+use crate::debug_info::Source;
+use crate::function::{FunctionId, Shape};
+use crate::maps::{self, Build, MappedFunction, Status, SymbolMap};
+use crate::plan::{Choice, Entry, Plan};
+use crate::probe::{Rewritten, Skip};
+use crate::profile::catalog::{Catalog, CatalogFunction};
+
+/// Why each skipped function was skipped.
+pub(super) struct Reasons<'a>(HashMap<FunctionId, &'a str>);
+
+impl<'a> Reasons<'a> {
+    pub fn new(skipped: &'a [Skip]) -> Self {
+        Self(skipped.iter().map(|skip| (skip.function, skip.reason.as_str())).collect())
+    }
+
+    /// An entry's status, and the reason if it has no probe.
+    pub fn status(&self, entry: &'a Entry) -> (Status, Option<&'a str>) {
+        match (&entry.choice, self.0.get(&entry.function.id)) {
+            (Choice::Unselected { why }, _) => (Status::Unselected, Some(why)),
+            (Choice::Selected { .. }, Some(reason)) => (Status::Skipped, Some(reason)),
+            (Choice::Selected { .. }, None) => (Status::Instrumented, None),
+        }
+    }
+}
+
+pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Shape], sources: &[Source]) -> Catalog {
+    let reasons = Reasons::new(skipped);
+    let mut locals: HashMap<&str, u32> = HashMap::new();
+    let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(place, (entry, source))| {
+        let function = &entry.function;
+        let local = function.unit.as_ref().map(|_| {
+            let seen = locals.entry(&function.symbol).or_default();
+            *seen += 1;
+            *seen
+        });
+        Some(CatalogFunction {
+            label: plan.label_of(entry)?.to_owned(),
+            id: function.id,
+            name: entry.name.clone(),
+            symbol: function.symbol.clone(),
+            aliases: function.aliases.clone(),
+            size: function.size,
+            skipped: reasons.status(entry).1.map(str::to_owned),
+            inlined: source.inlined,
+            file: source.file.as_deref().map(str::to_owned),
+            line: source.line,
+            shape: shapes.get(place).cloned(),
+            local,
+        })
+    });
+    Catalog { module: plan.file_name.clone(), build: build.hash.clone(), functions: functions.collect() }
+}
+
+pub(super) fn symbol_map(analysis: &Analysis, format: Format, rewritten: &Rewritten) -> SymbolMap {
+    let Analysis { plan, build, shapes, .. } = analysis;
+    let reasons = Reasons::new(&rewritten.skipped);
+    let functions = plan.entries.iter().zip(shapes).zip(&rewritten.locations).map(|((entry, shape), &after)| {
+        let function = entry.function.clone();
+        let (status, reason) = reasons.status(entry);
+        MappedFunction {
+            id: function.id,
+            name: entry.name.clone(),
+            symbol: function.symbol,
+            aliases: function.aliases,
+            label: plan.label_of(entry).map(str::to_owned),
+            size: function.size,
+            status,
+            reason: reason.map(str::to_owned),
+            before: function.location.into(),
+            after: after.into(),
+            unit: function.unit,
+            shape: shape.clone(),
+        }
+    });
+    SymbolMap {
+        version: maps::VERSION,
+        format,
+        probe: plan.options.probe,
+        input: build.clone(),
+        output: Build::of(plan.file_name.clone(), &rewritten.bytes),
+        functions: functions.collect(),
+    }
+}

@@ -1,0 +1,101 @@
+//! Writes the rewritten artifact and the files beside it under temporary names.
+
+use anyhow::Result;
+
+use super::input::Input;
+use super::{Analysis, Extras, Job, Summary, describe};
+use crate::artifact::Format;
+use crate::files::{self, Outputs};
+use crate::maps::{self, SymbolMap};
+use crate::plan::Plan;
+use crate::probe::Rewritten;
+use crate::remap;
+
+/// Added to the name of an input that its own output replaces.
+const ORIGINAL: &str = ".original";
+
+pub(super) fn stage(
+    job: &Job,
+    extras: &Extras,
+    input: &Input,
+    analysis: &Analysis,
+    rewritten: &Rewritten,
+    baseline: Option<SymbolMap>,
+    summary: &mut Summary,
+) -> Result<Outputs> {
+    let (artifact, companions) = rayon::join(
+        || artifact(job, input, rewritten),
+        || {
+            // `/dev/null` has no folder to put maps in.
+            if files::is_stream(job.output) {
+                return Ok(Outputs::default());
+            }
+            let map = describe::symbol_map(analysis, input.format, rewritten);
+            let remap = remap_text(baseline, job, &map, summary);
+            companions(job, extras.all_maps, &analysis.plan, rewritten, &map, &remap)
+        },
+    );
+    let mut outputs = artifact?;
+    outputs.append(companions?);
+    if let Some(path) = extras.labels_file.as_ref().filter(|_| !analysis.plan.options.labels_in_data) {
+        outputs.add_with(path, |out| maps::write_labels(&analysis.plan, out))?;
+    }
+    if let Some(path) = &extras.functions_file {
+        outputs.add_with(path, |out| maps::write_functions(&analysis.plan, out))?;
+    }
+    if files::same_file(job.input, job.output) {
+        let original = files::with_suffix(job.output, ORIGINAL);
+        summary.notes.push(format!("the output replaces the input, which is kept as `{}`", original.display()));
+    }
+    Ok(outputs)
+}
+
+fn artifact(job: &Job, input: &Input, rewritten: &Rewritten) -> Result<Outputs> {
+    let is_program = input.format == Format::Elf || files::is_executable(job.input);
+    let add = if is_program { Outputs::add_program } else { Outputs::add };
+    let mut outputs = Outputs::default();
+    if files::same_file(job.input, job.output) {
+        add(&mut outputs, &files::with_suffix(job.output, ORIGINAL), &input.bytes)?;
+    }
+    add(&mut outputs, job.output, &rewritten.bytes)?;
+    Ok(outputs)
+}
+
+fn companions(
+    job: &Job,
+    all_maps: bool,
+    plan: &Plan,
+    rewritten: &Rewritten,
+    map: &SymbolMap,
+    remap: &str,
+) -> Result<Outputs> {
+    let beside = |suffix| files::with_suffix(job.output, suffix);
+    let mut outputs = Outputs::default();
+    outputs.add_with(&beside(maps::SYMBOLS), |out| map.write(out))?;
+    outputs.add_with(&beside(maps::FUNCTIONS), |out| maps::write_functions(plan, out))?;
+    if plan.options.labels_in_data && !all_maps {
+        outputs.remove(&beside(maps::LABELS));
+    } else {
+        outputs.add_with(&beside(maps::LABELS), |out| maps::write_labels(plan, out))?;
+    }
+    outputs.add(&beside(maps::REMAP), remap.as_bytes())?;
+    for (suffix, bytes) in &rewritten.companions {
+        outputs.add(&beside(suffix), bytes)?;
+    }
+    if all_maps && !rewritten.companions.iter().any(|&(suffix, _)| suffix == maps::LOADER) {
+        outputs.add(&beside(maps::LOADER), b"// A native file needs no loader.\n")?;
+    }
+    Ok(outputs)
+}
+
+fn remap_text(baseline: Option<SymbolMap>, job: &Job, map: &SymbolMap, summary: &mut Summary) -> String {
+    let previous = || {
+        let warn =
+            |error| summary.warnings.push(format!("the remap file has no earlier build to start from: {error:#}"));
+        SymbolMap::read(job.previous?).map_err(warn).ok()
+    };
+    match baseline.or_else(previous) {
+        Some(old) => remap::between_maps(&old, map).text,
+        None => "# No earlier build to start from: name its symbol map as `baseline`.\n".to_owned(),
+    }
+}
