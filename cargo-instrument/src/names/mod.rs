@@ -20,7 +20,7 @@ pub fn demangle(symbol: &str) -> String {
 }
 
 /// Drops the `.llvm.N` that ThinLTO adds to a local symbol which it promotes, which a linker may have bracketed.
-fn without_llvm_suffix(symbol: &str) -> &str {
+pub fn without_llvm_suffix(symbol: &str) -> &str {
     match symbol.rsplit_once(".llvm.") {
         Some((name, number)) if number.trim_end_matches(')').bytes().all(|byte| byte.is_ascii_hexdigit()) => {
             name.strip_suffix(" (").unwrap_or(name)
@@ -29,7 +29,8 @@ fn without_llvm_suffix(symbol: &str) -> &str {
     }
 }
 
-fn without_rust_hash(name: &str) -> &str {
+/// Drops the `::h…` that ends a demangled legacy Rust name.
+pub fn without_rust_hash(name: &str) -> &str {
     match name.rsplit_once("::h") {
         Some((path, hash)) if hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => path,
         _ => name,
