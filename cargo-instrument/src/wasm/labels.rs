@@ -10,7 +10,7 @@ use wasm_encoder::Encode;
 use wasmparser::BinaryReader;
 
 use super::outline::Outline;
-use super::stack::Stack;
+use super::stack::{DEFAULT_STACK_SIZE, SMALL_STACK_SIZE, Stack};
 use crate::plan::{LabelId, Plan};
 use crate::probe::Probe;
 
@@ -29,11 +29,11 @@ pub enum Labels {
 }
 
 impl Labels {
-    pub fn place(module: &mut Module, outline: &Outline, plan: &Plan) -> Result<Self> {
+    pub fn place(module: &mut Module, outline: &Outline, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
         if !plan.options.labels_in_data || !matches!(plan.options.probe, Probe::Log | Probe::Hooks) {
             return Ok(Self::Ids);
         }
-        Self::place_in_data(module, outline, &plan.labels).map_err(|why| {
+        Self::place_in_data(module, outline, &plan.labels, warnings).map_err(|why| {
             anyhow::anyhow!(
                 "no place in this module's memory is safe for labels: {why:#}\n\
                  turn `labels-in-data` off, and look the label ids up in the `labels.json` beside the output"
@@ -41,7 +41,12 @@ impl Labels {
         })
     }
 
-    fn place_in_data(module: &mut Module, outline: &Outline, labels: &[String]) -> Result<Self> {
+    fn place_in_data(
+        module: &mut Module,
+        outline: &Outline,
+        labels: &[String],
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         let memory = module.memories.iter().next().context("it has no memory")?;
         let (memory, pointer) = (memory.id(), if memory.memory64 { ValType::I64 } else { ValType::I32 });
         let mut text = Vec::new();
@@ -56,7 +61,9 @@ impl Labels {
             let (base, start) = place_after_statics(module, memory, pointer, &text)?;
             (Some(base), start)
         } else {
-            (None, place_above_stack(module, outline, memory, pointer, text)?)
+            let stack = Stack::find(module, outline)?;
+            warnings.extend(check_room(&stack, text.len() as u64)?);
+            (None, place_above_stack(module, &stack, memory, pointer, text))
         };
         Ok(Self::Addresses { base, offsets: offsets.iter().map(|offset| start + offset).collect(), pointer })
     }
@@ -91,25 +98,28 @@ pub fn push_integer(code: &mut InstrSeqBuilder, ty: ValType, value: u64) {
 
 /// Lowers the stack pointer's initial value and puts `text` in the bytes freed. Zeroed statics follow the data
 /// segments, and allocators take all that follows the heap's base, so no other place stays intact.
-fn place_above_stack(
-    module: &mut Module,
-    outline: &Outline,
-    memory: MemoryId,
-    pointer: ValType,
-    text: Vec<u8>,
-) -> Result<u64> {
-    let stack = Stack::find(module, outline)?;
-    let needed = text.len() as u64;
-    ensure!(
-        needed <= stack.spare,
-        "they take {needed} bytes from the stack, which can spare {}; link with a larger `-z stack-size`",
-        stack.spare
-    );
-    let start = stack.top - needed;
+fn place_above_stack(module: &mut Module, stack: &Stack, memory: MemoryId, pointer: ValType, text: Vec<u8>) -> u64 {
+    let start = stack.top - text.len() as u64;
     let address = ConstExpr::Value(integer(pointer, start));
     module.globals.get_mut(stack.pointer).kind = GlobalKind::Local(address.clone());
     module.data.add(DataKind::Active { memory, offset: address }, text);
-    Ok(start)
+    start
+}
+
+/// Gives a warning if the room rests on an assumption.
+fn check_room(stack: &Stack, needed: u64) -> Result<Option<String>> {
+    let (spare, advice) = (stack.spare, "link with `--export=__stack_low` to have this checked");
+    if stack.is_size_known {
+        ensure!(needed <= spare, "they need {needed} bytes and the stack can spare {spare}; raise `-z stack-size`");
+        return Ok(None);
+    }
+    ensure!(
+        needed <= spare,
+        "they need {needed} bytes and the stack is only known to spare {spare}; raise `-z stack-size`, or {advice}"
+    );
+    Ok((needed > SMALL_STACK_SIZE / 2).then(|| {
+        format!("the labels take {needed} bytes of a stack that is assumed to have {DEFAULT_STACK_SIZE}; {advice}")
+    }))
 }
 
 /// Makes a side module ask its dynamic loader for more memory, and fills that at instantiation. A data segment

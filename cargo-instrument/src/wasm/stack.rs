@@ -12,13 +12,17 @@ use super::code;
 use super::outline::{DEFAULT_GLOBAL_BASE, Outline};
 
 /// The default of both wasm-ld and emscripten. A larger gap below the top may be a zeroed array instead.
-const DEFAULT_STACK_SIZE: u64 = 64 << 10;
+pub const DEFAULT_STACK_SIZE: u64 = 64 << 10;
+/// What a stack is trusted to have when it is known only to be smaller than the default.
+pub const SMALL_STACK_SIZE: u64 = 1024;
 
 pub struct Stack {
     pub pointer: GlobalId,
     pub top: u64,
     /// The most bytes to take: half the stack, and none that the largest frame needs.
     pub spare: u64,
+    /// Whether the module shows where the stack ends.
+    pub is_size_known: bool,
 }
 
 impl Stack {
@@ -38,30 +42,32 @@ impl Stack {
         let is_reset = all_suffixes(module).any(|suffix| constant_store(suffix).is_some_and(|set| set.1 == pointer));
         ensure!(!is_reset, "its code sets the stack pointer to a fixed address");
 
-        let size = size(module, outline, top);
+        let statics = outline.data.iter().cloned().chain(all_suffixes(module).filter_map(bulk_write));
+        let (below, above): (Vec<_>, Vec<_>) = statics.partition(|range| range.start < top);
+        let data_end = below.iter().map(|range| range.end).max();
+        // Rust links with `--stack-first`, which leaves nothing below the stack.
+        let bottom = stated_bottom(module, top).or((below.is_empty() && !above.is_empty()).then_some(0));
+        let size = match bottom {
+            Some(bottom) => top.saturating_sub(bottom.max(data_end.unwrap_or(0))),
+            None => likely_size(module, data_end.unwrap_or(DEFAULT_GLOBAL_BASE.min(top))..top),
+        };
         let largest_frame = frames.iter().map(|frame| frame.1).filter(|&frame| frame <= size).max().unwrap_or(0);
-        Ok(Self { pointer, top, spare: (size / 2).min(size - largest_frame) })
+        Ok(Self { pointer, top, spare: (size / 2).min(size - largest_frame), is_size_known: bottom.is_some() })
     }
 }
 
-fn size(module: &Module, outline: &Outline, top: u64) -> u64 {
-    let statics: Vec<Range<u64>> =
-        outline.data.iter().cloned().chain(all_suffixes(module).filter_map(bulk_write)).collect();
-    let data_end = statics.iter().filter(|range| range.start < top).map(|range| range.end).max();
+fn stated_bottom(module: &Module, top: u64) -> Option<u64> {
     let stated = |name| named_global(module, name).and_then(|global| initial_value(module, global));
-    let stated_bottom = stated("__stack_low")
+    stated("__stack_low")
         .or_else(|| stated("__data_end").filter(|&end| end <= top))
-        .or_else(|| all_suffixes(module).find_map(|suffix| emscripten_bottom(suffix, top)));
-    if let Some(bottom) = stated_bottom {
-        return top.saturating_sub(bottom.max(data_end.unwrap_or(0)));
-    }
-    if data_end.is_none() && !statics.is_empty() {
-        return top; // Linked with `--stack-first`, as Rust is.
-    }
-    let data_end = data_end.unwrap_or(DEFAULT_GLOBAL_BASE.min(top));
-    let zeroed = all_suffixes(module).filter_map(accessed_address).filter(|address| (data_end..top).contains(address));
-    let widest_access = 16;
-    top.saturating_sub(zeroed.max().map_or(data_end, |last| last + widest_access)).min(DEFAULT_STACK_SIZE)
+        .or_else(|| all_suffixes(module).find_map(|suffix| emscripten_bottom(suffix, top)))
+}
+
+/// `gap` holds the zeroed statics and then the stack. The code shows where the last static starts, but not its size.
+fn likely_size(module: &Module, gap: Range<u64>) -> u64 {
+    let last_static = all_suffixes(module).filter_map(accessed_address).filter(|address| gap.contains(address)).max();
+    let at_most = gap.end.saturating_sub(last_static.unwrap_or(gap.start));
+    if at_most >= DEFAULT_STACK_SIZE { DEFAULT_STACK_SIZE } else { at_most.min(SMALL_STACK_SIZE) }
 }
 
 fn all_suffixes(module: &Module) -> impl Iterator<Item = &[(Instr, InstrLocId)]> {
