@@ -1,3 +1,75 @@
-//! wasm
+//! The wasm rewriter beside `wasm-opt --log-execution`, and what its probes cost a running module.
 
-pub fn run() {}
+use std::path::Path;
+
+use support::Run;
+
+use crate::measure::{compare, median, row};
+
+const ROUNDS: usize = 5;
+
+pub fn run() {
+    let folder = support::scratch();
+    rewriting(folder.path());
+    running(folder.path());
+}
+
+fn rewrite(folder: &Path, input: &Path, probe: &str) -> std::process::Command {
+    let mut tool = support::tool(folder);
+    tool.arg("rewrite").arg(input).args(["-o", &format!("{probe}.wasm"), "--probe", probe]);
+    tool
+}
+
+fn rewriting(folder: &Path) {
+    let binaryen = |program: &str| support::command(support::installed("binaryen/bin").join(program), folder);
+    let swc = support::repository("node_modules/@swc/wasm/wasm_bg.wasm");
+    // Two copies in one module show whether the costs are linear.
+    let mut merge = binaryen("wasm-merge");
+    merge.args([&swc, Path::new("a"), &swc, Path::new("b")]);
+    merge.args(["--rename-export-conflicts", "--mvp-features", "-o", "doubled.wasm"]).args(FEATURES).succeeds();
+
+    for (name, input) in [("@swc/wasm", swc), ("two copies of it", folder.join("doubled.wasm"))] {
+        let megabytes = std::fs::metadata(&input).unwrap().len() as f64 / f64::from(1 << 20);
+        let mut wasm_opt = binaryen("wasm-opt");
+        wasm_opt.arg(&input).args(["--log-execution", "-g", "-o", "peer.wasm"]).args(FEATURES);
+        let ours = ["count", "log", "hooks"].map(|probe| rewrite(folder, &input, probe));
+        let [count, log, hooks, peer] = compare(ROUNDS, [&ours[0], &ours[1], &ours[2], &wasm_opt]);
+        for (probe, cost) in [("count", count), ("log", log), ("hooks", hooks)] {
+            let measure = format!("Rewrite {name} ({megabytes:.0} MB), `{probe}`");
+            row(&measure, "s", cost.seconds, "wasm-opt --log-execution -g", peer.seconds);
+        }
+        let peak = count.peak_megabytes.max(log.peak_megabytes).max(hooks.peak_megabytes);
+        row(&format!("Peak memory for {name}"), "MB", peak, "the input", megabytes);
+    }
+}
+
+const FEATURES: [&str; 7] = [
+    "--enable-bulk-memory",
+    "--enable-sign-ext",
+    "--enable-nontrapping-float-to-int",
+    "--enable-reference-types",
+    "--enable-multivalue",
+    "--enable-multimemory",
+    "--enable-simd",
+];
+
+fn running(folder: &Path) {
+    let original = support::repository("node_modules/sql.js/dist/sql-wasm.wasm");
+    let probes = ["count", "log", "trace"];
+    for probe in probes {
+        rewrite(folder, &original, probe).succeeds();
+    }
+    let query = |probe: Option<&str>| -> f64 {
+        let mut node = support::command("node", folder);
+        node.args(probe.map(|probe| format!("--import=./{probe}.wasm.mjs")));
+        node.arg(support::repository("tests/bench/sql-query.mjs"));
+        node.arg(probe.map_or(original.clone(), |probe| format!("{probe}.wasm").into()));
+        node.succeeds().stdout.trim().parse().unwrap()
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| (query(None), probes.map(|probe| query(Some(probe))))).collect();
+    let plain = median(rounds.iter().map(|round| round.0));
+    for (n, probe) in probes.iter().enumerate() {
+        let seconds = median(rounds.iter().map(|round| round.1[n]));
+        row(&format!("A heavy sql.js query, every function under `{probe}`"), "s", seconds, "the original", plain);
+    }
+}

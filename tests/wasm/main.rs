@@ -1,1 +1,13 @@
-//! Tests of wasm.
+//! Tests of the wasm rewriter and its loader. Each runs the rewritten module in a real engine.
+
+mod bindgen;
+mod folder;
+mod generated;
+mod hosts;
+mod labels;
+mod limits;
+mod loader;
+mod probes;
+mod real;
+mod sections;
+mod trace;
