@@ -12,6 +12,8 @@ check_machine() {
     missing+=("Node.js 20 or later, with npm (Debian 12's own nodejs package is too old)")
   command -v micromamba >/dev/null ||
     missing+=("micromamba, a single executable to put on PATH: it fetches Bazel and Rust's wasm and AArch64 targets")
+  python3 -m pip --version >/dev/null 2>&1 || missing+=("Python 3 with pip: apt-get install python3-pip")
+  command -v git >/dev/null || missing+=("git: apt-get install git")
   command -v apt-get >/dev/null || missing+=("Debian 12, whose packages the tests use: a container will do")
   [ ${#missing[@]} = 0 ] && return
   echo "error: the tests need these, which the scripts do not install:" >&2

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{commands, shell};
+use crate::{cargo, commands, config, shell};
 
 const EXAMPLES: &str = "\
 With no command, `build` is meant. `cargo instrument help COMMAND` lists a command's flags.
@@ -44,9 +44,23 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(normalise(std::env::args_os().collect()));
+    let args = Vec::from_iter(std::env::args_os());
+    let is_command = |arg: &OsString| arg == "instrument" || arg.to_str().is_some_and(Command::has_subcommand);
+    let result = cargo::serve(args.get(1..).unwrap_or_default(), is_command).unwrap_or_else(|| dispatch(args));
+    result.unwrap_or_else(|error| match error.downcast_ref() {
+        Some(&cargo::Failed(status)) => cargo::exit_as(status),
+        None if shell::is_broken_pipe(&error) => ExitCode::SUCCESS,
+        None => {
+            shell::error(&error);
+            ExitCode::FAILURE
+        }
+    })
+}
+
+fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    let cli = Cli::parse_from(normalise(args));
     shell::configure(cli.display);
-    let result = match cli.command {
+    match cli.command {
         Command::Build(args) => commands::build::run(args),
         Command::Run(args) => commands::run::run(args),
         Command::Test(args) => commands::test::run(args),
@@ -59,17 +73,11 @@ pub fn main() -> ExitCode {
         Command::Symbolicate(args) => commands::symbolicate::run(args),
         Command::Generate(args) => commands::generate::run(args),
         Command::Completions(args) => commands::completions::run(args),
-    };
-    result.unwrap_or_else(|error| {
-        if shell::is_broken_pipe(&error) {
-            return ExitCode::SUCCESS;
-        }
-        shell::error(&error);
-        ExitCode::FAILURE
-    })
+    }
 }
 
-/// Drops the `instrument` that cargo passes first, and supplies `build` where no command is given.
+/// Drops the `instrument` that cargo passes first, supplies `build` where no command is given, and translates the
+/// other tools' spellings that `rewrite` takes.
 fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
     if args.get(1).is_some_and(|arg| arg == "instrument") {
         args.remove(1);
@@ -82,6 +90,10 @@ fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
             flag if flag.starts_with("--color=") => place += 1,
             "-h" | "--help" | "-V" | "--version" => return args,
             flag if flag.starts_with('-') => break,
+            "rewrite" => {
+                config::foreign::normalise(&mut args);
+                return args;
+            }
             _ => return args,
         }
     }

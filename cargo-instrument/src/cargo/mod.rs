@@ -1,7 +1,39 @@
-//! Everything that knows cargo: its flags, a project's layout, building, and running what was built.
+//! Everything that knows cargo: its flags, building through it, and running what it built.
+//!
+//! Cargo's own artifacts are only ever read. A build that must differ from the user's goes to a private target folder.
 
+mod build;
+mod child;
 mod flags;
+mod invoke;
+mod launch;
+mod layout;
+mod linked;
+mod outputs;
 mod project;
+mod recorder;
+mod runs;
+mod settings;
+mod wrapper;
 
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+pub use build::{Build, Goal};
+pub use child::exit_as;
 pub use flags::Flags;
-pub use project::last_run_folder;
+pub use invoke::Failed;
+pub use launch::Execution;
+pub use layout::relative;
+pub use runs::last_run_folder;
+
+/// Does the job of a runner or a rustc wrapper, if cargo started this process as one. `is_command` says whether the
+/// first argument is one of the tool's own, as it is when a build script uses the tool.
+pub fn serve(args: &[OsString], is_command: impl Fn(&OsString) -> bool) -> Option<Result<ExitCode>> {
+    let (first, rest) = args.split_first()?;
+    if first == recorder::ARGUMENT {
+        return Some(recorder::record(rest));
+    }
+    (wrapper::is_requested() && !is_command(first)).then(|| wrapper::wrap(args))
+}
