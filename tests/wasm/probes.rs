@@ -185,14 +185,24 @@ fn asyncify_resumes_are_not_calls() {
     check_resumes(&folder, "asyncify.mjs", &expected);
 }
 
-/// Go's convention: the argument says where to resume, and a result of 1 unwinds the stack.
+/// Go's convention: the argument says where to resume, and a result of 1 unwinds the stack. `$main` first finds the
+/// stack too small, as Go's prologue does, and starts again.
 #[test]
 fn go_resumes_are_not_calls() {
     let folder = Folder::with_wat(
         r#"(@custom "go:buildid" "x")
+           (global $sp (mut i32) (i32.const 64)) (global $g (mut i64) (i64.const 0))
+           (memory 1) (data (i32.const 16) "\ff")
            (func $yields (param i32) (result i32) (i32.eqz (local.get 0)))
-           (func $main (param i32) (result i32) (call $yields (local.get 0)))
-           (func $run (export "run") (result i32) (i32.add (call $main (i32.const 0)) (call $main (i32.const 4))))"#,
+           (func $main (param i32) (result i32) (local $sp i32)
+             (local.set $sp (global.get $sp))
+             (if (i32.le_u (local.get $sp) (i32.load offset=16 (i32.wrap_i64 (global.get $g))))
+               (then (i64.store (local.get $sp) (i64.const 0x10010000))
+                     (global.set $sp (i32.const 4096))
+                     (return (i32.const 1))))
+             (call $yields (local.get 0)))
+           (func $run (export "run") (result i32 i32 i32)
+             (call $main (i32.const 0)) (call $main (i32.const 0)) (call $main (i32.const 4)))"#,
     );
     check_resumes(&folder, "observe.mjs", &calls([("run", 1), ("main", 1), ("yields", 1)]));
 }

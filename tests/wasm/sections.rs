@@ -53,7 +53,10 @@ fn accesses(bytes: &[u8]) -> Vec<(String, usize)> {
 fn inline_stacks(folder: &Folder, file: &str) -> Vec<(String, String)> {
     let (names, addresses): (Vec<_>, Vec<_>) = accesses(&folder.read(file)).into_iter().unzip();
     let mut symbolizer = folder.command("llvm-symbolizer-19");
-    symbolizer.args(["--inlines", "--obj", file]).args(addresses.iter().map(|address| format!("{address:#x}")));
+    // With linkage names, LLVM 19 looks the outermost frame up in the name section by the wrong kind of address.
+    symbolizer
+        .args(["--inlines", "--functions=short", "--obj", file])
+        .args(addresses.iter().map(|address| format!("{address:#x}")));
     names.into_iter().zip(symbolizer.succeeds().stdout.split("\n\n").map(str::to_owned)).collect()
 }
 

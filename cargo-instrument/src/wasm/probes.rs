@@ -144,7 +144,7 @@ impl Probes {
                 tracer.open_frame(code, site.slot, layout::INHERITED);
             }
         };
-        site.resumable.inspect(|resumable| resumable.push_is_fresh(code));
+        site.resumable.as_ref().inspect(|resumable| resumable.push_is_fresh(code));
         if self.push_condition(code, site.resumable.is_some()) {
             code.if_else(None, fresh, resumed);
         } else {
@@ -159,7 +159,7 @@ impl Probes {
         }
         let Some(callback) = self.callbacks.exit else { return };
         let call = |code: &mut InstrSeqBuilder| callback.call(code, site.id, &self.labels, site.label);
-        let resumable = site.resumable.filter(|_| exit == Exit::Return);
+        let resumable = site.resumable.as_ref().filter(|_| exit == Exit::Return);
         resumable.inspect(|resumable| resumable.push_is_finished(code));
         if self.push_condition(code, resumable.is_some()) { code::when(code, call) } else { call(code) }
     }

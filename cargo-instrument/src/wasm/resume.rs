@@ -1,7 +1,7 @@
 //! Go and Asyncify suspend by returning from every frame, and resume by calling those functions again. This tells a
 //! fresh call from a resumed one, and a real return from a suspension.
 
-use walrus::ir::{BinaryOp, Const, GlobalSet, Instr, LocalId, UnaryOp, Value};
+use walrus::ir::{BinaryOp, Const, GlobalGet, GlobalSet, Instr, InstrLocId, LocalId, UnaryOp, Value};
 use walrus::{ExportItem, Function, FunctionKind, GlobalId, InstrSeqBuilder, LocalFunction, Module, ValType};
 
 use super::code;
@@ -13,16 +13,18 @@ const ASYNCIFY_REWINDING: i32 = 2;
 /// How a module suspends.
 #[derive(Clone, Copy, Debug)]
 pub enum Scheme {
-    Go { scratch: LocalId },
+    Go { stack_pointer: GlobalId, scratch: LocalId },
     Asyncify { state: GlobalId },
 }
 
 /// How one function is suspended and resumed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Resumable {
     /// The argument is the place to resume at, or 0, and the result is 1 on suspension.
     Go {
         place: LocalId,
+        /// Tells whether the function is about to grow the stack, after which it starts again from 0.
+        outgrows_stack: Vec<Instr>,
         scratch: LocalId,
     },
     Asyncify {
@@ -36,7 +38,8 @@ impl Scheme {
             || outline.exports.iter().any(|export| export.name == "getsp")
                 && outline.imported_functions.iter().any(|import| import.name == "runtime.wasmExit");
         if from_go {
-            return Some(Self::Go { scratch: module.locals.add(ValType::I32) });
+            let stack_pointer = module.globals.iter().next()?.id();
+            return Some(Self::Go { stack_pointer, scratch: module.locals.add(ValType::I32) });
         }
         // Optimised builds rename Asyncify's exports, so go by their code.
         let setters: Vec<_> = exported_code(module).filter_map(state_setter).collect();
@@ -50,10 +53,13 @@ impl Scheme {
         let body = function.kind.unwrap_local();
         match self {
             // Go's other signatures belong to its assembly helpers, and its exports to the host's calling convention.
-            Self::Go { scratch } => {
+            Self::Go { stack_pointer, scratch } => {
                 let resumable = module.types.params_results(body.ty()) == (&[ValType::I32], &[ValType::I32])
                     && module.exports.get_exported_func(function.id()).is_none();
-                resumable.then(|| Resumable::Go { place: body.args[0], scratch })
+                resumable.then(|| {
+                    let check = code::suffixes(body).find_map(|code| stack_check(body, code, stack_pointer));
+                    Resumable::Go { place: body.args[0], outgrows_stack: check.unwrap_or_default(), scratch }
+                })
             }
             // Only a call can suspend a function. Asyncify's own functions, which change the state, make none.
             Self::Asyncify { state } => {
@@ -65,20 +71,45 @@ impl Scheme {
 
 impl Resumable {
     /// At the function's entry, pushes whether this is a fresh call.
-    pub fn push_is_fresh(self, code: &mut InstrSeqBuilder) {
+    pub fn push_is_fresh(&self, code: &mut InstrSeqBuilder) {
         match self {
-            Self::Go { place, .. } => code.local_get(place).unop(UnaryOp::I32Eqz),
-            Self::Asyncify { state } => code.global_get(state).i32_const(ASYNCIFY_REWINDING).binop(BinaryOp::I32Ne),
+            Self::Go { place, outgrows_stack, .. } if outgrows_stack.is_empty() => {
+                code.local_get(*place).unop(UnaryOp::I32Eqz)
+            }
+            Self::Go { place, outgrows_stack, .. } => {
+                let has_room = |code: &mut InstrSeqBuilder| {
+                    outgrows_stack.iter().fold(code, |code, step| code.instr(step.clone())).unop(UnaryOp::I32Eqz);
+                };
+                code.local_get(*place).if_else(ValType::I32, |code| _ = code.i32_const(0), has_room)
+            }
+            Self::Asyncify { state } => code.global_get(*state).i32_const(ASYNCIFY_REWINDING).binop(BinaryOp::I32Ne),
         };
     }
 
     /// With the function's results on the stack, pushes whether the call is over.
-    pub fn push_is_finished(self, code: &mut InstrSeqBuilder) {
-        match self {
+    pub fn push_is_finished(&self, code: &mut InstrSeqBuilder) {
+        match *self {
             Self::Go { scratch, .. } => code.local_tee(scratch).local_get(scratch).unop(UnaryOp::I32Eqz),
             Self::Asyncify { state } => code.global_get(state).i32_const(ASYNCIFY_UNWINDING).binop(BinaryOp::I32Ne),
         };
     }
+}
+
+/// Matches the prologue that calls `runtime.morestack`, and gives its condition in a form that can run before it.
+fn stack_check(function: &LocalFunction, code: &[(Instr, InstrLocId)], stack_pointer: GlobalId) -> Option<Vec<Instr>> {
+    // The local is a copy of the stack pointer, and the load is of the goroutine's stack guard.
+    let [(Instr::LocalGet(_), _), (Instr::GlobalGet(_), _), (Instr::Unop(_), _), (Instr::Load(_), _), rest @ ..] = code
+    else {
+        return None;
+    };
+    let arithmetic = rest.iter().take_while(|(step, _)| matches!(step, Instr::Const(_) | Instr::Binop(_))).count();
+    let (Instr::IfElse(growth), _) = rest.get(arithmetic)? else { return None };
+    // The low 16 bits of a return address are the place to resume at.
+    let restarts = function.block(growth.consequent).windows(2).any(|pair| {
+        matches!(pair, [(Instr::Const(Const { value: Value::I64(address) }), _), (Instr::Store(_), _)] if address.trailing_zeros() >= 16)
+    });
+    let condition = code[1..code.len() - rest.len() + arithmetic].iter().map(|(step, _)| step.clone());
+    restarts.then(|| std::iter::once(GlobalGet { global: stack_pointer }.into()).chain(condition).collect())
 }
 
 fn exported_code(module: &Module) -> impl Iterator<Item = &LocalFunction> {
