@@ -155,3 +155,10 @@ pub fn write_script(path: impl AsRef<Path>, body: &str) {
     let write = r#"printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1""#;
     Command::new("sh").args(["-c", write, "sh"]).arg(path.as_ref()).arg(body).succeeds();
 }
+
+/// A program, to be run in `folder`, whose network has only the loopback interface.
+pub fn offline(program: impl AsRef<OsStr>, folder: impl AsRef<Path>) -> Command {
+    let mut unshare = command("unshare", folder);
+    unshare.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(program);
+    unshare
+}
