@@ -1,1 +1,7 @@
-//! Tests of rules.
+//! `generate`, and the rules under real CMake and real Bazel.
+
+mod bazel;
+mod cmake;
+mod cmake_inputs;
+mod common;
+mod generate;

@@ -1,1 +1,107 @@
-//! rules
+//! The CMake and Bazel rules of the repository's `rules/` folder, and the lines that bring them into a build.
+
+mod carried;
+mod install;
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+pub use self::carried::{carry, nearest_manifest};
+pub use self::install::{Change, File, install};
+
+/// The configuration that is carried over from Cargo.toml.
+pub const CONFIG: &str = "instrument.toml";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum BuildSystem {
+    Bazel,
+    Cmake,
+}
+
+macro_rules! embed {
+    ($folder:literal: $($name:literal),*) => {
+        &[$(($name, include_str!(concat!(env!("RULES_DIR"), "/", $folder, "/", $name)))),*]
+    };
+}
+
+const BAZEL: &[(&str, &str)] =
+    embed!("bazel": "BUILD.bazel", "defs.bzl", "extensions.bzl", "launcher.sh.tpl", "toolchain.bzl");
+const CMAKE: &[(&str, &str)] = embed!("cmake": "CargoInstrument.cmake", "CargoInstrumentConfig.cmake",
+    "CargoInstrumentRewrite.cmake.in", "FindCargoInstrument.cmake");
+
+impl BuildSystem {
+    /// The rules, to be written into `folder`.
+    pub fn files(self, folder: &Path) -> Result<Vec<File>> {
+        let embedded = match self {
+            Self::Bazel => {
+                ensure!(
+                    !folder.join("BUILD").is_file(),
+                    "`{}` has a BUILD file, which the rules' BUILD.bazel would hide; choose a folder of their own",
+                    folder.display()
+                );
+                BAZEL
+            }
+            Self::Cmake => CMAKE,
+        };
+        // A checkout on Windows may have given the files CRLF, which the launcher's shell cannot read.
+        Ok(embedded.iter().map(|&(name, text)| File { name, text: text.replace("\r\n", "\n") }).collect())
+    }
+
+    /// What to add to the build for rules in `folder`, which is absolute and normalised, like `current`.
+    pub fn usage(self, folder: &Path, current: &Path, has_config: bool) -> Result<String> {
+        let marker = if self == Self::Bazel { "MODULE.bazel" } else { "CMakeLists.txt" };
+        let root = folder.ancestors().find(|ancestor| ancestor.join(marker).is_file()).unwrap_or(current);
+        let within = folder.strip_prefix(root).ok().map(slashed);
+        match (self, within) {
+            (Self::Bazel, Some(package)) => bazel_usage(&package, has_config),
+            (Self::Bazel, None) => {
+                bail!("`{}` is in no Bazel workspace: no MODULE.bazel is above it", folder.display())
+            }
+            (Self::Cmake, Some(within)) => {
+                let separator = if within.is_empty() { "" } else { "/" };
+                Ok(cmake_usage(&format!("${{CMAKE_CURRENT_LIST_DIR}}{separator}{}", cmake_escape(&within)), has_config))
+            }
+            (Self::Cmake, None) => Ok(cmake_usage(&cmake_escape(&slashed(folder)), has_config)),
+        }
+    }
+}
+
+fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+fn bazel_usage(package: &str, has_config: bool) -> Result<String> {
+    if let Some(bad) = package.chars().find(|&c| c.is_control() || matches!(c, ':' | '\\')) {
+        bail!("`{package}` cannot be a Bazel package, because of the {bad:?} in it");
+    }
+    let package = package.replace('"', "\\\"");
+    let selection =
+        if has_config { format!("config = \"//{package}:{CONFIG}\"") } else { "probe = \"count\"".to_owned() };
+    Ok(format!(
+        r#"# In MODULE.bazel:
+cargo_instrument = use_extension("//{package}:extensions.bzl", "cargo_instrument")
+use_repo(cargo_instrument, "cargo_instrument_host")
+register_toolchains("@cargo_instrument_host//:all")
+
+# In the BUILD file that has your target `app`:
+load("//{package}:defs.bzl", "instrumented_binary")
+instrumented_binary(name = "app_instrumented", binary = ":app", {selection})
+"#
+    ))
+}
+
+fn cmake_usage(folder: &str, has_config: bool) -> String {
+    let config = if has_config { format!(" CONFIG \"{folder}/{CONFIG}\"") } else { String::new() };
+    format!(
+        r#"# In CMakeLists.txt, after your target `app`:
+include("{folder}/CargoInstrument.cmake")
+instrument_target(app{config})
+"#
+    )
+}
+
+/// Escapes text for a quoted argument.
+fn cmake_escape(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$")
+}

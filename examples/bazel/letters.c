@@ -1,0 +1,3 @@
+#include <string.h>
+
+int is_vowel(char letter) { return letter != '\0' && strchr("aeiou", letter) != NULL; }

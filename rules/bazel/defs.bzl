@@ -1,0 +1,200 @@
+"""Rules that rewrite a linked ELF or wasm file with `cargo instrument rewrite`."""
+
+load(":toolchain.bzl", _cargo_instrument_toolchain = "cargo_instrument_toolchain")
+
+cargo_instrument_toolchain = _cargo_instrument_toolchain
+
+InstrumentedInfo = provider(
+    doc = "An instrumented artifact and the files written beside it.",
+    fields = {
+        "artifact": "File: the rewritten ELF or wasm file.",
+        "original": "File: what it was made from.",
+        "symbols": "File: the symbol map.",
+        "functions": "File: symbols by function id.",
+        "labels": "File: labels by id.",
+        "remap": "File: symbol pairs from the baseline to this build.",
+        "loader": "File: the JavaScript loader, which does nothing for an ELF file.",
+        "maps": "depset of File: the five above.",
+    },
+)
+
+_TOOLCHAIN_TYPE = Label(":toolchain_type")
+
+_NO_TOOLCHAIN = """\
+no toolchain supplies cargo-instrument. MODULE.bazel needs the lines that `cargo instrument generate bazel` prints, \
+and the tool must be on PATH or named by --repo_env=CARGO_INSTRUMENT=FILE. If you just installed it, run `bazel shutdown`."""
+
+_MAP_SUFFIXES = {
+    "symbols": ".symbols.json",
+    "functions": ".functions.json",
+    "labels": ".labels.json",
+    "remap": ".remap",
+    "loader": ".mjs",
+}
+
+# Tells an attribute that was left out from an empty one, which replaces the configuration's value.
+_UNSET = "<unset>"
+
+_WORDS = ["probe", "trace_limit", "logger_module", "logger_name", "hooks_module", "hooks_enter", "hooks_exit"]
+_LISTS = {"functions": "--functions", "exclude": "--exclude-functions"}
+_FILES = {
+    "config": "--instrument-config",
+    "functions_file": "--functions-file",
+    "hot_only": "--hot-only",
+    "baseline": "--baseline",
+    "names": "--names",
+}
+
+def _is_shared_library(file):
+    return file.basename.rstrip(".0123456789").endswith(".so")
+
+def _original(target):
+    info = target[DefaultInfo]
+    files = info.files.to_list()
+    modules = [file for file in files if file.extension == "wasm"]
+    if len(modules) == 1:
+        return modules[0]
+    if info.files_to_run and info.files_to_run.executable:
+        return info.files_to_run.executable
+    if len(files) > 1:
+        files = [file for file in files if _is_shared_library(file)] or files
+    if len(files) != 1:
+        fail("{} must yield one ELF or wasm file, but yields {}".format(target.label, [f.basename for f in files]))
+    return files[0]
+
+def _flags(ctx):
+    flags = []
+    for name in _WORDS:
+        if getattr(ctx.attr, name) != _UNSET:
+            flags.append("--{}={}".format(name.replace("_", "-"), getattr(ctx.attr, name)))
+    for name, flag in _LISTS.items():
+        if getattr(ctx.attr, name) != [_UNSET]:
+            flags += ["{}={}".format(flag, pattern) for pattern in getattr(ctx.attr, name) or [""]]
+    for name, flag in _FILES.items():
+        if getattr(ctx.file, name):
+            flags.append("{}={}".format(flag, getattr(ctx.file, name).path))
+    for label, patterns in ctx.attr.labels.items():
+        if "=" in label:
+            fail("the label `{}` holds `=`, which only a configuration file can express".format(label))
+        flags += ["--label={}={}".format(label, pattern) for pattern in patterns]
+    if ctx.attr.min_size >= 0:
+        flags.append("--min-size={}".format(ctx.attr.min_size))
+    if ctx.attr.labels_in_data:
+        flags.append("--labels-in-data=true")
+    if ctx.attr.strict:
+        flags.append("--strict")
+    return flags
+
+def _rewrite(ctx):
+    toolchain = ctx.toolchains[_TOOLCHAIN_TYPE]
+    if not toolchain:
+        fail(_NO_TOOLCHAIN)
+    original = _original(ctx.attr.binary)
+    path = "{}.out/{}".format(ctx.label.name, original.basename)
+    artifact = ctx.actions.declare_file(path)
+    maps = {field: ctx.actions.declare_file(path + suffix) for field, suffix in _MAP_SUFFIXES.items()}
+    named_files = [file for name in _FILES for file in getattr(ctx.files, name)]
+    ctx.actions.run(
+        executable = toolchain.tool,
+        arguments = ["rewrite", original.path, "-o", artifact.path, "--all-maps", "--quiet"] + _flags(ctx),
+        inputs = [original] + named_files + ctx.files.config_data,
+        outputs = [artifact] + maps.values(),
+        mnemonic = "CargoInstrument",
+        progress_message = "Instrumenting %{label}",
+        toolchain = _TOOLCHAIN_TYPE,
+    )
+    return InstrumentedInfo(artifact = artifact, original = original, maps = depset(maps.values()), **maps)
+
+def _shell_path(ctx, short_path):
+    return "'{}'".format((ctx.workspace_name + "/" + short_path).replace("'", "'\\''"))
+
+def _launcher(ctx, artifact, runfiles):
+    folders = {file.short_path.rpartition("/")[0]: None for file in runfiles.files.to_list() if _is_shared_library(file)}
+    launcher = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.expand_template(
+        template = ctx.file._launcher,
+        output = launcher,
+        substitutions = {
+            "{{artifact}}": _shell_path(ctx, artifact.short_path),
+            "{{library_folders}}": " ".join([_shell_path(ctx, folder) for folder in folders]),
+        },
+        is_executable = True,
+    )
+    return launcher
+
+def _providers(ctx, is_test):
+    info = _rewrite(ctx)
+    inherited = [target[DefaultInfo].default_runfiles for target in [ctx.attr.binary] + ctx.attr.data]
+    surroundings = ctx.runfiles(ctx.files.data).merge_all([runfiles for runfiles in inherited if runfiles])
+    original = ctx.attr.binary[RunEnvironmentInfo] if RunEnvironmentInfo in ctx.attr.binary else RunEnvironmentInfo()
+    return [
+        info,
+        DefaultInfo(
+            files = depset([info.artifact]),
+            executable = _launcher(ctx, info.artifact, surroundings),
+            runfiles = surroundings.merge(ctx.runfiles([info.artifact], transitive_files = info.maps)),
+        ),
+        OutputGroupInfo(maps = info.maps),
+        RunEnvironmentInfo(
+            environment = original.environment | ctx.attr.env,
+            inherited_environment = original.inherited_environment if is_test else [],
+        ),
+    ]
+
+def _binary_impl(ctx):
+    return _providers(ctx, is_test = False)
+
+def _test_impl(ctx):
+    return _providers(ctx, is_test = True)
+
+def _word(doc, values = []):
+    return attr.string(doc = doc, default = _UNSET, values = values)
+
+def _file(doc):
+    return attr.label(doc = doc, allow_single_file = True)
+
+_ATTRS = {
+    "binary": attr.label(doc = "A target that yields one ELF or wasm file.", mandatory = True, allow_files = True),
+    "config": _file("A TOML file with an `[instrument]` table. The attributes below replace its values."),
+    "config_data": attr.label_list(doc = "The files that `config` names.", allow_files = True),
+    "probe": _word("What instrumented functions do.", [_UNSET, "count", "log", "hooks", "trace"]),
+    "functions": attr.string_list(doc = "Globs of the functions to instrument.", default = [_UNSET]),
+    "exclude": attr.string_list(doc = "Globs of the functions to leave alone.", default = [_UNSET]),
+    "labels": attr.string_list_dict(doc = "Each label's globs. The first match wins."),
+    "functions_file": _file("Exact names of functions, one a line."),
+    "hot_only": _file("A profile: only the functions that ran in it are kept."),
+    "min_size": attr.int(doc = "The size in bytes of the smallest function to instrument.", default = -1),
+    "labels_in_data": attr.bool(doc = "Gives the logger a C string's address rather than a label's id."),
+    "baseline": _file("The build that the remap file starts from."),
+    "names": _file("An unstripped copy or a symbol map, for a wasm module without names."),
+    "trace_limit": _word("The most trace data that one profile holds."),
+    "logger_module": _word("The module that wasm imports the logger from."),
+    "logger_name": _word("The logger's name."),
+    "hooks_module": _word("The module that wasm imports the hooks from."),
+    "hooks_enter": _word("The name of the entry hook."),
+    "hooks_exit": _word("The name of the exit hook."),
+    "strict": attr.bool(doc = "Fails if a pattern matches nothing or a function is skipped."),
+    "data": attr.label_list(doc = "Runfiles to add to the original's.", allow_files = True),
+    "env": attr.string_dict(doc = "Environment variables to add to the original's."),
+    "_launcher": attr.label(default = Label(":launcher.sh.tpl"), allow_single_file = True),
+}
+
+_TOOLCHAINS = [config_common.toolchain_type(_TOOLCHAIN_TYPE, mandatory = False)]
+
+instrumented_binary = rule(
+    doc = "An instrumented copy of `binary`. Under `bazel run` its profile goes to the folder that Bazel was run in.",
+    implementation = _binary_impl,
+    attrs = _ATTRS,
+    toolchains = _TOOLCHAINS,
+    provides = [InstrumentedInfo],
+    executable = True,
+)
+
+instrumented_test = rule(
+    doc = "Runs an instrumented copy of `binary` as a test. Its profile is among the test's undeclared outputs.",
+    implementation = _test_impl,
+    attrs = _ATTRS,
+    toolchains = _TOOLCHAINS,
+    provides = [InstrumentedInfo],
+    test = True,
+)

@@ -1,0 +1,223 @@
+# Adds a target that rewrites another's binary with `cargo instrument rewrite`.
+#
+#   instrument_target(<target> [CONFIG <file>]
+#     [PROBE count|log|hooks|trace] [FUNCTIONS <glob>...] [EXCLUDE <glob>...] [LABEL <name> <glob>...]...
+#     [FUNCTIONS_FILE <file>] [HOT_ONLY <profile>] [MIN_SIZE <bytes>] [LABELS_IN_DATA [<bool>]]
+#     [BASELINE <file>] [NAMES <file>] [TRACE_LIMIT <size>] [LOGGER_MODULE <module>] [LOGGER_NAME <name>]
+#     [HOOKS_MODULE <module>] [HOOKS_ENTER <name>] [HOOKS_EXIT <name>] [STRICT]
+#     [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
+#
+# The new target is <target>_instrumented, and the variable <target>_instrumented_FILE is its output.
+
+include_guard(GLOBAL)
+if(CMAKE_VERSION VERSION_LESS 3.22)
+  message(FATAL_ERROR "CargoInstrument needs CMake 3.22 or later")
+endif()
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.22)
+
+find_program(CARGO_INSTRUMENT_EXECUTABLE cargo-instrument NO_CMAKE_FIND_ROOT_PATH
+  DOC "The cargo-instrument that rewrites binaries")
+
+function(instrument_target target)
+  if(NOT EXISTS "${CARGO_INSTRUMENT_EXECUTABLE}")
+    message(FATAL_ERROR "instrument_target: cargo-instrument was not found. "
+      "Put it on PATH, or set CARGO_INSTRUMENT_EXECUTABLE to its full path.")
+  endif()
+
+  set(switches STRICT EXCLUDE_FROM_ALL LABELS_IN_DATA)
+  set(lists FUNCTIONS EXCLUDE LABEL)
+  set(paths CONFIG FUNCTIONS_FILE HOT_ONLY BASELINE NAMES)
+  set(words PROBE MIN_SIZE TRACE_LIMIT LOGGER_MODULE LOGGER_NAME HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT)
+  set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
+
+  string(REPLACE "::" "_" name "${target}_instrumented")
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/instrumented")
+  set(all ALL)
+  set(flags "")
+  set(named_files "")
+
+  # Each keyword is read with the values that follow it. They never enter a list, where `;` and `[` would not survive.
+  set(next 1)
+  while(next LESS ARGC)
+    set(keyword "${ARGV${next}}")
+    if(NOT keyword IN_LIST keywords)
+      _cargo_instrument_unknown("${keyword}" "")
+    endif()
+    set(values "")
+    math(EXPR next "${next} + 1")
+    while(next LESS ARGC AND NOT "${ARGV${next}}" IN_LIST keywords)
+      set(value${next} "${ARGV${next}}")
+      list(APPEND values value${next})
+      math(EXPR next "${next} + 1")
+    endwhile()
+
+    if(keyword IN_LIST lists)
+      _cargo_instrument_add_patterns()
+    else()
+      _cargo_instrument_add_setting()
+    endif()
+  endwhile()
+
+  _cargo_instrument_add_target()
+  set(${name}_FILE "${output}" PARENT_SCOPE)
+endfunction()
+
+# The functions below are parts of instrument_target, and read its variables. `values` holds the names of the variables
+# that hold the values of `keyword`.
+
+function(_cargo_instrument_unknown argument advice)
+  list(JOIN keywords " " known)
+  message(FATAL_ERROR "instrument_target: unknown argument `${argument}`. ${advice}The keywords are: ${known}")
+endfunction()
+
+# Appends to `flags`, which is CMake code, an argument that neither CMake nor a shell will interpret.
+function(_cargo_instrument_add_flag flag)
+  set(fence "=")
+  while("${flag}]" MATCHES "]${fence}]")
+    string(APPEND fence "=")
+  endwhile()
+  set(flags "${flags}  [${fence}[${flag}]${fence}]\n" PARENT_SCOPE)
+endfunction()
+
+function(_cargo_instrument_add_patterns)
+  if(keyword STREQUAL "LABEL")
+    # Either a name and its patterns, or NAME=GLOB as on the command line.
+    set(prefix "--label=")
+    if(values)
+      list(GET values 0 first)
+      if(NOT "${${first}}" MATCHES "=")
+        string(APPEND prefix "${${first}}=")
+        list(POP_FRONT values)
+      endif()
+    endif()
+    if(NOT values)
+      message(FATAL_ERROR "instrument_target: LABEL takes a name and at least one pattern")
+    endif()
+  elseif(keyword STREQUAL "EXCLUDE")
+    set(prefix "--exclude-functions=")
+  else()
+    set(prefix "--functions=")
+  endif()
+
+  if(NOT values)
+    _cargo_instrument_add_flag("${prefix}")
+  endif()
+  foreach(value IN LISTS values)
+    # Otherwise a misspelt keyword would pass for one more pattern.
+    if("${${value}}" MATCHES "^([A-Z])([A-Z]+(_[A-Z]+)*)$")
+      _cargo_instrument_unknown("${${value}}" "If it is a function, write \"[${CMAKE_MATCH_1}]${CMAKE_MATCH_2}\". ")
+    endif()
+    _cargo_instrument_add_flag("${prefix}${${value}}")
+  endforeach()
+  set(flags "${flags}" PARENT_SCOPE)
+endfunction()
+
+function(_cargo_instrument_add_setting)
+  set(value "")
+  if(values AND NOT keyword MATCHES "^(STRICT|EXCLUDE_FROM_ALL)$")
+    list(POP_FRONT values first)
+    set(value "${${first}}")
+  elseif(NOT keyword IN_LIST switches)
+    message(FATAL_ERROR "instrument_target: ${keyword} needs a value")
+  endif()
+  foreach(extra IN LISTS values)
+    _cargo_instrument_unknown("${${extra}}" "")
+  endforeach()
+
+  string(TOLOWER "--${keyword}" flag)
+  string(REPLACE "_" "-" flag "${flag}")
+  if(keyword STREQUAL "NAME")
+    set(name "${value}" PARENT_SCOPE)
+  elseif(keyword STREQUAL "OUTPUT_DIRECTORY")
+    cmake_path(ABSOLUTE_PATH value BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" NORMALIZE)
+    set(folder "${value}" PARENT_SCOPE)
+  elseif(keyword STREQUAL "EXCLUDE_FROM_ALL")
+    set(all "" PARENT_SCOPE)
+  elseif(keyword STREQUAL "STRICT")
+    _cargo_instrument_add_flag("${flag}")
+  elseif(keyword STREQUAL "LABELS_IN_DATA")
+    string(TOUPPER "${value}" truth)
+    if(truth MATCHES "^(1|ON|YES|TRUE)?$")
+      _cargo_instrument_add_flag("${flag}=true")
+    elseif(truth MATCHES "^(0|OFF|NO|FALSE)$")
+      _cargo_instrument_add_flag("${flag}=false")
+    else()
+      _cargo_instrument_unknown("${value}" "")
+    endif()
+  elseif(keyword STREQUAL "PROBE" AND NOT value MATCHES "^(count|log|hooks|trace)$")
+    message(FATAL_ERROR "instrument_target: PROBE is count, log, hooks or trace, not `${value}`")
+  elseif(keyword IN_LIST paths)
+    cmake_path(ABSOLUTE_PATH value NORMALIZE)
+    string(REPLACE "--config" "--instrument-config" flag "${flag}")
+    _cargo_instrument_add_flag("${flag}=${value}")
+    set(named_files ${named_files} "${value}" PARENT_SCOPE)
+  else()
+    _cargo_instrument_add_flag("${flag}=${value}")
+  endif()
+  set(flags "${flags}" PARENT_SCOPE)
+endfunction()
+
+function(_cargo_instrument_add_target)
+  if(NOT TARGET "${target}")
+    message(FATAL_ERROR "instrument_target: there is no target `${target}`")
+  endif()
+  set(binary "${target}")
+  get_target_property(type "${binary}" TYPE)
+  # Corrosion gives a cdylib's own name to an interface library.
+  if(type STREQUAL "INTERFACE_LIBRARY" AND TARGET "${target}-shared")
+    set(binary "${target}-shared")
+    set(type SHARED_LIBRARY)
+  endif()
+  if(NOT type MATCHES "^(EXECUTABLE|(SHARED|MODULE|UNKNOWN)_LIBRARY)$")
+    message(FATAL_ERROR "instrument_target: `${target}` has the type ${type}. "
+      "Only linked code can be rewritten: name the executable or shared library that it goes into.")
+  endif()
+
+  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  set(per_config "")
+  if(multi_config)
+    set(per_config "/$<CONFIG>")
+  endif()
+  set(output "${folder}${per_config}/$<TARGET_FILE_NAME:${binary}>")
+
+  # A link to the output, where CTest looks for `COMMAND <name>` or the dynamic loader for a library's SONAME.
+  set(link "")
+  if(type STREQUAL "EXECUTABLE")
+    set(link "${CMAKE_CURRENT_BINARY_DIR}${per_config}/${name}")
+  elseif(type STREQUAL "SHARED_LIBRARY" AND NOT WIN32)
+    set(soname "$<TARGET_SONAME_FILE_NAME:${binary}>")
+    set(link "$<$<BOOL:${soname}>:${folder}${per_config}/${soname}>")
+  endif()
+
+  # An imported file often has no rule that Ninja knows of, which DEPENDS would need. The depfile names it all the same.
+  get_target_property(imported "${binary}" IMPORTED)
+  if(NOT imported)
+    list(APPEND named_files "$<TARGET_FILE:${binary}>")
+  endif()
+
+  # OUTPUT cannot depend on a target's file name, so a stamp stands for the output.
+  set(state "CMakeFiles/${name}.rewrite")
+  set(stamp "${state}/$<CONFIG>.stamp")
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/${state}/rewrite.cmake")
+  set(template "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/CargoInstrumentRewrite.cmake.in")
+  configure_file("${template}" "${script}" @ONLY)
+  add_custom_command(
+    OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${stamp}"
+    COMMAND "${CMAKE_COMMAND}" "-Dtool=${CARGO_INSTRUMENT_EXECUTABLE}" "-Dinput=$<TARGET_FILE:${binary}>"
+      "-Doutput=${output}" "-Dlink=${link}" "-Dstamp=${stamp}" "-Dbuild_tree=${CMAKE_BINARY_DIR}" -P "${script}"
+    DEPENDS "${CARGO_INSTRUMENT_EXECUTABLE}" "${script}" ${named_files}
+    DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${stamp}.d"
+    COMMENT "Instrumenting ${target}"
+    VERBATIM)
+  add_custom_target("${name}" ${all} DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/${stamp}")
+  add_dependencies("${name}" "${target}" "${binary}")
+
+  set(written "${output}" .symbols.json .functions.json .labels.json .remap .mjs)
+  list(TRANSFORM written PREPEND "${output}" FOR 1 5)
+  list(APPEND written "${link}")
+  set_target_properties("${name}" PROPERTIES INSTRUMENTED_FILE "${output}" ADDITIONAL_CLEAN_FILES "${written}")
+  set(output "${output}" PARENT_SCOPE)
+endfunction()
+
+cmake_policy(POP)
