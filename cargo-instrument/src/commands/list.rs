@@ -30,7 +30,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Some(file) = &args.file else { anyhow::bail!("give a FILE") };
+    let Some(file) = &args.file else {
+        let build = cargo::Build::new(cargo::Goal::Build, &args.cargo, &args.config)?;
+        return list(&Vec::from_iter(build.jobs()), args.options);
+    };
     ensure!(args.cargo == cargo::Flags::default(), "cargo's flags have no effect on a FILE; give one or the other");
     let config = Config::for_file(&args.config)?;
     let job = Job { input: file, output: file, config: &config, scope: &Scope::Everything, previous: None };

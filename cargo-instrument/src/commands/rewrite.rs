@@ -45,8 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let extras = Extras { all_maps: args.all_maps, labels_file, functions_file };
     let Prepared { summary, mut outputs } = pipeline::prepare_with(&job, &extras)?;
     if let Some(path) = &args.depfile {
-        let inputs = [job.input].into_iter().chain(config.files());
-        outputs.add(path, depfile::rule(job.output, inputs)?.as_bytes())?;
+        outputs.add(path, depfile::rule(job.output, [job.input].into_iter().chain(config.files()))?.as_bytes())?;
     }
     summary.print();
     pipeline::review(&[&summary], config.strict)?;

@@ -54,7 +54,7 @@ fn watch() {
 
 /// What `nohup` or a shell's `&` has told us to ignore must stay ignored, for our children too.
 #[cfg(unix)]
-fn is_ignored(signal: std::ffi::c_int) -> bool {
+pub fn is_ignored(signal: std::ffi::c_int) -> bool {
     use nix::libc;
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+#[cfg(unix)]
+pub use interrupt::is_ignored;
 pub use interrupt::leave_interrupts_to_child;
 pub use outputs::{Outputs, is_stream};
 

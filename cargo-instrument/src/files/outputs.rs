@@ -57,6 +57,11 @@ impl Outputs {
         self.changes.append(&mut other.changes);
     }
 
+    /// Whether one of the changes is to this existing file.
+    pub fn touches(&self, path: &Path) -> bool {
+        self.changes.iter().any(|change| super::same_file(&change.path, path))
+    }
+
     /// Makes all the changes, or none.
     pub fn commit(mut self) -> Result<()> {
         let Some(first) = self.changes.first() else { return Ok(()) };

@@ -93,7 +93,7 @@ fn pointee(mut name: &str) -> &str {
 }
 
 /// The places of the bytes that no bracket encloses. The outermost brackets themselves are among them.
-fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
+pub fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
     let bytes = text.as_bytes();
     let mut depth = 0_usize;
     let mut operator_end = 0;

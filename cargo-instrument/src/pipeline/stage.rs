@@ -1,6 +1,6 @@
 //! Writes the rewritten artifact and the files beside it under temporary names.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::input::Input;
 use super::{Analysis, Extras, Job, Summary, describe};
@@ -43,9 +43,17 @@ pub(super) fn stage(
     if let Some(path) = &extras.functions_file {
         outputs.add_with(path, |out| maps::write_functions(&analysis.plan, out))?;
     }
+    // The last build's symbol map is a natural baseline, and may be replaced by this one's.
+    let mut inputs = job.config.files();
+    inputs.retain(|&path| !files::same_file(path, &files::with_suffix(job.output, maps::SYMBOLS)));
     if files::same_file(job.input, job.output) {
         let original = files::with_suffix(job.output, ORIGINAL);
         summary.notes.push(format!("the output replaces the input, which is kept as `{}`", original.display()));
+    } else {
+        inputs.push(job.input);
+    }
+    if let Some(path) = inputs.into_iter().find(|path| outputs.touches(path)) {
+        bail!("`{}` is an input, and an output of the same name would replace it", path.display());
     }
     Ok(outputs)
 }
