@@ -23,6 +23,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The generator panics if its writer fails, as a closed pipe does.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "cargo-instrument", &mut script);
-    std::io::stdout().write_all(&script)?;
+    // For bash, clap_complete 4.6 spells the hyphen in our name in two ways, and so completes no command's flags.
+    let script = String::from_utf8(script)?.replace("cargo__subcmd__instrument", "cargo__instrument");
+    std::io::stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
