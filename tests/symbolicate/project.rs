@@ -23,7 +23,8 @@ impl Project {
         let project = Self(support::scratch());
         for (name, extra) in [("game", None), ("audio", Some("-DEXTRA"))] {
             let (full, stripped) = (format!("{name}.full.wasm"), format!("{name}.wasm"));
-            let flags = ["--target=wasm32", "-O1", "-g", "-nostdlib", "-Wl,--no-entry,--no-demangle", "-o", &full];
+            // clang drops `--no-demangle` when it has two dashes.
+            let flags = ["--target=wasm32", "-O1", "-g", "-nostdlib", "-Wl,--no-entry,-no-demangle", "-o", &full];
             let mut clang = project.command("clang-19");
             clang.args(flags).arg(format!("-DSPACE={name}")).args(extra).arg(fixture("demo.cpp")).succeeds();
             project.command("wasm-strip").args([&full, "-o", &stripped]).succeeds();
@@ -67,9 +68,7 @@ impl Project {
 
     /// A program in a network namespace that has only loopback: browsers and Mozilla's reader call servers unasked.
     pub fn offline(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = self.command("unshare");
-        command.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(program);
-        command
+        support::offline(program, self.0.path())
     }
 
     /// The names of the functions that Mozilla's reader finds in the samples of each profile.

@@ -15,6 +15,7 @@ fn lines_and_inlined_callers_are_llvm_symbolizers() {
     let code = hex(&sections.split_once("Code start=0x").unwrap().1[..8]);
 
     let mut expected = String::new();
+    let mut outermost = ["game::validate(int)", "work"].into_iter();
     for line in project.read("node.txt").lines() {
         let Some((_, offset)) = line.split_once("]:0x") else {
             expected += &format!("{line}\n");
@@ -24,8 +25,11 @@ fn lines_and_inlined_callers_are_llvm_symbolizers() {
         let answer = symbolizer.args(["--obj=game.full.wasm", &(hex(offset) - code).to_string()]).succeeds().stdout;
         let answer: Vec<&str> = answer.trim().lines().collect();
         for (depth, frame) in answer.chunks(2).enumerate() {
-            let place = if depth + 1 < answer.len() / 2 { "inlined" } else { &line["    at ".len()..] };
-            expected += &format!("    at {} ({place}) [{}]\n", frame[0], frame[1]);
+            // For the outermost function llvm-symbolizer 19 consults wasm's symbols, and gets them wrong.
+            let is_inlined = depth + 1 < answer.len() / 2;
+            let (name, place) =
+                if is_inlined { (frame[0], "inlined") } else { (outermost.next().unwrap(), &line["    at ".len()..]) };
+            expected += &format!("    at {name} ({place}) [{}]\n", frame[1]);
         }
     }
     assert_eq!(expected.matches("(inlined)").count(), 2);

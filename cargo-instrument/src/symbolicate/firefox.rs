@@ -150,10 +150,10 @@ impl<'a, 'p> Found<'a, 'p> {
             let url = link(&functions.file_name, row)
                 .or_else(|| link(&sources.filename, flagged(&functions.source, HAS_SOURCE)?))
                 .or_else(|| link(&tables.resource_table.name, flagged(&functions.resource, HAS_RESOURCE)?));
-            // Firefox gives the offset as a line. In a profile imported from Chrome it is a column, from 0 or from 1.
+            // Firefox gives the offset as a line. In a profile imported from Chrome it is a column.
             let offset = |column: &Column, target| Offset::new(number(column, row)?, target);
             let offset =
-                offset(&functions.line_number, Target::Start).or(offset(&functions.column_number, Target::Inside));
+                offset(&functions.line_number, Target::Start).or(offset(&functions.column_number, Target::StartColumn));
             self.frames.push(Frame { url: url.and_then(string).unwrap_or_default(), index, offset });
             self.sites.push(Site::Index { range: span(self.text, name), table });
         }

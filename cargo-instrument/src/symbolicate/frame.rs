@@ -26,8 +26,8 @@ pub struct Offset {
 pub enum Target {
     /// The first byte of the function's body.
     Start,
-    /// Some byte of the body.
-    Inside,
+    /// That byte or the next: a column that may count from 0 or from 1.
+    StartColumn,
     /// The instruction that was running.
     Instruction,
 }

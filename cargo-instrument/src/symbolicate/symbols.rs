@@ -96,8 +96,11 @@ impl Build {
     /// Whether an engine that ran this build could have reported `offset` for the function.
     pub fn agrees(&self, index: WasmIndex, offset: Offset) -> bool {
         match self.bodies.get(&index) {
-            Some(body) if offset.target == Target::Start => body.start == offset.bytes,
-            Some(body) => body.contains(&offset.bytes),
+            Some(body) => match offset.target {
+                Target::Start => offset.bytes == body.start,
+                Target::StartColumn => matches!(offset.bytes.checked_sub(body.start), Some(0 | 1)),
+                Target::Instruction => body.contains(&offset.bytes),
+            },
             None => self.last_own.is_some_and(|last| index > last && self.bodies[&last].contains(&offset.bytes)),
         }
     }

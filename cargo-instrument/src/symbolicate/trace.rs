@@ -83,8 +83,7 @@ fn parse(line: &str, mark: usize) -> Option<(Frame<'_>, Engine, Range<usize>, Ra
         let (url, frame_end) = bracket.map_or((start, end), |bracket| (start + bracket + 2, end + 1));
         return Some((frame(url), Engine::V8, start..frame_end, url..end));
     }
-    // A URL may hold an `@` too, as in `https://host/@scope/package`, but no scheme follows that one.
-    let (sign, _) = before.match_indices('@').find(|&(sign, _)| starts_with_scheme(&before[sign + 1..]))?;
+    let sign = firefox_sign(before)?;
     // Firefox marks the frame below an `await` as in `async*NAME@URL`.
     let word = word_start(&before[..sign]);
     let start = before[word..sign].rfind('*').map_or(word, |star| word + star + 1);
@@ -107,7 +106,7 @@ fn after_at(before: &str) -> Option<usize> {
     let is_word = |at: usize| !before[..at].ends_with(char::is_alphanumeric);
     let start = before.rmatch_indices("at ").find(|&(at, _)| is_word(at))?.0 + "at ".len();
     let rest = &before[start..];
-    let is_firefox = !rest.contains(" (") && rest.split(':').next().is_some_and(|front| front.contains('@'));
+    let is_firefox = !rest.contains(" (") && firefox_sign(rest).is_some();
     (!is_firefox).then(|| before.len() - rest.strip_prefix("async ").unwrap_or(rest).len())
 }
 
@@ -115,8 +114,10 @@ fn word_start(text: &str) -> usize {
     text.trim_end_matches(|c: char| !c.is_whitespace()).len()
 }
 
-fn starts_with_scheme(text: &str) -> bool {
-    text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-').starts_with(':')
+/// The `@` before a URL. One within a URL, as in `https://host/@scope/package`, has no scheme after it.
+fn firefox_sign(text: &str) -> Option<usize> {
+    let has_scheme = |url: &str| url.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-').starts_with(':');
+    text.match_indices('@').map(|(sign, _)| sign).find(|&sign| has_scheme(&text[sign + 1..]))
 }
 
 impl Site<'_> {
