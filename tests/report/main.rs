@@ -1,1 +1,44 @@
-//! Tests of report.
+//! Profiles and reports: the reader, the arithmetic, and each format in a program that really reads it.
+
+mod counts;
+mod damage;
+mod formats;
+#[path = "../../cargo-instrument/src/profile/layout.rs"]
+mod layout;
+mod programs;
+mod records;
+mod traces;
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use support::{Run, tool};
+
+/// `report`, with these space-separated arguments.
+fn report(folder: impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = tool(folder);
+    command.arg("report").args(arguments.split_whitespace()).env_remove("COLUMNS");
+    command
+}
+
+#[track_caller]
+fn json(folder: impl AsRef<Path>, arguments: &str) -> Value {
+    report(folder, arguments).args(["--format", "json"]).succeeds().json()
+}
+
+/// Some fields of each item of a list, in order of name.
+#[track_caller]
+fn pick(list: &Value, fields: &[&str]) -> Value {
+    let mut items: Vec<_> = list.as_array().expect("a list").iter().collect();
+    items.sort_by_key(|item| item["name"].as_str());
+    let field = |item: &Value, field| item.pointer(&format!("/{field}")).cloned().unwrap_or_default();
+    items.iter().map(|item| fields.iter().map(|name| field(item, name)).collect::<Value>()).collect()
+}
+
+#[track_caller]
+fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}

@@ -46,11 +46,13 @@ pub fn is_profile(start: &[u8]) -> bool {
 
 /// `path` itself, or for a folder every `.iprof` file in and below it, in order of name.
 pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
+    if path.is_dir() { find_by_extension(path, &["iprof"]) } else { Ok(vec![path.to_owned()]) }
+}
+
+/// Every file in and below a folder that has one of the extensions, in order of name.
+pub fn find_by_extension(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
-    let mut folders = vec![path.to_owned()];
+    let mut folders = vec![folder.to_owned()];
     while let Some(folder) = folders.pop() {
         let unreadable = || format!("cannot read the folder `{}`", folder.display());
         for entry in folder.read_dir().with_context(unreadable)? {
@@ -59,7 +61,7 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
             // Links to folders are not followed, as they may form a loop.
             if entry.file_type().with_context(unreadable)?.is_dir() {
                 folders.push(path);
-            } else if path.extension().is_some_and(|extension| extension == "iprof") {
+            } else if path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted)) {
                 found.push(path);
             }
         }

@@ -16,8 +16,8 @@ use super::{Profile, Record};
 use crate::shell;
 
 const MAX_CATALOG_BYTES: u64 = 512 << 20;
-/// Catalogs of long generic names shrink about 50 times; only a crafted one comes near gzip's bound of 1,032.
-const MAX_CATALOG_RATIO: u64 = 400;
+/// Real catalogs shrink far less; only a crafted one comes near gzip's bound of 1,032.
+const MAX_CATALOG_RATIO: u64 = 200;
 const MAX_SHARDS: u64 = 1 << 16;
 const MAX_RECORDS: usize = 1 << 16;
 const REMEMBERED_CATALOGS: usize = 4;

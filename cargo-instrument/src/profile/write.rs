@@ -14,10 +14,18 @@ impl Profile {
             let counters_offset = (HEADER + catalog.len()).next_multiple_of(8);
             let shard_size = record.calls.len() * 8;
             let length = if index + 1 == self.records.len() { 0 } else { counters_offset + shard_size };
-            // The fields of `Header` from `length` to `shard_stride`. Those after them describe a trace, and stay 0.
-            let places = [length, HEADER, catalog.len(), counters_offset, 1, shard_size].map(|field| field as u64);
-            let mut bytes: Vec<u8> = [MAGIC, VERSION].into_iter().chain(places).flat_map(u64::to_le_bytes).collect();
-            bytes.resize(HEADER, 0);
+            let header = Header {
+                magic: MAGIC,
+                version: VERSION,
+                length: length as u64,
+                catalog_offset: HEADER as u64,
+                catalog_length: catalog.len() as u64,
+                counters_offset: counters_offset as u64,
+                shard_count: 1,
+                shard_stride: shard_size as u64,
+                ..Header::default()
+            };
+            let mut bytes: Vec<u8> = header.words().into_iter().flat_map(u64::to_le_bytes).collect();
             bytes.extend(catalog);
             bytes.resize(counters_offset, 0);
             bytes.extend(record.calls.iter().flat_map(|calls| calls.to_le_bytes()));

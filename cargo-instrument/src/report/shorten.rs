@@ -1,0 +1,130 @@
+//! Shorter forms of a function's name: without its generic arguments, and cut to fit a column.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::names::path::{outside_brackets, plain_forms};
+
+/// The name that all instances of a generic function or template share. C++ overloads stay apart.
+pub fn fold_generics(name: &str) -> String {
+    let has_parameters = outside_brackets(name).any(|place| name.as_bytes()[place] == b'(');
+    if !has_parameters {
+        return replace_arguments(name, "", 0);
+    }
+    // A template's return type and parameters differ between its instances too.
+    let is_template = outside_brackets(name).any(|place| name.as_bytes()[place] == b'<');
+    is_template.then(|| plain_forms(name).pop()).flatten().unwrap_or_else(|| name.to_owned())
+}
+
+/// Gives up the least telling parts of a name until it fits: generic arguments, parameters, the modules within
+/// `<Type as Trait>`, and last the middle.
+pub fn fit_name(name: &str, width: usize) -> String {
+    let steps = [|name: &str| replace_arguments(name, "<…>", 0), without_parameters, without_inner_modules];
+    let mut name = name.to_owned();
+    for step in steps {
+        if name.width() > width {
+            name = step(&name);
+        }
+    }
+    fit(&name, width)
+}
+
+/// Cuts the middle out of a text that is too wide. A name's end says the most, so it gets two thirds.
+pub fn fit(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let within = |mut room: usize| {
+        move |c: &char| room.checked_sub(c.width().unwrap_or(0)).inspect(|&left| room = left).is_some()
+    };
+    let room = width.saturating_sub(1);
+    let head: String = text.chars().take_while(within(room / 3)).collect();
+    let tail: Vec<char> = text.chars().rev().take_while(within(room - room / 3)).collect();
+    head.chars().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// Rewrites what each outermost pair of brackets that opens with `open` encloses, brackets included.
+/// `replace` also gets the text so far.
+fn map_brackets(name: &str, open: u8, mut replace: impl FnMut(&mut String, &str)) -> String {
+    let mut result = String::new();
+    let mut copied = 0;
+    let mut places = outside_brackets(name);
+    while let Some(place) = places.next() {
+        if name.as_bytes()[place] == open && !name[..place].trim_end_matches('<').ends_with("operator") {
+            let Some(close) = places.next() else { break };
+            result += &name[copied..place];
+            replace(&mut result, &name[place..=close]);
+            copied = close + 1;
+        }
+    }
+    result + &name[copied..]
+}
+
+fn replace_arguments(name: &str, replacement: &str, depth: usize) -> String {
+    map_brackets(name, b'<', |result, bracketed| {
+        // `<Type as Trait>` and `<impl Type>` say which function it is, rather than which instance.
+        if depth < 8 && (result.is_empty() || bracketed.starts_with("<impl ")) {
+            *result += &format!("<{}>", replace_arguments(&bracketed[1..bracketed.len() - 1], replacement, depth + 1));
+        } else {
+            result.truncate(result.trim_end_matches("::").len());
+            *result += replacement;
+        }
+    })
+}
+
+fn without_parameters(name: &str) -> String {
+    map_brackets(name, b'(', |result, bracketed| *result += if bracketed == "()" { "()" } else { "(…)" })
+}
+
+fn without_inner_modules(name: &str) -> String {
+    map_brackets(name, b'<', |result, bracketed| {
+        let mut parts = bracketed.split("::").peekable();
+        while let Some(part) = parts.next() {
+            let module = |c: char| c.is_alphanumeric() || c == '_';
+            let kept = if parts.peek().is_some() { part.trim_end_matches(module) } else { part };
+            *result += kept;
+            if kept.len() == part.len() && parts.peek().is_some() {
+                *result += "::";
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn instances_fold_and_other_functions_stay_apart() {
+        for (name, folded) in [
+            ("game::step::<[u8; 4]>", "game::step"),
+            ("<game::Body<f32> as core::fmt::Debug>::fmt", "<game::Body as core::fmt::Debug>::fmt"),
+            ("<game::Body<fn() -> u8>>::mass::{closure#0}", "<game::Body>::mass::{closure#0}"),
+            ("io::<impl a::Read<u8> for b::File<T>>::read", "io::<impl a::Read for b::File>::read"),
+            ("int geo::max<int>(int, int)", "geo::max"),
+            ("geo::area(std::vector<int>)", "geo::area(std::vector<int>)"),
+        ] {
+            assert_eq!(fold_generics(name), folded);
+        }
+    }
+
+    #[test]
+    fn the_least_telling_parts_go_first() {
+        let name = "<alloc::vec::Vec<game::physics::Body> as core::ops::drop::Drop>::drop";
+        assert_eq!(fit_name(name, 80), name);
+        assert_eq!(fit_name(name, 60), "<alloc::vec::Vec<…> as core::ops::drop::Drop>::drop");
+        assert_eq!(fit_name(name, 30), "<Vec<…> as Drop>::drop");
+        assert_eq!(fit_name(name, 13), "<Vec…p>::drop");
+        assert_eq!(fit_name("geo::operator<<(std::ostream&, geo::Vec)", 20), "geo::operator<<(…)");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default()
+        })]
+        #[test]
+        fn any_name_fits(name in r"(operator|impl |::|[<>()\[\]{} é漢a-]){0,20}", width in 1..20_usize) {
+            fold_generics(&name);
+            proptest::prop_assert!(fit_name(&name, width).width() <= width);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The report for a terminal.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use anstyle::Style;
+
+use super::groups::{Group, Sort};
+use super::text::{Column, FAINT, HEADING, Line, Screen, Table, UNUSED, bytes, counted, duration, percent, printable};
+use super::{By, Report};
+
+/// The rows of each table in an overview, unless the user asks for another number.
+const OVERVIEW_ROWS: usize = 30;
+
+pub struct Printer<'a> {
+    pub report: &'a Report<'a>,
+    pub screen: Screen,
+    pub out: &'a mut dyn Write,
+}
+
+impl Printer<'_> {
+    /// One table if the view asks for something in particular, else an overview.
+    pub fn print(&mut self) -> io::Result<()> {
+        let (report, view) = (self.report, self.report.view);
+        self.headline()?;
+        if view.tree {
+            self.tree(view.limit().unwrap_or(usize::MAX))?;
+        } else if view.is_particular() {
+            self.groups(None, report.chosen().sorted(report.sort()), view.limit().unwrap_or(usize::MAX))?;
+        } else {
+            self.overview(view.limit().unwrap_or(OVERVIEW_ROWS))?;
+        }
+        self.notes()
+    }
+
+    /// What `run` and `test` end with.
+    pub fn print_short(&mut self) -> io::Result<()> {
+        self.headline()?;
+        self.ran(15)?;
+        if self.report.labels.groups.len() > 1 {
+            self.labels(10)?;
+        }
+        self.never_ran(5)?;
+        self.notes()?;
+        self.screen.paragraph(self.out, FAINT, "For more: `cargo instrument report`, or add `-o report.html`.")
+    }
+
+    fn overview(&mut self, limit: usize) -> io::Result<()> {
+        self.ran(limit)?;
+        if self.report.summary.is_traced() {
+            self.tree(limit)?;
+        }
+        self.labels(limit)?;
+        self.never_ran(limit)?;
+        let mut skipped = self.report.functions.sorted(Sort::Size);
+        skipped.retain(|group| !group.is_counted());
+        self.groups(Some("Skipped"), skipped, limit)
+    }
+
+    pub fn headline(&mut self) -> io::Result<()> {
+        let (summary, whole) = (self.report.summary, &self.report.whole);
+        let functions = counted(whole.functions, "function");
+        let calls = if whole.calls == 1 { "call" } else { "calls" };
+        let mut text = format!("{}: {} of {functions} ran, ", summary.title(), whole.called);
+        text += &format!("{} {calls}", self.screen.count(whole.calls));
+        if summary.is_traced() {
+            text += &format!(", {} on {}", duration(whole.self_ns), counted(self.report.threads.len(), "thread"));
+        }
+        if summary.profiles > 1 {
+            text += &format!(", from {} profiles", summary.profiles);
+        }
+        self.screen.paragraph(self.out, HEADING, &text)
+    }
+
+    fn ran(&mut self, limit: usize) -> io::Result<()> {
+        let mut ran = self.report.chosen().sorted(self.report.sort());
+        ran.retain(|group| group.called > 0 || group.total_ns > 0);
+        self.groups(None, ran, limit)
+    }
+
+    fn labels(&mut self, limit: usize) -> io::Result<()> {
+        let (unused, used): (Vec<_>, Vec<_>) =
+            self.report.labels.sorted(self.report.sort()).into_iter().partition(|group| group.is_unused());
+        // Labels that never ran sort last, and must not be what the limit cuts.
+        let room = limit.saturating_sub(unused.len().min(limit / 2));
+        let shown = used.iter().take(room).chain(&unused).take(limit).copied().collect::<Vec<_>>();
+        let table = self.group_table(&shown, "label");
+        self.section(None, &table, used.len() + unused.len())
+    }
+
+    fn never_ran(&mut self, limit: usize) -> io::Result<()> {
+        let Report { whole, labels, .. } = self.report;
+        let mut title = format!(
+            "Never ran: {}, {} of {} ({})",
+            counted(whole.unused(), "function"),
+            bytes(whole.unused_size),
+            bytes(whole.size),
+            percent(whole.unused_size, whole.size)
+        );
+        let whole_labels = labels.groups.iter().filter(|label| label.is_unused()).count();
+        if whole_labels > 0 {
+            title += &format!(", with all of {}", counted(whole_labels, "label"));
+        }
+        let mut unused = self.report.functions.sorted(Sort::Size);
+        unused.retain(|group| group.is_unused());
+        let line = |group: &&Group| {
+            let Line { name, remark, .. } = self.function_line(group, false);
+            let label = self.report.summary.row(group.first).function.label.clone();
+            Line { cells: vec![bytes(group.size), label], name, remark, ..Line::default() }
+        };
+        let lines = unused.iter().take(limit).map(line).collect();
+        let columns = vec![Column::figure("size"), Column::text("label")];
+        self.section(Some(&title), &Table { columns, name_heading: "function", lines }, unused.len())
+    }
+
+    /// A table of groups of the kind that the view chose.
+    fn groups(&mut self, title: Option<&str>, groups: Vec<&Group>, limit: usize) -> io::Result<()> {
+        let shown = &groups[..groups.len().min(limit)];
+        let table = match self.report.view.by() {
+            By::Function => self.function_table(shown),
+            by => self.group_table(shown, by.noun()),
+        };
+        self.section(title, &table, groups.len())
+    }
+
+    /// Writes a table that holds the first of `rows` rows, unless there are none.
+    pub fn section(&mut self, title: Option<&str>, table: &Table, rows: usize) -> io::Result<()> {
+        if rows == 0 {
+            return Ok(());
+        }
+        writeln!(self.out)?;
+        if let Some(title) = title {
+            self.screen.paragraph(self.out, HEADING, title)?;
+        }
+        table.write(self.out, self.screen)?;
+        match rows - table.lines.len() {
+            0 => Ok(()),
+            more => self.screen.paragraph(self.out, FAINT, &format!("… and {more} more (`report --all`)")),
+        }
+    }
+
+    /// The columns that every table of groups opens with.
+    fn figure_columns(&self) -> Vec<Column> {
+        let times = [Column::figure("total"), Column::figure("self"), Column::detail("self%")];
+        [Column::figure("calls")]
+            .into_iter()
+            .chain(times.into_iter().filter(|_| self.report.summary.is_traced()))
+            .collect()
+    }
+
+    fn figures(&self, group: &Group) -> Vec<String> {
+        let mut cells = vec![if group.is_counted() { self.screen.count(group.calls) } else { "-".to_owned() }];
+        if self.report.summary.is_traced() {
+            let share = percent(group.self_ns, self.report.whole.self_ns);
+            let timed = group.timed_calls > 0 || group.total_ns > 0;
+            let times = [duration(group.total_ns), duration(group.self_ns), share];
+            cells.extend(times.map(|time| if timed { time } else { "-".to_owned() }));
+        }
+        cells
+    }
+
+    fn function_table(&self, groups: &[&Group]) -> Table {
+        let mut namesakes = HashMap::<&str, usize>::new();
+        groups.iter().for_each(|group| *namesakes.entry(&group.name).or_default() += 1);
+        let lines = groups.iter().map(|group| self.function_line(group, namesakes[group.name.as_str()] > 1));
+        let mut columns = self.figure_columns();
+        columns.extend([Column::detail("size"), Column::text("label")]);
+        Table { columns, name_heading: "function", lines: lines.collect() }
+    }
+
+    fn function_line(&self, group: &Group, has_namesake: bool) -> Line {
+        let row = self.report.summary.row(group.first);
+        let mut cells = self.figures(group);
+        cells.extend([bytes(group.size), row.function.label.clone()]);
+        let mut remarks = Vec::new();
+        if group.functions > 1 {
+            remarks.push(format!("{} of {} instances ran", group.called, group.functions));
+        } else if has_namesake {
+            let several = self.report.summary.modules.len() > 1;
+            remarks.push(format!("{}#{}", if several { row.module } else { "" }, row.function.id.0));
+        }
+        remarks.extend(row.skipped.filter(|_| group.functions == 1).map(|reason| format!("skipped: {reason}")));
+        remarks.extend(group.inlined.then(|| "inlined too".to_owned()));
+        let remark = if remarks.is_empty() { String::new() } else { format!("[{}]", remarks.join(", ")) };
+        Line { cells, name: group.name.clone(), remark, style: style(group), indent: 0 }
+    }
+
+    fn group_table(&self, groups: &[&Group], name_heading: &'static str) -> Table {
+        let line = |group: &&Group| {
+            let mut cells = self.figures(group);
+            cells.extend([
+                format!("{}/{}", group.called, group.functions),
+                bytes(group.size),
+                bytes(group.unused_size),
+            ]);
+            let remark = match group.skipped {
+                0 if group.is_unused() => "[never ran]".to_owned(),
+                0 => String::new(),
+                skipped => format!("[{skipped} skipped]"),
+            };
+            Line { cells, name: group.name.clone(), remark, style: style(group), indent: 0 }
+        };
+        let mut columns = self.figure_columns();
+        columns.extend([Column::figure("ran"), Column::detail("size"), Column::figure("unused")]);
+        Table { columns, name_heading, lines: groups.iter().map(line).collect() }
+    }
+
+    fn tree(&mut self, limit: usize) -> io::Result<()> {
+        let Report { tree, .. } = self.report;
+        let line = |(index, total_ns): (usize, u64)| {
+            let node = &tree.nodes[index];
+            let share = percent(total_ns, self.report.whole.self_ns.max(total_ns));
+            let recursive = node.recursive && self.report.view.by() == By::Function;
+            Line {
+                cells: vec![duration(total_ns), duration(node.self_ns), self.screen.count(node.calls), share],
+                indent: 2 * (node.depth - 1),
+                name: self.report.chosen().groups[node.group].name.clone(),
+                remark: if recursive { "[recursive]".to_owned() } else { String::new() },
+                style: Style::new(),
+            }
+        };
+        let lines = tree.heaviest(limit).into_iter().map(line).collect();
+        let columns =
+            vec![Column::figure("total"), Column::figure("self"), Column::figure("calls"), Column::detail("total%")];
+        self.section(None, &Table { columns, name_heading: "call tree", lines }, tree.nodes.len() - 1)
+    }
+
+    pub fn notes(&mut self) -> io::Result<()> {
+        writeln!(self.out)?;
+        for note in self.report.notes() {
+            self.screen.paragraph(self.out, FAINT, &note)?;
+        }
+        if let Some(line) = self.report.exclude_line() {
+            let advice = "These tiny hot functions cost about as much to time as to run. To leave them out, add:";
+            self.screen.paragraph(self.out, Style::new(), advice)?;
+            // It is for pasting, so it is neither wrapped nor cut.
+            writeln!(self.out, "{}", printable(&line))?;
+        }
+        Ok(())
+    }
+}
+
+fn style(group: &Group) -> Style {
+    if group.is_unused() { UNUSED } else { Style::new() }
+}

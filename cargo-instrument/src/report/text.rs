@@ -1,0 +1,189 @@
+//! Numbers and names as people read them, and the columns that the terminal shows them in.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+use super::shorten::{fit, fit_name};
+
+pub const HEADING: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const UNUSED: Style = AnsiColor::Yellow.on_default();
+
+/// The narrowest that names get before other columns give way.
+const NAME_WIDTH: usize = 34;
+const GAP: &str = "  ";
+
+/// What the reader of the text is like.
+#[derive(Clone, Copy)]
+pub struct Screen {
+    /// `None` for a pipe or a file, where names stay whole.
+    width: Option<usize>,
+    /// Digits are grouped for people only, so that scripts get plain numbers.
+    terminal: bool,
+}
+
+impl Screen {
+    /// For a stream whose terminal, if it is one, has this size. `COLUMNS` overrides the width.
+    pub fn new(size: Option<(terminal_size::Width, terminal_size::Height)>) -> Self {
+        let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+        let width = columns.filter(|&columns| columns > 0).or(size.map(|(width, _)| usize::from(width.0)));
+        Self { width: width.map(|width| width.max(20)), terminal: size.is_some() }
+    }
+
+    pub fn count(self, number: u64) -> String {
+        if self.terminal { indicatif::HumanCount(number).to_string() } else { number.to_string() }
+    }
+
+    /// Writes a paragraph, wrapped to the width.
+    pub fn paragraph(self, out: &mut dyn Write, style: Style, text: &str) -> io::Result<()> {
+        let width = self.width.unwrap_or(usize::MAX);
+        let mut line = String::new();
+        for word in printable(text).split(' ') {
+            if !line.is_empty() && line.width() + 1 + word.width() > width {
+                writeln!(out, "{style}{}{style:#}", std::mem::take(&mut line))?;
+            }
+            line += if line.is_empty() { "" } else { " " };
+            line += &fit(word, width);
+        }
+        writeln!(out, "{style}{line}{style:#}")
+    }
+}
+
+/// Escapes control characters, which could move a terminal's cursor or end a line of a list.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unprintable = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    if !text.contains(unprintable) {
+        return text.into();
+    }
+    text.chars().map(|c| if unprintable(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// `1 function`, `2 functions`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn bytes(size: u64) -> String {
+    scaled(size, 1024.0, &["B", "KiB", "MiB", "GiB"])
+}
+
+pub fn duration(ns: u64) -> String {
+    scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+fn scaled(number: u64, step: f64, units: &[&str]) -> String {
+    let (mut value, mut unit) = (number as f64, 0);
+    while value >= step && unit + 1 < units.len() {
+        (value, unit) = (value / step, unit + 1);
+    }
+    format!("{value:.*} {}", if unit == 0 { 0 } else { 1 }, units[unit])
+}
+
+pub struct Column {
+    heading: &'static str,
+    /// Text is aligned left, and cut short; figures are neither.
+    text: bool,
+    essential: bool,
+}
+
+impl Column {
+    pub const fn figure(heading: &'static str) -> Self {
+        Self { heading, text: false, essential: true }
+    }
+
+    /// A figure that a narrow screen does without.
+    pub const fn detail(heading: &'static str) -> Self {
+        Self { heading, text: false, essential: false }
+    }
+
+    /// A text that a narrow screen does without.
+    pub const fn text(heading: &'static str) -> Self {
+        Self { heading, text: true, essential: false }
+    }
+}
+
+/// A table's row. The name comes last, and takes the room that is left.
+#[derive(Default)]
+pub struct Line {
+    pub cells: Vec<String>,
+    pub indent: usize,
+    pub name: String,
+    pub remark: String,
+    pub style: Style,
+}
+
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub name_heading: &'static str,
+    pub lines: Vec<Line>,
+}
+
+impl Table {
+    pub fn write(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
+        let widths = self.widths(screen);
+        let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
+        let room = screen.width.map(|width| width.saturating_sub(taken).max(1));
+        let cells = self.columns.iter().map(|column| column.heading.to_owned()).collect();
+        let heading = Line { cells, name: self.name_heading.to_owned(), style: HEADING, ..Line::default() };
+        for line in [&heading].into_iter().chain(&self.lines) {
+            write!(out, "{}", line.style)?;
+            for ((column, width), cell) in self.columns.iter().zip(&widths).zip(&line.cells) {
+                let Some(width) = *width else { continue };
+                let cell = fit(&printable(cell), width);
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if column.text { write!(out, "{cell}{padding}{GAP}") } else { write!(out, "{padding}{cell}{GAP}") }?;
+            }
+            let (name, remark) = line.name_within(room);
+            write!(out, "{name}{:#}", line.style)?;
+            if remark.is_empty() { writeln!(out) } else { writeln!(out, " {FAINT}{remark}{FAINT:#}") }?;
+        }
+        Ok(())
+    }
+
+    /// Each column's width, or `None` where it must give way to the names.
+    fn widths(&self, screen: Screen) -> Vec<Option<usize>> {
+        let natural = |(index, column): (usize, &Column)| {
+            let cells = self.lines.iter().map(|line| printable(&line.cells[index]).width());
+            let widest = cells.fold(column.heading.len(), usize::max);
+            Some(screen.width.filter(|_| column.text).map_or(widest, |width| widest.min(width / 5)))
+        };
+        let mut widths: Vec<_> = self.columns.iter().enumerate().map(natural).collect();
+        let Some(screen) = screen.width else { return widths };
+        let longest = self.lines.iter().map(|line| line.indent + line.name.width() + line.remark.width() + 1).max();
+        let needed = longest.unwrap_or(0).min(NAME_WIDTH);
+        for (spare_essentials, needed) in [(true, needed), (false, needed.min(12))] {
+            for (index, column) in self.columns.iter().enumerate().skip(1).rev() {
+                let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
+                if taken + needed > screen && !(spare_essentials && column.essential) {
+                    widths[index] = None;
+                }
+            }
+        }
+        widths
+    }
+}
+
+impl Line {
+    fn name_within(&self, room: Option<usize>) -> (String, String) {
+        let (name, remark) = (printable(&self.name), printable(&self.remark));
+        let Some(room) = room else { return (format!("{:1$}{name}", "", self.indent), remark.into()) };
+        // Past half of the room a tree's indentation starts again, after a mark.
+        let most = (room / 2).max(2);
+        let indent = match self.indent {
+            indent if indent <= most => " ".repeat(indent.min(room - 1)),
+            indent => format!("»{}", " ".repeat(indent % most)),
+        };
+        let room = room.saturating_sub(indent.width());
+        let remark_room = (room / 2).max(room.saturating_sub(name.width() + 1));
+        let remark = if remark.is_empty() || remark_room < 4 { String::new() } else { fit(&remark, remark_room) };
+        let room = room - if remark.is_empty() { 0 } else { remark.width() + 1 };
+        (indent + &fit_name(&name, room), remark)
+    }
+}

@@ -1,0 +1,66 @@
+// Fills in the page, and connects the search box and the theme to its parts.
+import { colour, isDark } from "./canvas.js";
+import { drawFlame } from "./flame.js";
+import { byId, bytes, count, countRan, counted, data, duration, element, functions, labels, percent, sum } from "./model.js";
+import { filterTable, sortTable } from "./table.js";
+import { drawTreemap } from "./treemap.js";
+
+function fillInText() {
+  document.title = `${data.title} · cargo instrument`;
+  byId("title").textContent = data.title;
+  byId("subtitle").textContent = `${data.threads === null ? "call counts" : "trace"} from ${counted(data.profiles, "profile")}`;
+
+  const [size, unusedSize] = [sum(labels, "size"), sum(labels, "unusedSize")];
+  const unusedLabels = labels.filter((label) => label.status === "unused");
+  const figures = [
+    ["Functions that ran", count(countRan(functions)), `of ${count(functions.length)}`],
+    ["Code that never ran", bytes(unusedSize), `${percent(unusedSize, size)} of ${bytes(size)}`],
+    ["Labels that never ran", count(unusedLabels.length), `of ${count(labels.length)}`],
+    data.threads === null
+      ? ["Calls", count(sum(labels, "calls")), ""]
+      : [`Time on ${counted(data.threads, "thread")}`, duration(sum(labels, "self")), counted(sum(labels, "calls"), "call")],
+  ];
+  for (const [term, figure, aside] of figures) {
+    byId("figures").append(element("div", "", element("dt", "", term), element("dd", "", figure, element("small", "", aside))));
+  }
+
+  byId("notes").append(...data.notes.map((note) => element("p", "", note)));
+  if (data.exclude !== null) {
+    const advice = "These tiny hot functions cost about as much to time as to run. To leave them out, add:";
+    byId("notes").append(element("p", "", advice), element("code", "", data.exclude));
+  }
+}
+
+let drawPending = false;
+
+/** Redraws both charts once, however many changes come before the next frame. */
+function drawCharts() {
+  if (drawPending) return;
+  drawPending = true;
+  requestAnimationFrame(() => {
+    drawPending = false;
+    drawTreemap();
+    drawFlame();
+  });
+}
+
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
+searchBox.oninput = () => {
+  const words = searchBox.value.toLowerCase().split(/\s+/);
+  for (const item of functions) item.found = words.every((word) => item.text.includes(word));
+  for (const label of labels) label.found = label.members.some((item) => item.found);
+  filterTable();
+  drawCharts();
+};
+
+byId("theme").onclick = () => {
+  document.documentElement.dataset.theme = isDark(colour("card")) ? "light" : "dark";
+  drawCharts();
+};
+matchMedia("(prefers-color-scheme: dark)").onchange = drawCharts;
+addEventListener("resize", drawCharts);
+
+fillInText();
+sortTable();
+drawTreemap();
+drawFlame();
