@@ -47,9 +47,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.depfile {
         outputs.add(path, depfile::rule(job.output, [job.input].into_iter().chain(config.files()))?.as_bytes())?;
     }
-    summary.print();
+    summary.print_warnings();
     pipeline::review(&[&summary], config.strict)?;
     outputs.commit()?;
-    summary.print_notes();
+    summary.print_outcome();
     Ok(ExitCode::SUCCESS)
 }

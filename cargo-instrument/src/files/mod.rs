@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 #[cfg(unix)]
 pub use interrupt::is_ignored;
 pub use interrupt::leave_interrupts_to_child;
-pub use outputs::{Outputs, is_stream};
+pub use outputs::{Outputs, is_stream, replaces};
 
 /// The most bytes of a text file that is read whole.
 const TEXT_LIMIT: u64 = 1 << 30;
@@ -56,7 +56,9 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 /// Replaces `path` with what `fill` writes, or leaves it as it was. A device or pipe is written to instead.
 pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let mut outputs = Outputs::default();
-    outputs.add_with(path, fill)?;
+    // A symbolic link stays one, and the file behind it is replaced.
+    let behind = path.canonicalize().ok().filter(|_| path.is_symlink() && !is_stream(path));
+    outputs.add_with(behind.as_deref().unwrap_or(path), fill)?;
     outputs.commit()
 }
 

@@ -59,7 +59,7 @@ impl Outputs {
 
     /// Whether one of the changes is to this existing file.
     pub fn touches(&self, path: &Path) -> bool {
-        self.changes.iter().any(|change| super::same_file(&change.path, path))
+        self.changes.iter().any(|change| replaces(&change.path, path))
     }
 
     /// Makes all the changes, or none.
@@ -92,18 +92,22 @@ impl Outputs {
             if is_stream(path) {
                 return write_buffered(File::options().append(true).open(path)?, fill);
             }
-            // A symbolic link stays one, and the file behind it is replaced.
-            let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-            let (file, content) = create_beside(&path, mode)?;
-            if let (Mode::Data, Ok(earlier)) = (mode, path.metadata()) {
+            let (file, content) = create_beside(path, mode)?;
+            if let (Mode::Data, false, Ok(earlier)) = (mode, path.is_symlink(), path.metadata()) {
                 file.set_permissions(earlier.permissions())?;
             }
             write_buffered(file, fill)?;
-            self.changes.push(Change { path, content: Some(content) });
+            self.changes.push(Change { path: path.to_owned(), content: Some(content) });
             Ok(())
         };
         stage().with_context(|| format!("cannot write `{}`", path.display()))
     }
+}
+
+/// Whether writing `output` would replace the existing file `path`. As with a linker, a symbolic link at `output` is
+/// replaced itself, and what it leads to stays.
+pub fn replaces(output: &Path, path: &Path) -> bool {
+    !output.is_symlink() && super::same_file(output, path)
 }
 
 /// Whether `path` is a device or a pipe, or names an open descriptor as `/dev/stdout` does.

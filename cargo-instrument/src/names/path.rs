@@ -7,10 +7,12 @@ const STANDARD_CRATES: [&str; 4] = ["core", "alloc", "std", "__rustc"];
 ///
 /// A Rust method is known under its type and its trait, and without generic arguments: `<a::B<T> as c::D>::f` gives
 /// `a::B::f` and `c::D::f`. A C++ function is known without return type, parameters and template arguments.
-pub fn plain_forms(name: &str) -> Vec<String> {
+/// A copy that the optimiser specialised is known by the original's name.
+pub fn plain_forms(full_name: &str) -> Vec<String> {
+    let name = without_copy_suffix(full_name);
     let mut forms = Vec::new();
     if !name.contains(['<', '(', '[']) {
-        return forms;
+        return Vec::from_iter((name != full_name).then(|| name.to_owned()));
     }
     if let Some(implementation) = Impl::of(name) {
         let method = without_arguments(implementation.rest);
@@ -32,8 +34,21 @@ pub fn plain_forms(name: &str) -> Vec<String> {
         forms.push(without_arguments(name));
     }
     forms.dedup();
-    forms.retain(|form| form != name);
+    forms.retain(|form| form != full_name);
     forms
+}
+
+/// Drops suffixes such as `.constprop.0`, `.123` and ` [clone .isra.0]`.
+fn without_copy_suffix(name: &str) -> &str {
+    let mut name = name.split(" [clone .").next().unwrap_or(name);
+    while let Some((rest, number)) = name.rsplit_once('.')
+        && !number.is_empty()
+        && number.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        let kinds = [".constprop", ".isra", ".part", ".lto_priv", ".specialized", ".__uniq"];
+        name = kinds.iter().find_map(|kind| rest.strip_suffix(kind)).unwrap_or(rest);
+    }
+    name
 }
 
 /// The crates or top namespaces that a function may be said to belong to, the likeliest first.
@@ -57,15 +72,15 @@ fn is_primitive_or_parameter(root: &str, name: &str) -> bool {
 }
 
 /// `<Type as Trait>::rest`, `<Type>::rest`, `module::<impl Trait for Type>::rest` or `module::<impl Type>::rest`.
-struct Impl<'a> {
-    module: Option<&'a str>,
-    for_type: &'a str,
-    of_trait: Option<&'a str>,
-    rest: &'a str,
+pub struct Impl<'a> {
+    pub module: Option<&'a str>,
+    pub for_type: &'a str,
+    pub of_trait: Option<&'a str>,
+    pub rest: &'a str,
 }
 
 impl<'a> Impl<'a> {
-    fn of(name: &'a str) -> Option<Self> {
+    pub fn of(name: &'a str) -> Option<Self> {
         let open = name.find('<')?;
         let module = if open == 0 { None } else { Some(name[..open].strip_suffix("::")?) };
         let close = open + outside_brackets(&name[open..]).nth(1)?;
@@ -175,7 +190,11 @@ mod tests {
             ("geo::Vec::operator()(int)", &["geo::Vec::operator()"]),
             ("geo::operator<<(std::ostream&, geo::Vec)", &["geo::operator<<"]),
             ("geo::Vec::operator unsigned int() const", &["geo::Vec::operator unsigned int"]),
-            ("(anonymous namespace)::f(int) [clone .isra.0]", &["(anonymous namespace)::f"]),
+            (
+                "(anonymous namespace)::f(int) [clone .isra.0]",
+                &["(anonymous namespace)::f(int)", "(anonymous namespace)::f"],
+            ),
+            ("grid::relax.part.0.constprop.1", &["grid::relax"]),
             ("geo::name[abi:cxx11](int)", &["geo::name[abi:cxx11]", "geo::name", "geo::name(int)"]),
         ];
         for (name, forms) in cases {

@@ -65,7 +65,7 @@ pub fn list(job: &Job, options: ListOptions) -> Result<Summary> {
     };
     let summary = Summary::new(&analysis, &rewritten);
     summary.warnings.iter().for_each(shell::warn);
-    shell::status("Listing", summary.counts());
+    shell::status("Planned", summary.counts());
 
     let mut listing = listing(&analysis.plan, &rewritten.skipped);
     listing.functions.retain(|row| !options.selected || row.status != Status::Unselected);

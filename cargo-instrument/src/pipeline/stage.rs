@@ -46,7 +46,7 @@ pub(super) fn stage(
     // The last build's symbol map is a natural baseline, and may be replaced by this one's.
     let mut inputs = job.config.files();
     inputs.retain(|&path| !files::same_file(path, &files::with_suffix(job.output, maps::SYMBOLS)));
-    if files::same_file(job.input, job.output) {
+    if files::replaces(job.output, job.input) {
         let original = files::with_suffix(job.output, ORIGINAL);
         summary.notes.push(format!("the output replaces the input, which is kept as `{}`", original.display()));
     } else {
@@ -62,7 +62,7 @@ fn artifact(job: &Job, input: &Input, rewritten: &Rewritten) -> Result<Outputs> 
     let is_program = input.format == Format::Elf || files::is_executable(job.input);
     let add = if is_program { Outputs::add_program } else { Outputs::add };
     let mut outputs = Outputs::default();
-    if files::same_file(job.input, job.output) {
+    if files::replaces(job.output, job.input) {
         add(&mut outputs, &files::with_suffix(job.output, ORIGINAL), &input.bytes)?;
     }
     add(&mut outputs, job.output, &rewritten.bytes)?;

@@ -63,18 +63,23 @@ impl Summary {
 
     /// Prints the counts, the warnings and the skipped functions. Unmatched patterns are left to [`review`].
     pub fn print(&self) {
+        self.print_warnings();
+        self.print_outcome();
+    }
+
+    pub fn print_warnings(&self) {
         self.warnings.iter().for_each(shell::warn);
         if !self.skipped.is_empty() {
             shell::warn(self.skips());
         }
+    }
+
+    /// Prints what is true only if the outputs are put in place.
+    pub fn print_outcome(&self) {
         shell::status("Instrumented", self.counts());
         if self.instrumented == 0 && self.skipped.is_empty() {
             shell::note("no function is selected; `cargo instrument list` says why");
         }
-    }
-
-    /// Prints what holds only once the outputs are in place.
-    pub fn print_notes(&self) {
         self.notes.iter().for_each(shell::note);
     }
 
