@@ -51,5 +51,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     pipeline::review(&[&summary], config.strict)?;
     outputs.commit()?;
     summary.print_outcome();
+    summary.print_notes();
     Ok(ExitCode::SUCCESS)
 }

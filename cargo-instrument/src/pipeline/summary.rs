@@ -80,6 +80,10 @@ impl Summary {
         if self.instrumented == 0 && self.skipped.is_empty() {
             shell::note("no function is selected; `cargo instrument list` says why");
         }
+    }
+
+    /// Prints what holds only once the outputs are in place.
+    pub fn print_notes(&self) {
         self.notes.iter().for_each(shell::note);
     }
 
