@@ -1,67 +1,64 @@
-//! Finds which function of one build is which function of another.
+//! Finds which function of one build is which function of another, and never guesses.
+//!
+//! An [`Inventory`] is what is known of a build. `symbols` pairs two builds' symbols: `groups` gathers those whose
+//! names allow a pair, and `evidence` chooses within a group. One symbol may stand at several addresses, and one
+//! address may have several symbols, so `functions` then pairs the addresses, and `spellings` the lines of the file.
+
+mod build;
+mod evidence;
+mod functions;
+mod groups;
+mod inventory;
+mod itanium;
+mod outcome;
+mod profile_names;
+mod rules;
+mod rust_names;
+mod spellings;
+mod symbols;
+mod units;
 
 use std::collections::HashMap;
-use std::fmt::Write;
 
 use crate::maps::SymbolMap;
-use crate::profile::catalog::Catalog;
+use crate::profile::catalog::{Catalog, CatalogFunction};
+use symbols::Pairing;
 
-/// The functions of two builds, by their places in the lists given.
-#[derive(Debug, Default)]
-pub struct Matching {
-    /// `(old, new)`, in the old order. No function is in two pairs.
-    pub pairs: Vec<(usize, usize)>,
-    /// Old functions for which the evidence leaves several candidates.
-    pub ambiguous: Vec<usize>,
-    /// Old functions with no candidate.
-    pub unmatched: Vec<usize>,
-}
+pub use build::is_placeholder;
+pub use functions::Matching;
+pub use inventory::Inventory;
+pub use outcome::{Outcome, describe};
+pub use rules::Rules;
 
-/// The text of a remap file, and how many functions it accounts for.
+/// A remap file.
 pub struct Remapping {
     pub text: String,
-    /// Functions whose symbol changed, and that the file pairs.
-    pub renamed: usize,
-    pub ambiguous: usize,
-    pub unmatched: usize,
+}
+
+pub fn between(old: &Inventory, new: &Inventory, rules: &mut Rules) -> Outcome {
+    let pairing = Pairing::new(old, new, rules);
+    spellings::pair(&pairing, rules.has_equivalences())
 }
 
 /// `OUT.remap`, from the build that `old` describes to that of `new`.
 pub fn between_maps(old: &SymbolMap, new: &SymbolMap) -> Remapping {
-    let names = |map: &SymbolMap| map.functions.iter().map(|function| function.name.clone()).collect::<Vec<_>>();
-    let matching = pair_names(&names(old), &names(new));
-    let mut text = String::new();
-    for &(from, to) in &matching.pairs {
-        let (from, to) = (&old.functions[from].symbol, &new.functions[to].symbol);
-        if from != to && !from.contains(' ') && !to.contains(' ') {
-            let _ = writeln!(text, "{from} {to}");
-        }
-    }
-    let renamed = text.lines().count();
-    Remapping { text, renamed, ambiguous: matching.ambiguous.len(), unmatched: matching.unmatched.len() }
+    let outcome = between(&Inventory::of_map(old), &Inventory::of_map(new), &mut Rules::default());
+    Remapping { text: outcome.to_string() }
 }
 
 /// Pairs the functions of two profiles' catalogs, which may be of one build.
 pub fn between_catalogs(old: &Catalog, new: &Catalog) -> Matching {
-    let names = |catalog: &Catalog| -> Vec<String> {
-        let functions = catalog.functions.iter();
-        functions.map(|f| if old.build == new.build { f.id.0.to_string() } else { f.name.clone() }).collect()
-    };
-    pair_names(&names(old), &names(new))
+    if old.build != new.build {
+        return between_functions(&old.functions, &new.functions);
+    }
+    let mut places: HashMap<_, _> = new.functions.iter().enumerate().map(|(place, new)| (new.id, place)).collect();
+    let pairs = old.functions.iter().enumerate().filter_map(|(place, old)| Some((place, places.remove(&old.id)?)));
+    Matching { pairs: pairs.collect(), ambiguous: Vec::new() }
 }
 
-fn pair_names(old: &[String], new: &[String]) -> Matching {
-    let mut groups = HashMap::<&str, (usize, Vec<usize>)>::new();
-    old.iter().for_each(|name| groups.entry(name).or_default().0 += 1);
-    new.iter().enumerate().for_each(|(place, name)| groups.entry(name).or_default().1.push(place));
-    let mut matching = Matching::default();
-    for (place, name) in old.iter().enumerate() {
-        let (count, candidates) = &groups[name.as_str()];
-        match (count, candidates.as_slice()) {
-            (_, []) => matching.unmatched.push(place),
-            (1, &[only]) => matching.pairs.push((place, only)),
-            _ => matching.ambiguous.push(place),
-        }
-    }
-    matching
+/// Pairs the functions of two different builds.
+pub fn between_functions(old: &[CatalogFunction], new: &[CatalogFunction]) -> Matching {
+    let (old, new) = (Inventory::of_catalog(old), Inventory::of_catalog(new));
+    let pairing = Pairing::new(&old, &new, &mut Rules::default());
+    functions::pair(&pairing, &units::Units::learn(&pairing))
 }

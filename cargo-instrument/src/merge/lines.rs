@@ -1,0 +1,66 @@
+//! Walks the lines of LLVM's text formats, which all skip blank lines and `#` comments, and words their errors.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use anyhow::{Error, Result, anyhow};
+
+/// The most characters of a line that an error quotes.
+const QUOTED: usize = 200;
+
+/// Yields each line that has content, without the spaces around it.
+#[derive(Clone)]
+pub struct Lines<'a> {
+    path: &'a Path,
+    rest: std::str::Lines<'a>,
+    number: usize,
+    current: Option<&'a str>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(text: &'a str, path: &'a Path) -> Self {
+        Self { path, rest: text.lines(), number: 0, current: None }
+    }
+
+    pub fn peek(&self) -> Option<&'a str> {
+        self.clone().next()
+    }
+
+    /// The next line, as `parse` reads it. `form` says what was expected if it cannot.
+    pub fn parse<T>(&mut self, form: &str, parse: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {
+        self.next().and_then(parse).ok_or_else(|| self.unexpected(form))
+    }
+
+    /// The number of spaces before the current line.
+    pub fn indent(&self) -> usize {
+        self.current.map_or(0, |line| line.len() - line.trim_start().len())
+    }
+
+    /// `file:line` of the current line.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.path.display(), self.number)
+    }
+
+    pub fn error(&self, message: impl Display) -> Error {
+        anyhow!("{}: {message}", self.place())
+    }
+
+    pub fn unexpected(&self, form: &str) -> Error {
+        match self.current {
+            Some(line) => self.error(format_args!("expected {form}, found `{:.QUOTED$}`", line.trim())),
+            None => self.error(format_args!("expected {form}, but the file ends here")),
+        }
+    }
+}
+
+impl<'a> Iterator for Lines<'a> {
+    type Item = &'a str;
+
+    fn next(&mut self) -> Option<&'a str> {
+        self.current = self.rest.find(|line| {
+            self.number += 1;
+            !matches!(line.trim_start().as_bytes(), [] | [b'#', ..])
+        });
+        self.current.map(str::trim)
+    }
+}

@@ -1,0 +1,132 @@
+//! Indexes an inventory by symbol. A name is no identity, but a symbol without its `.llvm.N` is: all the functions
+//! that bear a Rust or C++ one are copies of one instance.
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::inventory::{Function, Inventory};
+use super::profile_names::ProfileName;
+use crate::names;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mangling {
+    /// Rust's, with a hash in place of generic arguments.
+    Legacy,
+    /// Rust's, with generic arguments spelled out.
+    V0,
+    /// `wasm-function[N]`, which says nothing about the function.
+    Placeholder,
+    Other,
+}
+
+pub struct Symbol<'a> {
+    pub text: &'a str,
+    pub mangling: Mangling,
+    /// Demangled, and without hashes.
+    pub name: String,
+    /// The places of the functions that bear it, each with its raw spelling there.
+    pub copies: Vec<(usize, &'a str)>,
+    pub profile_names: Vec<&'a ProfileName>,
+}
+
+pub struct Build<'a> {
+    pub functions: &'a [Function],
+    pub symbols: Vec<Symbol<'a>>,
+    /// For each function, the places of its symbols.
+    pub symbols_of: Vec<Vec<usize>>,
+    /// For each function, its callers, each with the place of the call among that caller's.
+    pub callers: Vec<Vec<(usize, usize)>>,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(inventory: &'a Inventory) -> Self {
+        let functions = &inventory.functions;
+        let mut found = IndexMap::<&str, (Vec<_>, Vec<_>)>::new();
+        let mut symbols_of = vec![Vec::new(); functions.len()];
+        let mut callers = vec![Vec::new(); functions.len()];
+        for (place, function) in functions.iter().enumerate() {
+            for raw in &function.symbols {
+                let entry = found.entry(names::without_llvm_suffix(raw));
+                symbols_of[place].push(entry.index());
+                entry.or_default().0.push((place, raw.as_str()));
+            }
+            function.callees.iter().enumerate().for_each(|(call, &callee)| callers[callee].push((place, call)));
+        }
+        for name in &inventory.profile_names {
+            found.entry(&name.symbol).or_default().1.push(name);
+        }
+        let symbols = Vec::from_iter(found).into_par_iter().map(|(text, (copies, profile_names))| {
+            let (mangling, name) = identify(text);
+            Symbol { text, mangling, name, copies, profile_names }
+        });
+        Self { functions, symbols: symbols.collect(), symbols_of, callers }
+    }
+}
+
+impl Symbol<'_> {
+    pub fn is_rust(&self) -> bool {
+        matches!(self.mangling, Mangling::Legacy | Mangling::V0)
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = usize> + Clone {
+        self.copies.iter().map(|&(place, _)| place)
+    }
+}
+
+/// Whether this is what a wasm function without a name goes by.
+pub fn is_placeholder(symbol: &str) -> bool {
+    symbol.starts_with("wasm-function[")
+}
+
+/// A legacy Rust symbol as the Itanium name that it would be without its hash.
+pub fn without_legacy_hash(symbol: &str) -> Option<String> {
+    let (path, hash) = symbol.strip_suffix('E')?.split_at_checked(symbol.len().checked_sub(17)?)?;
+    let path = path.strip_suffix("17h").filter(|_| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+    path.starts_with("_ZN").then(|| format!("{path}E"))
+}
+
+/// Drops the numbers that a compiler or linker appends to keep local symbols apart.
+pub fn without_numbers(mut symbol: &str) -> &str {
+    while let Some((rest, number)) = symbol.rsplit_once('.')
+        && !number.is_empty()
+        && number.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        symbol = [".lto_priv", ".__uniq"].iter().find_map(|mark| rest.strip_suffix(mark)).unwrap_or(rest);
+    }
+    symbol
+}
+
+fn identify(symbol: &str) -> (Mangling, String) {
+    // Mach-O puts an underscore before every symbol.
+    let bare = symbol.strip_prefix('_').filter(|bare| bare.starts_with("_Z") || bare.starts_with("_R"));
+    let bare = without_numbers(bare.unwrap_or(symbol));
+    let name = names::demangle(bare);
+    // A clone, such as `….specialized.1`, is mangled as its original is.
+    let original = bare.rfind("E.").filter(|_| !bare.ends_with('E')).map_or(bare, |end| &bare[..=end]);
+    if is_placeholder(bare) {
+        (Mangling::Placeholder, String::new())
+    } else if bare.starts_with("_R") && name != bare {
+        (Mangling::V0, name)
+    } else if without_legacy_hash(original).is_some() || names::without_rust_hash(bare) != bare {
+        (Mangling::Legacy, name)
+    } else if let Some(name) = without_crate_hashes(&name) {
+        (Mangling::V0, name)
+    } else {
+        (Mangling::Other, name)
+    }
+}
+
+/// wasm-bindgen demangles a v0 symbol to `game[3f2a61c07b9d4e85]::step`.
+fn without_crate_hashes(name: &str) -> Option<String> {
+    let mut parts = name.split('[');
+    let mut plain = parts.next()?.to_owned();
+    for part in parts {
+        match part.split_once("]::") {
+            Some((hash, rest)) if hash.len() >= 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                plain.extend(["::", rest]);
+            }
+            _ => plain.extend(["[", part]),
+        }
+    }
+    (plain.len() < name.len()).then_some(plain)
+}

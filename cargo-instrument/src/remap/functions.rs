@@ -1,0 +1,98 @@
+//! Pairs addresses once symbols are paired: the copies of a local symbol, and functions with several symbols.
+
+use std::collections::BTreeSet;
+
+use super::evidence::{self, Clue, Graph};
+use super::groups::{Both, NEW, OLD};
+use super::symbols::Pairing;
+use super::units::{Units, file_name};
+
+/// The functions of two builds, by their places in the lists given.
+pub struct Matching {
+    /// `(old, new)`, in the old order. No function is in two pairs.
+    pub pairs: Vec<(usize, usize)>,
+    /// Old functions for which the evidence leaves several candidates.
+    pub ambiguous: Vec<usize>,
+}
+
+type Candidates = Both<BTreeSet<usize>>;
+
+pub fn pair(pairing: &Pairing, units: &Units) -> Matching {
+    let graph = Graph::new(pairing);
+    let mut matching = Matching { pairs: Vec::new(), ambiguous: Vec::new() };
+    let mut seen = pairing.builds.each_ref().map(|build| vec![false; build.functions.len()]);
+    let mut settle = |mut candidates: Candidates, one_symbol: bool| {
+        if one_symbol && let [Some(old), Some(new)] = candidates.each_ref().map(sole) {
+            return matching.pairs.push((old, new));
+        }
+        let mut choose = |features: &dyn Fn(usize, usize) -> Vec<u64>| {
+            let of = |side: usize, function: usize| features(side, function).into_iter().map(move |f| (f, function));
+            let all = [OLD, NEW].map(|side| candidates[side].iter().flat_map(|&function| of(side, function)).collect());
+            for (old, new) in evidence::exclusive_pairs(all) {
+                candidates[OLD].remove(&old);
+                candidates[NEW].remove(&new);
+                matching.pairs.push((old, new));
+            }
+        };
+        if one_symbol {
+            choose(&|side, function| {
+                let unit = pairing.builds[side].functions[function].unit.as_deref();
+                let unit =
+                    unit.and_then(|unit| if side == OLD { units.successor(unit) } else { Some(file_name(unit)) });
+                Vec::from_iter(unit.map(evidence::hash))
+            });
+        }
+        // Pairs by callers may leave one body each.
+        for clue in [Clue::Body, Clue::BodyAndCallers, Clue::BodyAndCaller, Clue::Body] {
+            choose(&|side, function| graph.of_function(clue, side, function));
+        }
+        if one_symbol {
+            choose(&|side, function| graph.of_function(Clue::Callers, side, function));
+        }
+        if !candidates[NEW].is_empty() {
+            matching.ambiguous.extend(&candidates[OLD]);
+        }
+    };
+    for function in 0..seen[OLD].len() {
+        let symbols = &pairing.builds[OLD].symbols_of[function];
+        if !seen[OLD][function] && symbols.iter().any(|&symbol| pairing.partners[OLD][symbol].is_some()) {
+            settle(connected(pairing, function, &mut seen), true);
+        }
+    }
+    // Two instances that the compiler merged cannot be told apart, but their one address can.
+    for group in 0..pairing.groups.len() {
+        let candidates = [OLD, NEW].map(|side| {
+            let functions =
+                pairing.open(side, group).flat_map(|symbol| pairing.builds[side].symbols[symbol].functions());
+            functions.filter(|&function| !std::mem::replace(&mut seen[side][function], true)).collect()
+        });
+        settle(candidates, false);
+    }
+    matching.pairs.sort_unstable();
+    matching.ambiguous.sort_unstable();
+    matching
+}
+
+fn sole(functions: &BTreeSet<usize>) -> Option<usize> {
+    functions.first().copied().filter(|_| functions.len() == 1)
+}
+
+/// All the functions that paired symbols link to this old one.
+fn connected(pairing: &Pairing, function: usize, seen: &mut Both<Vec<bool>>) -> Candidates {
+    let mut found = Candidates::default();
+    let mut followed = BTreeSet::new();
+    let mut pending = vec![(OLD, function)];
+    while let Some((side, function)) = pending.pop() {
+        if std::mem::replace(&mut seen[side][function], true) {
+            continue;
+        }
+        found[side].insert(function);
+        let other = NEW - side;
+        for &symbol in &pairing.builds[side].symbols_of[function] {
+            if let Some(partner) = pairing.partners[side][symbol].filter(|_| followed.insert((side, symbol))) {
+                pending.extend(pairing.builds[other].symbols[partner].functions().map(|function| (other, function)));
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,168 @@
+//! What is known of one build's functions, whichever kind of file it came from.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::build::is_placeholder;
+use super::profile_names::{self, ProfileName};
+use crate::artifact::Format;
+use crate::function::{FunctionId, Shape};
+use crate::maps::SymbolMap;
+use crate::merge::input::Content;
+use crate::merge::lines::Lines;
+use crate::merge::llvm::{self, Profdata, Text};
+use crate::merge::renames::Renames;
+use crate::merge::warnings::Warnings;
+use crate::profile::catalog::CatalogFunction;
+use crate::{files, names, profile};
+
+#[derive(Default)]
+pub struct Inventory {
+    pub functions: Vec<Function>,
+    /// The names in an LLVM profile of the build, which include functions that were inlined everywhere.
+    pub profile_names: Vec<ProfileName>,
+}
+
+#[derive(Default)]
+pub struct Function {
+    /// Raw symbols.
+    pub symbols: Vec<String>,
+    /// The source file or codegen unit of a local symbol.
+    pub unit: Option<String>,
+    /// The hash of its shape, or else its size.
+    pub code: Option<u64>,
+    /// Places in the inventory, in code order.
+    pub callees: Vec<usize>,
+}
+
+/// A function as artifacts, maps and catalogs all describe it.
+struct Described<'a> {
+    id: FunctionId,
+    symbol: &'a String,
+    aliases: &'a [String],
+    unit: &'a Option<String>,
+    size: u64,
+    shape: Option<&'a Shape>,
+}
+
+impl Inventory {
+    pub fn read(path: &Path, profdata: &mut Profdata) -> Result<Self> {
+        let name = path.display();
+        let mapped = path.is_file().then(|| files::map(path)).transpose()?;
+        let bytes = mapped.as_deref().unwrap_or_default();
+        let inventory = match Format::of(bytes) {
+            Ok(format) => Self::of_artifact(format, bytes).with_context(|| format!("cannot read `{name}`"))?,
+            Err(_) => match Content::read(path, profdata)? {
+                Content::Ours => Self::of_profile(&profile::Reader::default().read(path)?),
+                Content::Llvm(kind, _, text) => Self::of_llvm_profile(kind, &text)?,
+                Content::Other(text) if text.content.trim_start().starts_with('{') => Self::of_map(
+                    &SymbolMap::parse(&text.content).with_context(|| format!("cannot read the symbol map `{name}`"))?,
+                ),
+                Content::Other(text) => Self::of_list(text.lines()),
+            },
+        };
+        ensure!(!inventory.functions.is_empty() || !inventory.profile_names.is_empty(), "`{name}` names no function");
+        Ok(inventory)
+    }
+
+    fn of_artifact(format: Format, bytes: &[u8]) -> Result<Self> {
+        let (functions, shapes) = (format.functions(bytes)?, format.shapes(bytes)?);
+        let mut inventory = Self::of(functions.iter().zip(&shapes).map(|(function, shape)| {
+            let crate::function::Function { id, symbol, aliases, unit, size, .. } = function;
+            Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
+        }));
+        if format == Format::Elf {
+            inventory.profile_names = profile_names::in_elf(bytes)?;
+        }
+        Ok(inventory)
+    }
+
+    pub fn of_map(map: &SymbolMap) -> Self {
+        Self::of(map.functions.iter().map(|function| {
+            let crate::maps::MappedFunction { id, symbol, aliases, unit, size, shape, .. } = function;
+            Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
+        }))
+    }
+
+    pub fn of_catalog(functions: &[CatalogFunction]) -> Self {
+        Self::of(functions.iter().map(|CatalogFunction { id, symbol, aliases, file, size, shape, .. }| Described {
+            id: *id,
+            symbol,
+            aliases,
+            unit: file,
+            size: *size,
+            shape: shape.as_ref(),
+        }))
+    }
+
+    fn of<'a>(described: impl Iterator<Item = Described<'a>> + Clone) -> Self {
+        let places: HashMap<_, _> =
+            described.clone().enumerate().map(|(place, function)| (function.id, place)).collect();
+        let functions = described.map(|Described { symbol, aliases, unit, size, shape, .. }| {
+            let callees = shape.iter().flat_map(|shape| &shape.callees).filter_map(|id| places.get(id).copied());
+            Function {
+                symbols: [symbol].into_iter().chain(aliases.iter().filter(|a| !is_placeholder(a))).cloned().collect(),
+                unit: unit.clone().filter(|unit| !unit.is_empty()),
+                code: Some(shape.map_or(size, |shape| shape.hash)),
+                callees: callees.collect(),
+            }
+        });
+        Self { functions: functions.collect(), profile_names: Vec::new() }
+    }
+
+    fn of_profile(profile: &profile::Profile) -> Self {
+        let mut all = Self::default();
+        for record in &profile.records {
+            let first = all.functions.len();
+            for mut function in Self::of_catalog(&record.catalog.functions).functions {
+                function.callees.iter_mut().for_each(|callee| *callee += first);
+                // A catalog's source files are not the prefixes that LLVM's profiles use.
+                all.functions.push(Function { unit: None, ..function });
+            }
+        }
+        all
+    }
+
+    fn of_llvm_profile(kind: llvm::Kind, text: &Text) -> Result<Self> {
+        let mut profile = llvm::Profile::new(kind);
+        profile.add_text(text.lines(), 1, &Renames::default(), &mut Warnings::default())?;
+        let mut inventory = Self::default();
+        for (name, flow) in profile.functions() {
+            match names::without_llvm_suffix(name) == name {
+                true => inventory.profile_names.push(ProfileName::new(name, flow)),
+                // Only the linked file's symbol table has such a name, so that is where the profile took it from.
+                false => inventory.functions.push(Function { symbols: vec![name.to_owned()], ..Function::default() }),
+            }
+        }
+        Ok(inventory)
+    }
+
+    /// A symbol on each line, alone or as `nm` prints it.
+    pub fn of_list(lines: Lines) -> Self {
+        let mut inventory = Self::default();
+        for (symbol, code) in lines.filter_map(listed) {
+            match ProfileName::new(symbol, None) {
+                name @ ProfileName { unit: Some(_), .. } => inventory.profile_names.push(name),
+                _ => {
+                    inventory.functions.push(Function { symbols: vec![symbol.to_owned()], code, ..Function::default() })
+                }
+            }
+        }
+        inventory
+    }
+}
+
+/// The symbol that a line defines, and its size if `nm -S` gave one.
+fn listed(line: &str) -> Option<(&str, Option<u64>)> {
+    fn column(text: &str) -> Option<(u64, &str)> {
+        let (number, rest) = text.split_once(' ').filter(|(number, _)| number.len() >= 8)?;
+        Some((u64::from_str_radix(number, 16).ok()?, rest))
+    }
+    let Some((_, rest)) = column(line) else {
+        return (!matches!(line.as_bytes(), [b'U' | b'w' | b'v', b' ', ..])).then_some((line, None));
+    };
+    let (size, rest) = column(rest).map_or((None, rest), |(size, rest)| (Some(size), rest));
+    Some((rest.split_once(' ')?.1, size))
+}
