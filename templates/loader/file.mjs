@@ -125,8 +125,14 @@ function createFile(fs, stem) {
  */
 function watch(threads, record) {
   const source = `
-    const record = require("node:worker_threads").workerData;
-    setInterval(${save}, ${WATCH_INTERVAL_MS}, require("node:fs"), ${JSON.stringify(Field)}, record);`;
+    const [fs, record] = [require("node:fs"), require("node:worker_threads").workerData];
+    const [save, fields] = [${save}, ${JSON.stringify(Field)}];
+    let saved;
+    setInterval(() => {
+      const progress = [record.header[fields.chunksTaken], record.used[0]].join();
+      if (progress !== saved || record.header[fields.eventsDropped]) save(fs, fields, record);
+      saved = progress;
+    }, ${WATCH_INTERVAL_MS});`;
   const watcher = new threads.Worker(source, { eval: true, workerData: record, execArgv: [], env: {} });
   // The program's thread meets the same error at its next save, and reports it.
   watcher.on("error", () => {});

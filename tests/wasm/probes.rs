@@ -165,6 +165,23 @@ fn callbacks_in_the_module_do_not_recurse() {
 }
 
 #[test]
+fn a_logger_in_the_module_never_interrupts_what_it_calls() {
+    let folder = Folder::with_wat(
+        r#"(global $locked (mut i32) (i32.const 0))
+           (func $split)
+           (func $malloc
+             (if (global.get $locked) (then unreachable))
+             (global.set $locked (i32.const 1)) (call $split) (global.set $locked (i32.const 0)))
+           (func $log_execution (param i32 i32) (call $malloc))
+           (func $run (export "run") (result i32) (call $malloc) (i32.const 8))"#,
+    );
+    folder.rewrite("log", &[]);
+    assert_eq!(folder.observe()["result"], "8");
+    assert_eq!(folder.calls(), calls([("malloc", 1), ("run", 1)]));
+    assert_eq!(folder.mapped("split")["status"], "skipped");
+}
+
+#[test]
 fn a_logger_of_the_wrong_type_is_refused() {
     let folder = Folder::with_wat(r#"(func $log_execution (param f32)) (func $run)"#);
     let error = folder.rewriting("log", &[]).fails().stderr;

@@ -3,10 +3,9 @@
 
 use std::collections::HashSet;
 
-use walrus::ir::{Call, Instr, ReturnCall};
-use walrus::{ExportItem, FunctionId, FunctionKind, ImportKind, LocalFunction, Module};
+use walrus::{ExportItem, FunctionId, ImportKind, Module};
 
-use super::code;
+use super::calls;
 use super::outline::Outline;
 
 pub const REASON: &str = "wasm-bindgen interprets it while it generates bindings";
@@ -31,31 +30,10 @@ pub fn interpreted(module: &Module) -> HashSet<FunctionId> {
         _ => None,
     });
     let marked = (module.funcs.iter_local())
-        .filter(|(_, body)| calls(body).any(|(callee, _)| markers.contains(&callee)))
+        .filter(|(_, body)| calls::direct(body).any(|(callee, _)| markers.contains(&callee)))
         .map(|(id, _)| id);
 
-    let mut pending: Vec<FunctionId> = exported.chain(marked).collect();
-    let mut reached = HashSet::new();
-    while let Some(id) = pending.pop() {
-        let function = module.funcs.get(id);
-        let is_stepped_over = matches!(function.name.as_deref(), Some("__wasm_call_ctors" | "__wasm_call_dtors"));
-        if let FunctionKind::Local(body) = &function.kind
-            && !is_stepped_over
-            && reached.insert(id)
-        {
-            // A description does not panic, and following those calls would take in much of the standard library.
-            pending.extend(calls(body).filter(|(_, returns)| *returns).map(|(callee, _)| callee));
-        }
-    }
-    reached
-}
-
-/// The direct calls, and whether each is expected to return.
-fn calls(function: &LocalFunction) -> impl Iterator<Item = (FunctionId, bool)> {
-    code::suffixes(function).filter_map(|suffix| match suffix[0].0 {
-        Instr::Call(Call { func }) | Instr::ReturnCall(ReturnCall { func }) => {
-            Some((func, !matches!(suffix.get(1), Some((Instr::Unreachable(_), _)))))
-        }
-        _ => None,
-    })
+    let is_stepped_over =
+        |id| matches!(module.funcs.get(id).name.as_deref(), Some("__wasm_call_ctors" | "__wasm_call_dtors"));
+    calls::reachable(module, exported.chain(marked), |id| !is_stepped_over(id))
 }

@@ -1,8 +1,11 @@
 //! The user's logger and hooks, each an import or a function of the module itself.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use walrus::{FunctionBuilder, FunctionId, GlobalId, InstrSeqBuilder, Module, ValType};
 
+use super::calls;
 use super::counters::add_global;
 use super::labels::{Labels, push_integer};
 use super::loader::ProbeImport;
@@ -36,7 +39,9 @@ pub struct Callbacks {
     /// Set while a callback of the module runs. What it calls is then neither reported nor counted.
     pub busy: Option<GlobalId>,
     /// The callbacks that the module defines.
-    pub defined: Vec<FunctionId>,
+    defined: Vec<FunctionId>,
+    /// What their callees call in turn. A probe there could enter `malloc`, say, in the middle of the program's `malloc`.
+    midway: HashSet<FunctionId>,
     /// The imports that were added for the others.
     pub imports: Vec<ProbeImport>,
 }
@@ -58,7 +63,10 @@ impl Callbacks {
             callbacks.find_or_import(module, namespace, name, defined, labels.ty())
         };
         let (enter, exit) = (enter.map(&mut resolve).transpose()?, exit.map(&mut resolve).transpose()?);
-        Ok(Self { enter, exit, ..callbacks })
+        let callees = |function| calls::callees(module, function);
+        let midway = callbacks.defined.iter().copied().flat_map(callees).flat_map(callees);
+        let midway = calls::reachable(module, midway, |_| true);
+        Ok(Self { enter, exit, midway, ..callbacks })
     }
 
     fn find_or_import(
@@ -90,6 +98,11 @@ impl Callbacks {
     pub fn objection(&self, module: &Module, function: FunctionId, symbol: &str) -> Option<&'static str> {
         if self.defined.contains(&function) {
             return Some("the probes call it");
+        }
+        if self.midway.contains(&function) {
+            return Some(
+                "it runs in the middle of a function that the logger or hooks call, which may not be reentrant",
+            );
         }
         let unready = self.busy.is_some()
             && module.memories.iter().any(|memory| memory.shared)

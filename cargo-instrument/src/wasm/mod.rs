@@ -2,6 +2,7 @@
 
 mod bindgen;
 mod callback;
+mod calls;
 mod code;
 mod counters;
 mod labels;
@@ -67,13 +68,14 @@ fn attempt(
     let mut module = sections::decode(bytes, input)?;
     let inserted = probes::insert(&mut module, input, plan, oversized)?;
 
-    // The catalog holds the input's hash and the selection.
-    let catalog = catalog(&inserted.skipped);
-    let build = blake3::Hasher::new().update(&catalog).update(&serde_json::to_vec(&plan.options)?).finalize();
+    let build = identify(bytes, plan)?;
     let marker = loader::marker(&build);
     module.exports.add(&marker, inserted.accessor);
     sections::renew_build_id(&mut module, &build);
-    let bytes = module.emit_wasm();
+    let (bytes, catalog) = std::thread::scope(|threads| {
+        let catalog = threads.spawn(|| catalog(&inserted.skipped));
+        (module.emit_wasm(), catalog.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
     // Freeing millions of instructions takes a while, and nothing waits for it.
     std::thread::spawn(move || drop(module));
 
@@ -90,4 +92,11 @@ fn attempt(
         ..Rewritten::default()
     };
     Ok((rewritten, oversized))
+}
+
+/// A hash of all that decides what a module's counters mean.
+fn identify(input: &[u8], plan: &Plan) -> Result<blake3::Hash> {
+    let selected: Vec<_> = plan.selected().map(|(entry, label)| (entry.function.id, label.0)).collect();
+    let settings = serde_json::to_vec(&(&plan.file_name, &plan.options, &plan.labels, selected))?;
+    Ok(blake3::Hasher::new().update(input).update(&settings).finalize())
 }

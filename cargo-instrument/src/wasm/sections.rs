@@ -1,6 +1,7 @@
 //! Decodes and encodes a module with walrus, so that each custom section ends up right or is dropped with a warning.
 
 use anyhow::{Context, Result};
+use rayon::iter::ParallelIterator;
 use walrus::{Module, ModuleConfig, RawCustomSection};
 use wasm_encoder::Encode;
 use wasmparser::{BinaryReader, KnownCustom, Name};
@@ -18,6 +19,10 @@ pub fn decode(bytes: &[u8], outline: &Outline) -> Result<Module> {
         "this wasm module is invalid, or uses a proposal that cannot be rewritten, \
          such as stack switching, custom page sizes or compact imports",
     )?;
+    if !outline.has_dwarf() {
+        // Only DWARF needs the input's offsets. They are a seventh of the decoded module, and encoding reuses the room.
+        module.funcs.par_iter_local_mut().for_each(|(_, function)| function.instruction_mapping = Vec::new());
+    }
     for section in outline.customs.iter().filter(|section| positional(section.name()).is_some()) {
         module.customs.remove_raw(section.name());
     }
