@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::layout::{ChunkHeader, ENTER, EXIT, FUNCTION_BITS, Header, INHERITED, KIND_BITS, UNWOUND};
+use super::layout::{ChunkHeader, ENTER, EXIT, FUNCTION_BITS, Header, INHERITED, KIND_BITS, TICK_BITS, UNWOUND, event};
 use super::read::words;
 
 const CHUNK_HEADER: usize = size_of::<ChunkHeader>();
+const FUNCTION_MASK: u64 = event(0, (1 << FUNCTION_BITS) - 1, 0);
 const MAX_CHUNK_SIZE: u64 = 64 << 20;
 const MAX_CHUNKS: u64 = 1 << 24;
 
@@ -144,7 +145,7 @@ impl Events<'_> {
                 }
                 return Ok(None);
             }
-            let function = (word >> KIND_BITS & ((1 << FUNCTION_BITS) - 1)) as usize;
+            let function = ((word & FUNCTION_MASK) >> KIND_BITS) as usize;
             let kind = match word & ((1 << KIND_BITS) - 1) {
                 ENTER if function < self.functions => EventKind::Enter,
                 INHERITED if function < self.functions => EventKind::Inherited,
@@ -153,7 +154,7 @@ impl Events<'_> {
                 _ => return self.damaged(),
             };
             self.at += 8;
-            let ticks = self.base.saturating_add(word >> (KIND_BITS + FUNCTION_BITS));
+            let ticks = self.base.saturating_add(word >> (u64::BITS - TICK_BITS));
             return Ok(Some(Event { kind, function, ticks }));
         }
     }
