@@ -50,7 +50,14 @@ fn has_target(rustc: &OsString, target: &str) -> bool {
 
 fn compile_runtime(rustc: &OsString, target: &str, flags: &[&str], object: &Path) {
     let mut command = Command::new(rustc);
-    command.args(["runtime/lib.rs", "--crate-name=runtime", "--crate-type=lib", "--edition=2024", "--target", target]);
+    command.args([
+        "runtime/lib.rs",
+        "--crate-name=runtime",
+        "--crate-type=staticlib",
+        "--edition=2024",
+        "--target",
+        target,
+    ]);
     // One object file that needs no linker, no unwinder and no other symbol.
     command.args(["--emit=obj", "-Ccodegen-units=1", "-Copt-level=2", "-Cpanic=abort"]);
     // Every reference is relative to the code, with no table of addresses for a loader to fill in.

@@ -28,7 +28,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use settings::{STACK_REGIONS, Settings};
 
-// The rewriter finds these four by their sections. Exported ones would be reached through a table of addresses.
+// The rewriter finds these four by their sections.
 
 /// Filled in by the rewriter.
 #[used]
@@ -66,6 +66,7 @@ fn placed(distance: u64) -> usize {
 /// `environment` is null, or a null-terminated array of C strings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_start(environment: *const *const u8) {
+    VECTOR_STATE.store(arch::vector_state_size(), Relaxed);
     profile::open_once(environment);
 }
 
@@ -108,4 +109,12 @@ pub unsafe extern "C" fn __instrument_guard() -> *mut u32 {
     }
     (*thread).in_hook = 1;
     &raw mut (*thread).in_hook
+}
+
+/// Nothing calls it, but the compiler asks for one.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        core::hint::spin_loop();
+    }
 }

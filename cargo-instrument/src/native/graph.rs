@@ -288,7 +288,7 @@ impl Graph {
     fn check_exits(&self, program: &Program, body: &Body) -> Result<()> {
         let conventions = program.code.isa.conventions();
         if let Some(row) = self.row(self.entry) {
-            ensure!(row.rule(conventions.return_address) != Some(&Rule::Undefined), "it has no caller to return to");
+            ensure!(row.rule(row.return_address) != Some(&Rule::Undefined), "it has no caller to return to");
             ensure!(row.cfa == conventions.entry_cfa(), "it is entered with a stack frame already open");
         }
         for part in &body.parts {

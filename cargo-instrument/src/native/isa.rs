@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use object::elf as abi;
 
+use super::aarch64::Aarch64;
 use super::elf::{Elf, Image};
 use super::instruction::Instruction;
 use super::job::{Job, Outcome};
@@ -37,6 +38,6 @@ pub trait Isa: Sync {
 }
 
 /// Parsing has refused every other machine.
-pub fn of(_elf: &Elf) -> &'static dyn Isa {
-    &X86_64
+pub fn of(elf: &Elf) -> &'static dyn Isa {
+    if elf.machine() == abi::EM_AARCH64 { &Aarch64 } else { &X86_64 }
 }

@@ -8,6 +8,7 @@ use super::callees::Callee;
 use super::graph::Graph;
 use super::hazards::Hazards;
 use super::program::Program;
+use super::unwind::{Conventions, Row};
 use crate::function::{Address, FunctionId};
 use crate::probe::Skip;
 
@@ -40,6 +41,31 @@ pub struct Identity {
 pub enum Label {
     Id(u32),
     Text(Address),
+}
+
+/// A place in the input at which a probe fires.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub identity: &'a Identity,
+    pub row: Option<&'a Row>,
+    /// The instruction that a backtrace from inside a hook shows the function at.
+    pub shown: Address,
+}
+
+impl<'a> Site<'a> {
+    pub fn entry(identity: &'a Identity, graph: &'a Graph) -> Self {
+        Self::at(identity, graph, graph.start)
+    }
+
+    /// If the unwind table does not describe the epilogue, the entry's row is the one that is true there.
+    pub fn exit(identity: &'a Identity, graph: &'a Graph, node: usize, conventions: Conventions) -> Self {
+        let described = graph.row(node).is_some_and(|row| row.cfa == conventions.entry_cfa());
+        Self::at(identity, graph, if described { node } else { graph.entry })
+    }
+
+    fn at(identity: &'a Identity, graph: &'a Graph, node: usize) -> Self {
+        Self { identity, row: graph.row(node), shown: graph.nodes[node].instruction.address }
+    }
 }
 
 pub struct Probes {

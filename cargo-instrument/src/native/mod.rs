@@ -4,6 +4,7 @@
 //! their addresses, so the input's unwind tables, exception tables and DWARF stay true. Probes and the instructions
 //! that they displace go into a new segment, with symbols and unwind entries of their own.
 
+mod aarch64;
 mod bodies;
 mod callees;
 mod code;
@@ -17,6 +18,7 @@ mod probes;
 mod program;
 mod rewrite;
 mod runtime;
+mod space;
 mod startup;
 mod survey;
 mod tables;

@@ -134,6 +134,11 @@ impl<'a> Elf<'a> {
         self.sections.iter().filter(|section| section.is_code())
     }
 
+    pub fn is_writable(&self, address: Address) -> bool {
+        self.loads()
+            .any(|segment| address - segment.address < segment.memory_size && segment.flags.0 & abi::PF_W.0 != 0)
+    }
+
     /// Where a range of memory is in the file, if all of it is.
     pub fn file_range(&self, range: Range<Address>) -> Option<Range<usize>> {
         let segment = self.loads().find(|segment| range.start - segment.address < segment.file_size)?;

@@ -18,6 +18,7 @@ pub struct Image<'a> {
     pub(super) bytes: Vec<u8>,
     tags: BTreeMap<abi::DynamicTag, u64>,
     entry: Address,
+    segments: Vec<Segment>,
 }
 
 /// The contents of the new segments, in order of address.
@@ -39,7 +40,7 @@ impl<'a> Image<'a> {
         // Room for the additions, which is never touched if they are smaller, saves copying the file again.
         let mut bytes = Vec::with_capacity(2 * elf.bytes.len());
         bytes.extend_from_slice(elf.bytes);
-        Self { elf, bytes, tags: BTreeMap::new(), entry: elf.entry() }
+        Self { elf, bytes, tags: BTreeMap::new(), entry: elf.entry(), segments: elf.segments.clone() }
     }
 
     /// Some of the input's bytes as they now are.
@@ -70,6 +71,13 @@ impl<'a> Image<'a> {
         self.put(symbol.entry + offset_of!(Sym64<LE>, st_value) as u64, &address.0.to_le_bytes());
     }
 
+    /// Lets code run in the read-only segment that holds an address.
+    pub fn make_executable(&mut self, address: Address) {
+        let holds =
+            |segment: &&mut Segment| segment.kind == abi::PT_LOAD && address - segment.address < segment.file_size;
+        self.segments.iter_mut().filter(holds).for_each(|segment| segment.flags.0 |= abi::PF_X.0);
+    }
+
     pub fn set_entry(&mut self, entry: Address) {
         self.entry = entry;
     }
@@ -90,7 +98,7 @@ impl<'a> Image<'a> {
     pub fn finish(mut self, layout: &Layout, added: &Additions) -> Result<Vec<u8>> {
         self.renew_build_id(added.code.1);
         let mut output =
-            Output { sections: self.elf.sections.clone(), segments: self.elf.segments.clone(), image: self };
+            Output { sections: self.elf.sections.clone(), segments: std::mem::take(&mut self.segments), image: self };
         output.add_segments(layout, added)?;
         output.add_symbols(added.symbols);
         output.write_headers(layout)

@@ -18,6 +18,8 @@ pub struct Row {
     /// In order of register.
     pub rules: Vec<(Register, Rule)>,
     pub arguments_size: u32,
+    /// The register whose value in the caller is the return address.
+    pub return_address: Register,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +58,20 @@ impl Conventions {
     /// The row at a function's entry.
     pub fn entry_row(&self) -> Row {
         let pushed = (self.pushed_by_call != 0).then_some((self.return_address, Rule::Stored(-self.pushed_by_call)));
-        Row { cfa: self.entry_cfa(), rules: pushed.into_iter().collect(), arguments_size: 0 }
+        Row {
+            cfa: self.entry_cfa(),
+            rules: pushed.into_iter().collect(),
+            arguments_size: 0,
+            return_address: self.return_address,
+        }
+    }
+
+    /// The same CFA once the stack pointer is lower by some bytes.
+    pub fn lowered(&self, cfa: &Cfa, pushed: i32) -> Cfa {
+        match *cfa {
+            Cfa::Register(base, size) if base == self.stack_pointer => Cfa::Register(base, size.saturating_add(pushed)),
+            ref other => other.clone(),
+        }
     }
 
     /// The CFA wherever a function has no frame: at its entry and exits, and all through a simple leaf.

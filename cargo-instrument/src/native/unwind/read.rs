@@ -14,7 +14,6 @@ pub(super) type Fde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 
 /// An `.eh_frame` section, indexed by the code that it covers.
 pub struct Frames<'a> {
-    pub(super) conventions: Conventions,
     pub(super) address: Address,
     /// The entries, without the zero that ends them.
     pub(super) bytes: &'a [u8],
@@ -70,7 +69,7 @@ impl<'a> Frames<'a> {
             };
         }
         index.sort_by_key(|(range, _)| range.start);
-        Ok(Self { conventions, address, bytes: &bytes[..end], section, bases, index })
+        Ok(Self { address, bytes: &bytes[..end], section, bases, index })
     }
 
     /// The frame descriptions that overlap a range.
@@ -116,6 +115,7 @@ impl<'a> Frames<'a> {
         let expression = |expression: &gimli::UnwindExpression<usize>| -> Result<Vec<u8>> {
             Ok(expression.get(&self.section)?.0.to_vec())
         };
+        let return_address = fde.cie().return_address_register();
         let mut context = gimli::UnwindContext::new();
         let mut table = fde.rows(&self.section, &self.bases, &mut context)?;
         let mut rows = Vec::new();
@@ -142,7 +142,10 @@ impl<'a> Frames<'a> {
             rules.sort_by_key(|(register, _)| *register);
             let range = Address(row.start_address())..Address(row.end_address());
             if !range.is_empty() {
-                rows.push((range, Row { cfa, rules, arguments_size: u32::try_from(row.saved_args_size())? }));
+                rows.push((
+                    range,
+                    Row { cfa, rules, arguments_size: u32::try_from(row.saved_args_size())?, return_address },
+                ));
             }
         }
         Ok(rows)

@@ -28,6 +28,7 @@ pub struct NewFrames {
 
 struct Entry {
     range: Range<Address>,
+    return_address: gimli::Register,
     steps: Vec<(u32, Step)>,
 }
 
@@ -45,19 +46,17 @@ impl NewFrames {
     /// From `at` on, `row` holds with the stack pointer lowered by `pushed` more bytes. `None` leaves code undescribed.
     pub fn describe(&mut self, at: Address, row: Option<&Row>, pushed: i32) {
         let Some(row) = row else { return self.close(at) };
+        if self.current.as_ref().is_some_and(|current| current.return_address != row.return_address) {
+            self.close(at);
+        }
         let mut current = self.current.take().unwrap_or_else(|| {
-            self.entries.push(Entry { range: at..at, steps: Vec::new() });
-            self.conventions.entry_row()
+            self.entries.push(Entry { range: at..at, return_address: row.return_address, steps: Vec::new() });
+            Row { return_address: row.return_address, ..self.conventions.entry_row() }
         });
         let entry = self.entries.last_mut().expect("an entry is open");
         let offset = (at - entry.range.start) as u32;
         let mut step = |step| entry.steps.push((offset, step));
-        let cfa = match row.cfa {
-            Cfa::Register(base, size) if base == self.conventions.stack_pointer => {
-                Cfa::Register(base, size.saturating_add(pushed))
-            }
-            ref other => other.clone(),
-        };
+        let cfa = self.conventions.lowered(&row.cfa, pushed);
         match (&current.cfa, &cfa) {
             (old, new) if old == new => {}
             (Cfa::Register(old, _), Cfa::Register(new, size)) if old == new && *size >= 0 => {
@@ -116,14 +115,16 @@ impl NewFrames {
         let origin = address + frames.len() as u64;
         let pointer = |target: Address| write::Address::Constant(target - origin);
         let mut table = write::FrameTable::default();
-        let plain = table.add_cie(self.common_entry());
+
         for entry in std::mem::take(&mut self.entries).into_iter().filter(|entry| !entry.range.is_empty()) {
-            table.add_fde(plain, entry.encode(pointer));
+            let cie = table.add_cie(self.common_entry(entry.return_address));
+            table.add_fde(cie, entry.encode(pointer));
         }
         for (offset, loans) in lenders {
             let old = input.fde(offset)?;
-            let mut fde = self.restate(input.rows(&old)?, &loans).encode(pointer);
-            let mut cie = self.common_entry();
+            let Some(entry) = self.restate(input.rows(&old)?, &loans) else { continue };
+            let mut cie = self.common_entry(entry.return_address);
+            let mut fde = entry.encode(pointer);
             cie.signal_trampoline = old.is_signal_trampoline();
             cie.personality = old.cie().personality().map(|routine| {
                 let indirect =
@@ -146,7 +147,7 @@ impl NewFrames {
     }
 
     /// An input entry's rows again, with those of the jumps that borrow its bytes.
-    fn restate(&mut self, rows: Vec<(Range<Address>, Row)>, loans: &[&Borrowed]) -> Entry {
+    fn restate(&mut self, rows: Vec<(Range<Address>, Row)>, loans: &[&Borrowed]) -> Option<Entry> {
         let mut changes: Vec<Address> = rows.iter().map(|(range, _)| range.start).collect();
         changes.extend(loans.iter().flat_map(|loan| [loan.range.start, loan.range.end]));
         changes.sort_unstable();
@@ -155,14 +156,16 @@ impl NewFrames {
         let end = own.rows.last().map_or(Address(0), |(range, _)| range.end);
         for at in changes.into_iter().filter(|&at| own.row_at(at).is_some()) {
             let lent = loans.iter().find(|loan| loan.range.contains(&at)).and_then(|loan| loan.row.as_ref());
-            self.describe(at, lent.or(own.row_at(at)), 0);
+            let own = own.row_at(at);
+            let fits = |lent: &&Row| own.is_some_and(|own| own.return_address == lent.return_address);
+            self.describe(at, lent.filter(fits).or(own), 0);
         }
         self.close(end);
-        self.entries.pop().unwrap_or(Entry { range: end..end, steps: Vec::new() })
+        self.entries.pop()
     }
 
-    fn common_entry(&self) -> write::CommonInformationEntry {
-        let Conventions { stack_pointer, return_address, pushed_by_call, .. } = self.conventions;
+    fn common_entry(&self, return_address: gimli::Register) -> write::CommonInformationEntry {
+        let Conventions { stack_pointer, pushed_by_call, .. } = self.conventions;
         let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 1 };
         // A factor of -1 can express every offset that the input's tables have.
         let mut cie = write::CommonInformationEntry::new(encoding, 1, -1, return_address);

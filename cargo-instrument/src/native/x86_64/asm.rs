@@ -1,5 +1,7 @@
 //! Emits x86-64 instructions into the added code, each at its final address.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 use iced_x86::code_asm::{AsmMemoryOperand, CodeAssembler, ptr};
 use iced_x86::{Code, Encoder, IcedError, Instruction, Register};
@@ -11,6 +13,12 @@ use crate::native::text::Text;
 pub const JUMP: u64 = 5;
 /// The length of `jmp rel8`.
 pub const SHORT_JUMP: u64 = 2;
+
+/// Where a five-byte jump may start, if a short jump at `from` is to reach it.
+pub fn short_reach(from: Address) -> Range<Address> {
+    let next = from + SHORT_JUMP;
+    Address(next.0.saturating_sub(128))..next + 128
+}
 
 pub struct Asm<'t> {
     pub text: &'t mut Text,

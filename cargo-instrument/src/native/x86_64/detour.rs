@@ -9,14 +9,14 @@ use iced_x86::{Code, FlowControl, OpKind, Register, RflagsBits};
 use super::asm::{Asm, Forward, displacement, place};
 use super::decode::decoder;
 use super::saving::{flags_from_ax, flags_to_ax};
-use super::thunks::{Site, Thunks, move_stack};
+use super::thunks::{Thunks, move_stack};
 use super::{CONVENTIONS, RED_ZONE};
 use crate::function::Address;
 use crate::native::bodies::Body;
 use crate::native::elf::Image;
 use crate::native::graph::{Graph, Role};
 use crate::native::instruction::Flow;
-use crate::native::job::Identity;
+use crate::native::job::{Identity, Site};
 
 /// What to emit for one function.
 pub struct Detour<'a> {
@@ -52,7 +52,7 @@ impl Detour<'_> {
         let start = self.graph.start;
         for &n in self.moved.range(start..).chain(self.moved.range(..start)) {
             if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
-                let site = Site { identity, row: self.graph.row(n), shown: self.graph.nodes[n].instruction.address };
+                let site = Site::entry(identity, self.graph);
                 let flags_are_live = emitter.reads_flags(n)?;
                 emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
             }
@@ -157,10 +157,7 @@ impl<'a> Emitter<'a, '_> {
 
     fn exit(&mut self, n: usize) -> Result<()> {
         let Some((thunks, identity)) = self.exit_probe() else { return Ok(()) };
-        let graph = self.detour.graph;
-        // If the table does not describe the epilogue, only the row at the entry is true here.
-        let shown = if graph.row(n).is_some_and(|row| row.cfa == CONVENTIONS.entry_cfa()) { n } else { graph.entry };
-        thunks.exit(self.asm, Site { identity, row: graph.row(shown), shown: graph.nodes[shown].instruction.address })
+        thunks.exit(self.asm, Site::exit(identity, self.detour.graph, n, CONVENTIONS))
     }
 
     fn tail_call(&mut self, n: usize, mut jump: iced_x86::Instruction) -> Result<()> {

@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::asm::{JUMP, SHORT_JUMP};
-use super::space::{Space, short_reach};
+use super::asm::{JUMP, SHORT_JUMP, short_reach};
 use crate::function::Address;
 use crate::native::graph::{Graph, Role};
 use crate::native::instruction::{Flow, Instruction};
+use crate::native::space::Space;
 
 /// What may be done to make room.
 #[derive(Clone, Copy)]
@@ -260,14 +260,14 @@ impl<'a> Solver<'a> {
         let mut neighbours = Space::default();
         let cramped = doors.iter().filter(|(_, _, room)| *room < JUMP);
         let near: BTreeSet<_> = cramped
-            .flat_map(|&(_, at, _)| self.allowed.neighbours.near(at))
+            .flat_map(|&(_, at, _)| self.allowed.neighbours.near(short_reach(at)))
             .map(|free| (free.start, free.end))
             .collect();
         near.into_iter().for_each(|(start, end)| neighbours.add(start..end));
 
         let (mut placed, mut homeless) = (Vec::new(), Vec::new());
         for (door, at, room) in doors {
-            let mut island = || spare.take_island(at).or_else(|| neighbours.take_island(at));
+            let mut island = || spare.take(JUMP, short_reach(at)).or_else(|| neighbours.take(JUMP, short_reach(at)));
             if room >= JUMP {
                 placed.push((door, None));
             } else if let Some(island) = (room >= SHORT_JUMP).then(&mut island).flatten() {

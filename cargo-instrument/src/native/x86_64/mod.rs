@@ -8,7 +8,7 @@ mod doors;
 mod patch;
 mod redirect;
 mod saving;
-mod space;
+
 mod thunks;
 
 use std::ops::Range;

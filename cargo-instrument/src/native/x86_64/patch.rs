@@ -11,17 +11,18 @@ use iced_x86::{Code, Instruction};
 use object::elf as abi;
 
 use super::CONVENTIONS;
-use super::asm::{self, Asm, JUMP};
+use super::asm::{self, Asm, JUMP, short_reach};
 use super::detour::{Detour, Emitted};
 use super::doors::{Allowed, Arrangement, Solver, Stuck, can_retarget};
 use super::redirect;
-use super::space::{Space, short_reach};
-use super::thunks::{Site, Thunks};
+
+use super::thunks::Thunks;
 use crate::function::Address;
 use crate::native::bodies::Body;
 use crate::native::elf::Image;
 use crate::native::graph::{Graph, Role};
-use crate::native::job::{Job, Outcome, Target};
+use crate::native::job::{Job, Outcome, Site, Target};
+use crate::native::space::Space;
 use crate::native::text::Text;
 use crate::native::unwind::Borrowed;
 

@@ -84,18 +84,18 @@ pub struct Saved {
     clobbers: Clobbers,
     /// The bytes below `rbp` that were in use before.
     above: i32,
-    /// The bytes below `rbp` that are in use now.
-    pub depth: i32,
-    vector_state: Address,
+
+    /// `None` for the runtime, which uses the baseline's registers alone.
+    vector_state: Option<Address>,
 }
 
 impl Saved {
     /// Saves registers below the `above` bytes that a thunk has put under `rbp`, and aligns the stack for a call.
     /// It changes `rax`, `rdx` and the flags.
-    pub fn push(asm: &mut Asm, clobbers: Clobbers, above: i32, vector_state: Address) -> Result<Self> {
-        let mut saved = Self { clobbers, above, depth: above, vector_state };
-        saved.depth += 8 * saved.general().count() as i32 + 16 * saved.xmm().count() as i32;
-        asm.emit(|a| a.lea(rsp, rbp - saved.depth))?;
+    pub fn push(asm: &mut Asm, clobbers: Clobbers, above: i32, vector_state: Option<Address>) -> Result<Self> {
+        let saved = Self { clobbers, above, vector_state };
+        let depth = above + 8 * saved.general().count() as i32 + 16 * saved.xmm().count() as i32;
+        asm.emit(|a| a.lea(rsp, rbp - depth))?;
         for (register, offset) in saved.general() {
             asm.emit(|a| a.mov(rbp - offset, register))?;
         }
@@ -115,7 +115,7 @@ impl Saved {
         if self.clobbers.all_vector_state {
             self.either_format(
                 asm,
-                |asm| asm.emit(|a| a.xrstor64(ptr(rsp))),
+                |asm, _| asm.emit(|a| a.xrstor64(ptr(rsp))),
                 |asm| asm.emit(|a| a.fxrstor64(ptr(rsp))),
             )?;
         }
@@ -142,21 +142,23 @@ impl Saved {
     fn push_vector_state(&self, asm: &mut Asm) -> Result<()> {
         const LEGACY_AREA: i32 = 512;
         const HEADER: i32 = 64;
-        asm.emit_at(self.vector_state, |a| a.mov(eax, place()))?;
-        asm.emit(|a| a.sub(rsp, rax))?;
-        asm.emit(|a| a.cmp(eax, 1))?;
-        asm.emit(|a| a.sbb(eax, eax))?;
-        asm.emit(|a| a.and(eax, LEGACY_AREA))?;
-        asm.emit(|a| a.sub(rsp, rax))?;
-        asm.emit(|a| a.and(rsp, -64))?;
-        let extended = |asm: &mut Asm| {
+        let extended = |asm: &mut Asm, size: Address| {
+            asm.emit_at(size, |a| a.mov(edx, place()))?;
+            asm.emit(|a| a.sub(rsp, rdx))?;
+            asm.emit(|a| a.and(rsp, -64))?;
+            asm.emit(|a| a.xor(edx, edx))?;
             // `xrstor` faults unless the bytes of the header that `xsave` leaves alone are zero.
             for offset in (LEGACY_AREA..LEGACY_AREA + HEADER).step_by(8) {
                 asm.emit(|a| a.mov(rsp + offset, rdx))?;
             }
             asm.emit(|a| a.xsave64(ptr(rsp)))
         };
-        self.either_format(asm, extended, |asm| asm.emit(|a| a.fxsave64(ptr(rsp))))?;
+        let baseline = |asm: &mut Asm| {
+            asm.emit(|a| a.sub(rsp, LEGACY_AREA))?;
+            asm.emit(|a| a.and(rsp, -16))?;
+            asm.emit(|a| a.fxsave64(ptr(rsp)))
+        };
+        self.either_format(asm, extended, baseline)?;
         // A callee expects an empty x87 stack, and at an exit it may hold the result.
         asm.emit(|a| a.emms())
     }
@@ -164,16 +166,17 @@ impl Saved {
     fn either_format(
         &self,
         asm: &mut Asm,
-        extended: impl FnOnce(&mut Asm) -> Result<()>,
+        extended: impl FnOnce(&mut Asm, Address) -> Result<()>,
         baseline: impl FnOnce(&mut Asm) -> Result<()>,
     ) -> Result<()> {
         /// x87, SSE, AVX and the three parts of AVX-512.
         const COMPONENTS: u32 = 0b1110_0111;
-        asm.emit_at(self.vector_state, |a| a.cmp(dword_ptr(place()), 0))?;
+        let Some(size) = self.vector_state else { return baseline(asm) };
+        asm.emit_at(size, |a| a.cmp(dword_ptr(place()), 0))?;
         let without = asm.forward(Code::Je_rel32_64)?;
         asm.emit(|a| a.mov(eax, COMPONENTS))?;
         asm.emit(|a| a.xor(edx, edx))?;
-        extended(asm)?;
+        extended(asm, size)?;
         let done = asm.forward(Code::Jmp_rel32_64)?;
         asm.bind(without);
         baseline(asm)?;

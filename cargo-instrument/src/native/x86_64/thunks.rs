@@ -9,7 +9,7 @@ use super::saving::{Clobbers, Saved, flags_from_ax, flags_to_ax};
 use super::{CONVENTIONS, RED_ZONE};
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
-use crate::native::job::{Arguments, Call, Counting, Identity, Label, Probes};
+use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
 use crate::native::runtime::settings::STACK_REGION_SHIFT;
 use crate::native::startup::{Caller, Startup};
 use crate::native::unwind::{Cfa, Row, Rule};
@@ -30,15 +30,6 @@ pub struct Thunks {
     exit: Option<(Address, Arguments)>,
 }
 
-/// A place in the input at which a probe fires.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    pub identity: &'a Identity,
-    pub row: Option<&'a Row>,
-    /// The instruction that a backtrace from inside a hook shows the function at.
-    pub shown: Address,
-}
-
 impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
         let mut routine = |name: &[u8], body: &dyn Fn(&mut Asm) -> Result<()>| -> Result<Address> {
@@ -54,7 +45,7 @@ impl Thunks {
         let (enter, exit) =
             (calling(b"__instrument_on_entry", &probes.enter)?, calling(b"__instrument_on_exit", &probes.exit)?);
         let counting = probes.counting.as_ref().map::<Result<_>, _>(|counting| {
-            Ok((counting.shards, routine(b"__instrument_on_new_stack", &|asm| attach_thunk(asm, probes, counting))?))
+            Ok((counting.shards, routine(b"__instrument_on_new_stack", &|asm| attach_thunk(asm, counting))?))
         });
         Ok(Self { counting: counting.transpose()?, enter, exit })
     }
@@ -169,11 +160,11 @@ fn call(asm: &mut Asm, callee: &Callee) -> Result<()> {
 }
 
 /// Takes a stack region in `rax`, and returns its counters in `rcx`.
-fn attach_thunk(asm: &mut Asm, probes: &Probes, counting: &Counting) -> Result<()> {
+fn attach_thunk(asm: &mut Asm, counting: &Counting) -> Result<()> {
     open_frame(asm)?;
     asm.emit(|a| a.push(rax))?;
     let clobbers = Clobbers::of(&counting.attach).with(rdi).without(rcx);
-    let saved = Saved::push(asm, clobbers, 8, probes.vector_state)?;
+    let saved = Saved::push(asm, clobbers, 8, None)?;
     asm.emit(|a| a.mov(rdi, rbp - 8))?;
     call(asm, &counting.attach)?;
     asm.emit(|a| a.mov(rcx, rax))?;
@@ -221,7 +212,7 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
 }
 
 fn preserving_call(asm: &mut Asm, probes: &Probes, callee: &Callee, above: i32) -> Result<()> {
-    let saved = Saved::push(asm, Clobbers::of(callee).without(rdi).without(rsi), above, probes.vector_state)?;
+    let saved = Saved::push(asm, Clobbers::of(callee).without(rdi).without(rsi), above, Some(probes.vector_state))?;
     call(asm, callee)?;
     saved.pop(asm)
 }
@@ -229,7 +220,7 @@ fn preserving_call(asm: &mut Asm, probes: &Probes, callee: &Callee, above: i32) 
 /// Asks the guard first, so that a call that is left out does not pay for saving the vector state.
 fn guarded_call(asm: &mut Asm, probes: &Probes, callee: &Callee, guard: &Callee, above: i32) -> Result<()> {
     let word = above + 8;
-    let saved = Saved::push(asm, Clobbers::of(guard), word, probes.vector_state)?;
+    let saved = Saved::push(asm, Clobbers::of(guard), word, None)?;
     call(asm, guard)?;
     asm.emit(|a| a.mov(rbp - word, rax))?;
     saved.pop(asm)?;

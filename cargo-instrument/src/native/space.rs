@@ -3,18 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::asm::{JUMP, SHORT_JUMP};
 use crate::function::Address;
 
 /// Disjoint ranges, from start to end.
 #[derive(Clone, Default)]
 pub struct Space(BTreeMap<Address, Address>);
-
-/// Where a five-byte jump may start, if a short jump at `from` is to reach it.
-pub fn short_reach(from: Address) -> Range<Address> {
-    let next = from + SHORT_JUMP;
-    Address(next.0.saturating_sub(128))..next + 128
-}
 
 impl Space {
     pub fn add(&mut self, mut range: Range<Address>) {
@@ -44,19 +37,18 @@ impl Space {
         self.0.iter().map(|(&start, &end)| start..end)
     }
 
-    /// The ranges that a short jump at `from` might reach.
-    pub fn near(&self, from: Address) -> impl Iterator<Item = Range<Address>> {
-        let reach = short_reach(from);
+    /// The ranges that overlap `reach`, from the highest down.
+    pub fn near(&self, reach: Range<Address>) -> impl Iterator<Item = Range<Address>> {
         let before_end = self.0.range(..reach.end).rev();
         before_end.take_while(move |(_, end)| **end > reach.start).map(|(&start, &end)| start..end)
     }
 
-    /// Takes room for a jump that a short jump at `from` reaches.
-    pub fn take_island(&mut self, from: Address) -> Option<Address> {
-        let reach = short_reach(from);
-        let fitting = self.near(from).map(|free| (free.start.max(reach.start), free.end));
-        let (start, _) = fitting.filter(|&(start, end)| start + JUMP <= end).min()?;
-        self.remove(&(start..start + JUMP));
+    /// Takes `size` bytes that start within `reach`.
+    pub fn take(&mut self, size: u64, reach: Range<Address>) -> Option<Address> {
+        let mut fitting = self.near(reach.clone()).map(|free| free.start.max(reach.start)..free.end);
+        let start = fitting.find(|free| free.end - free.start >= size)?.start;
+        drop(fitting);
+        self.remove(&(start..start + size));
         Some(start)
     }
 }
