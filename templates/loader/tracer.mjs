@@ -20,6 +20,7 @@ export class Tracer {
   /** The next free half in `#events`. It starts past the end, so that the first event takes a chunk. */
   #cursor;
   #chunkStart = 0;
+  /** When the open frames were last known to be running. */
   #lastTime = 0;
   #isFull = false;
   /** @type {number[]} The catalog slot of each open frame. */
@@ -74,13 +75,12 @@ export class Tracer {
       try {
         return callee(...args);
       } catch (error) {
-        this.#unwind(depth, this.#lastTime);
-        this.#lastTime = now();
         this.#abandonCalls.forEach((abandon) => abandon());
         throw error;
       } finally {
         this.#waiting = outer;
         this.#unwind(depth, this.#lastTime);
+        if (depth > 0 && !this.#isFull) this.#lastTime = now();
       }
     };
   }

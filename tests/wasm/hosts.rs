@@ -13,7 +13,7 @@ fn the_game_reports_its_counts_and_tells_its_logger_the_labels() {
     folder.tool().with_cross_rust().arg("run").args(TARGET).succeeds();
     let report = folder.tool().with_cross_rust().args(["report", "--format", "json"]).succeeds().json();
     let label = |name: &str| report["labels"].as_array().unwrap().iter().find(|label| label["name"] == name).unwrap();
-    assert_eq!(["physics", "audio", "cheats"].map(|name| &label(name)["calls"]), [104, 4, 0]);
+    assert_eq!(["physics", "audio", "cheats"].map(|name| &label(name)["calls"]), [105, 5, 0]);
 
     folder.tool().with_cross_rust().args(["build", "--probe", "log"]).args(TARGET).succeeds();
     let module = "target/wasm32-unknown-unknown/release/instrumented/wasm-game.wasm";
