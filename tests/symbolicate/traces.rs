@@ -57,6 +57,7 @@ fn each_form_of_a_frame_keeps_what_stands_around_it() {
         ("[error] at u:a:wasm-function[0] {", "[error] at demo::run (u:a:wasm-function[0]) {"),
         ("  at async u:a:wasm-function[0]", "  at async demo::run (u:a:wasm-function[0])"),
         ("  at <anonymous> (u:a:wasm-function[0]:12)", "  at demo::run (u:a:wasm-function[0]:12)"),
+        ("  at Grid::at (u:a:wasm-function[0])", "  at demo::run (u:a:wasm-function[0])"),
         ("  at wasm-function[0]", "  at demo::run (wasm-function[0])"),
         (
             "at u:wasm-function[0] at u:wasm-function[0]",

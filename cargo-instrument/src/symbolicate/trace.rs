@@ -103,8 +103,9 @@ fn split_offset(text: &str) -> (Option<Offset>, &str) {
 
 /// The place after V8's `at `, and after `async ` if that follows.
 fn after_at(before: &str) -> Option<usize> {
-    let is_word = |at: usize| !before[..at].ends_with(char::is_alphanumeric);
-    let start = before.rmatch_indices("at ").find(|&(at, _)| is_word(at))?.0 + "at ".len();
+    // A function may be called `at` too, and then its place follows.
+    let opens = |at: usize| !before[..at].ends_with(char::is_alphanumeric) && !before[at..].starts_with("at (");
+    let start = before.rmatch_indices("at ").find(|&(at, _)| opens(at))?.0 + "at ".len();
     let rest = &before[start..];
     let is_firefox = !rest.contains(" (") && firefox_sign(rest).is_some();
     (!is_firefox).then(|| before.len() - rest.strip_prefix("async ").unwrap_or(rest).len())
