@@ -1,1 +1,15 @@
-//! Tests of select.
+//! From the command line to the rewriters: configuration, selection, other tools' flags, maps, outputs and refusals.
+
+mod bolt;
+mod common;
+mod configuration;
+mod debug_info;
+mod init;
+mod lists;
+mod maps;
+mod names;
+mod outputs;
+mod patterns;
+mod refusals;
+mod unity;
+mod workspace;

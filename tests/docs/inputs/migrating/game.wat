@@ -1,0 +1,4 @@
+(module
+  (func $walk)
+  (func $sing)
+  (func $play (export "play") (call $walk)))
