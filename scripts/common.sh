@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # Sourced by scripts/setup and scripts/test.
 
+tools=${INSTRUMENT_TEST_TOOLS:-$HOME/.cache/cargo-instrument-tests}
+mkdir -p "$tools"
+
 # Says what to install by hand, before anything long starts.
 check_machine() {
   local missing=()
   cargo --version >/dev/null 2>&1 || missing+=("Rust 1.94 or later, with rustup")
-  cargo clippy --version >/dev/null 2>&1 && rustfmt --version >/dev/null 2>&1 ||
-    missing+=("clippy and rustfmt: rustup component add clippy rustfmt")
   command -v cc >/dev/null || missing+=("a C compiler, which Rust links with: apt-get install gcc")
   command -v npm >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null ||
     missing+=("Node.js 20 or later, with npm (Debian 12's own nodejs package is too old)")
@@ -19,4 +20,18 @@ check_machine() {
   echo "error: the tests need these, which the scripts do not install:" >&2
   printf '  - %s\n' "${missing[@]}" >&2
   exit 1
+}
+
+conda_forge() {
+  local folder=$tools/$1
+  shift
+  # The history is written last, so an interrupted installation is made again.
+  [ -s "$folder/conda-meta/history" ] && return
+  rm -rf "$folder"
+  micromamba create -q -y -p "$folder" -c conda-forge "$@"
+}
+
+# The oldest Rust that the tool supports, with the targets that the tests cross-compile for.
+second_rust() {
+  conda_forge rust rust=1.94.0 rust-std-wasm32-unknown-unknown=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0
 }

@@ -1,1 +1,10 @@
-//! Tests of cargo.
+//! Drives `cargo instrument` through the real cargo, on copies of the crates in fixtures/.
+
+mod build;
+mod cli;
+mod concurrency;
+mod project;
+mod ripgrep;
+mod run;
+mod targets;
+mod test;

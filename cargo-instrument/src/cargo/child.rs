@@ -35,15 +35,11 @@ mod platform {
 
     impl Supervisor {
         pub fn new() -> Result<Self> {
-            // A handler would undo `nohup`: a child inherits an ignored signal, but not a handled one.
-            let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-            let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-            let ignored = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
-
             let signals = SignalsInfo::new([SIGCHLD])?;
             let retired = Arc::new(AtomicBool::new(false));
             for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
-                if ignored >> (signal - 1) & 1 == 0 {
+                // A handler would undo `nohup`: a child inherits an ignored signal, but not a handled one.
+                if !crate::files::is_ignored(signal) {
                     signals.add_signal(signal)?;
                     signal_hook::flag::register_conditional_default(signal, Arc::clone(&retired))?;
                 }

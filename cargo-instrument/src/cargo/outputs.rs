@@ -50,7 +50,7 @@ impl Build {
         let mut updates = Vec::new();
         for (artifact, job) in self.artifacts.iter().zip(self.jobs()) {
             let mut update = Update::prepare(artifact, job, self.project.layout.state(&artifact.place))?;
-            update.stamp.summary.print();
+            update.stamp.summary.print_warnings();
             // Under `--strict`, nothing is replaced until every artifact has passed.
             if !strict {
                 update.commit()?;
@@ -117,6 +117,7 @@ impl<'a> Update<'a> {
         let output = &self.artifact.output;
         let _unused = layout::lock(&self.state.join("lock"), &format!("a run of `{}`", relative(output).display()))?;
         outputs.commit()?;
+        self.stamp.summary.print_outcome();
         self.stamp.summary.print_notes();
         self.stamp.files = identities(output);
         files::write_atomically(&self.state.join("stamp.json"), |file| Ok(serde_json::to_writer(file, &self.stamp)?))

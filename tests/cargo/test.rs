@@ -1,0 +1,35 @@
+//! `test`: one report over the test binaries and the binaries that they spawn.
+
+use support::Run;
+
+use crate::project::{Project, assert_has, assert_lacks};
+
+#[test]
+fn one_report_covers_the_tests_and_what_they_spawn() {
+    let project = Project::new("app");
+    project.cargo("test --no-run").succeeds();
+    let original = project.read("target/debug/app");
+
+    let all = project.cargo("instrument test").succeeds();
+    assert_has(&all.stdout, "test unit ... ok");
+    assert_has(&all.stderr, "Running `target/debug/instrumented/deps/spawn-");
+    assert_has(&all.stderr, "app::step");
+    // The unit test, then app, helper and demo.
+    assert_eq!(project.calls("app::step"), 1 + 10 + 100 + 10_000);
+
+    let one = project.cargo("instrument test --test spawn by_ -- --nocapture").succeeds();
+    assert_lacks(&one.stderr, "Compiling");
+    assert_lacks(&one.stderr, "Rewriting");
+    assert_eq!(project.calls("app::step"), 10);
+
+    let failed = project.cargo("instrument test").env("FAIL_UNIT", "").outcome();
+    assert_eq!(failed.status.code(), Some(101));
+    assert_has(&failed.stderr, "error: test failed: `target/debug/instrumented/deps/app-");
+    assert_eq!(project.calls("app::step"), 1);
+    let failed = project.cargo("instrument test --no-fail-fast").env("FAIL_UNIT", "").outcome();
+    assert_eq!(failed.status.code(), Some(101));
+    assert_eq!(project.calls("app::step"), 10_111);
+
+    assert!(project.read("target/debug/app") == original);
+    assert_lacks(&project.cargo("test --no-run").succeeds().stderr, "Compiling");
+}
