@@ -44,9 +44,7 @@ impl Registry {
             return Arc::clone(rows);
         }
         let before = self.rows.len();
-        let found = self.locate(catalog, |source, old, new| {
-            source.build == catalog.build || source.module == catalog.module || is_shared(old, new)
-        });
+        let found = self.locate(catalog, false);
         let mut row = |(place, found): (usize, Option<usize>)| {
             found.unwrap_or_else(|| {
                 self.rows.push((self.sources.len(), place));
@@ -65,10 +63,10 @@ impl Registry {
     pub fn counterparts(&self, other: &Self) -> Vec<Option<usize>> {
         let mut counterparts = vec![None; other.len()];
         let mut taken = HashSet::new();
+        // Two files that a user compares are builds of one program, whatever they are called.
         let renamed = self.sources.len() == 1 && other.sources.len() == 1;
         for (catalog, rows) in &other.sources {
-            let found = self
-                .locate(catalog, |source, old, new| renamed || source.module == catalog.module || is_shared(old, new));
+            let found = self.locate(catalog, renamed);
             for (&theirs, ours) in rows.iter().zip(found) {
                 if counterparts[theirs].is_none() {
                     counterparts[theirs] = ours.filter(|&ours| taken.insert(ours));
@@ -79,25 +77,33 @@ impl Registry {
     }
 
     /// The existing row of each of a catalog's functions. No row is given twice.
-    fn locate(
-        &self,
-        catalog: &Catalog,
-        accept: impl Fn(&Catalog, &CatalogFunction, &CatalogFunction) -> bool,
-    ) -> Vec<Option<usize>> {
+    fn locate(&self, catalog: &Catalog, renamed: bool) -> Vec<Option<usize>> {
         let mut found = vec![None; catalog.functions.len()];
-        let mut taken = HashSet::new();
+        let mut taken = vec![false; self.rows.len()];
+        let mut places = HashMap::<&str, Vec<usize>>::new();
+        for (place, function) in catalog.functions.iter().enumerate() {
+            places.entry(&function.name).or_default().push(place);
+        }
         // The surest evidence goes first.
         let mut sources: Vec<_> = self.sources.iter().collect();
         sources.sort_by_key(|(source, _)| (source.build != catalog.build, source.module != catalog.module));
         for (source, rows) in sources {
-            if taken.len() == found.len() {
-                break;
+            let one_program = renamed || source.build == catalog.build || source.module == catalog.module;
+            let fits = |old: usize, new: usize| {
+                let is_open = !taken[rows[old]] && found[new].is_none();
+                is_open && (one_program || is_shared(&source.functions[old], &catalog.functions[new]))
+            };
+            let has_namesake = |(old, function): (usize, &CatalogFunction)| {
+                !taken[rows[old]] && places.get(function.name.as_str()).into_iter().flatten().any(|&new| fits(old, new))
+            };
+            // Pairing is slow, and most of a workspace's test binaries have nothing left to share.
+            if !found.contains(&None) || !(one_program || source.functions.iter().enumerate().any(has_namesake)) {
+                continue;
             }
-            for (old, new) in remap::between_catalogs(source, catalog).pairs {
-                let accepted = accept(source, &source.functions[old], &catalog.functions[new]);
-                if accepted && found[new].is_none() && taken.insert(rows[old]) {
-                    found[new] = Some(rows[old]);
-                }
+            let mut pairs = remap::between_catalogs(source, catalog).pairs;
+            pairs.retain(|&(old, new)| fits(old, new));
+            for (old, new) in pairs {
+                (found[new], taken[rows[old]]) = (Some(rows[old]), true);
             }
         }
         found

@@ -16,7 +16,7 @@ pub fn fold_generics(name: &str) -> String {
 }
 
 /// Gives up the least telling parts of a name until it fits: generic arguments, parameters, the modules within
-/// `<Type as Trait>`, and last the middle.
+/// `<Type as Trait>`, the modules after the crate, and last the middle.
 pub fn fit_name(name: &str, width: usize) -> String {
     let steps = [|name: &str| replace_arguments(name, "<…>", 0), without_parameters, without_inner_modules];
     let mut name = name.to_owned();
@@ -25,7 +25,18 @@ pub fn fit_name(name: &str, width: usize) -> String {
             name = step(&name);
         }
     }
-    fit(&name, width)
+    fit(&without_outer_modules(&name, width), width)
+}
+
+/// Drops as few modules after the crate as make a path fit, and keeps its last two parts.
+fn without_outer_modules(name: &str, width: usize) -> String {
+    let separators: Vec<_> =
+        outside_brackets(name).filter(|&place| name.as_bytes()[place..].starts_with(b"::")).collect();
+    let (true, [first, resumes @ .., _]) = (name.width() > width, &separators[..]) else { return name.to_owned() };
+    // No more parts than these could fit.
+    let resumes = &resumes[resumes.len().saturating_sub(width)..];
+    let mut shorter = resumes.iter().map(|&resume| format!("{}::…{}", &name[..*first], &name[resume..]));
+    shorter.find(|name| name.width() <= width).unwrap_or_else(|| name.to_owned())
 }
 
 /// Cuts the middle out of a text that is too wide. A name's end says the most, so it gets two thirds.
@@ -114,6 +125,7 @@ mod tests {
         assert_eq!(fit_name(name, 60), "<alloc::vec::Vec<…> as core::ops::drop::Drop>::drop");
         assert_eq!(fit_name(name, 30), "<Vec<…> as Drop>::drop");
         assert_eq!(fit_name(name, 13), "<Vec…p>::drop");
+        assert_eq!(fit_name("regex::util::state::Builder::build", 30), "regex::…::Builder::build");
         assert_eq!(fit_name("geo::operator<<(std::ostream&, geo::Vec)", 20), "geo::operator<<(…)");
     }
 
