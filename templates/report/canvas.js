@@ -67,15 +67,15 @@ export class Chart {
   }
 
   /**
-   * Fills a box on whole pixels, with a gap to its neighbours if it has room for one.
+   * Fills a box, with a gap to its neighbours: a whole pixel if it has room, else a part of one.
    * @param {Box} box
    * @param {string} fill
    */
   fill({ x, y, width, height }, fill) {
-    const gap = Math.min(width, height) >= 4 ? 1 : 0;
     const [left, top] = [Math.round(x), Math.round(y)];
     this.context.fillStyle = fill;
-    this.context.fillRect(left, top, Math.round(x + width) - left - gap, Math.round(y + height) - top - gap);
+    if (Math.min(width, height) < 4) this.context.fillRect(x, y, width * 0.9, Math.max(height * 0.9, height - 1));
+    else this.context.fillRect(left, top, Math.round(x + width) - left - 1, Math.round(y + height) - top - 1);
   }
 
   /**

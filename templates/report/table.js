@@ -19,12 +19,19 @@ const MOST_HEIGHT = 8e6;
 
 const hasSources = functions.some((item) => item.source);
 
+/**
+ * A name whose last part stays in sight while the path before it is cut short.
+ * @param {Item} item
+ */
+function nameCell({ name, status, inlined }) {
+  const last = /::\w+(::\{.*)?$/.exec(name.slice(-200))?.[0] ?? name;
+  const parts = [element("span", "path", name.slice(0, name.length - last.length)), element("span", "", last)];
+  return element("div", "", element("i", status), ...parts, inlined ? element("small", "", "inlined too") : "");
+}
+
 /** @type {Column[]} */
 const COLUMNS = [
-  {
-    heading: "Name", className: "name", key: (item) => item.name,
-    show: (item) => [element("i", item.status), ...(item.inlined ? [element("small", "", "inlined too")] : []), item.name],
-  },
+  { heading: "Name", className: "name", key: (item) => item.name, show: (item) => [nameCell(item)] },
   { heading: "Label", className: "label", key: (item) => item.label, show: (item) => [item.label], wanted: (ofLabels) => !ofLabels },
   {
     heading: "Functions ran", className: "number", key: (item) => countRan(item.members), wanted: (ofLabels) => ofLabels,
