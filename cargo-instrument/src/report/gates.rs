@@ -34,7 +34,7 @@ impl Gates {
                 failures.push(format!("the label `{label}` was used: {called} ran, most often {}", ran.join(", ")));
             } else if group.is_unused() && must_run {
                 let functions = counted(group.functions, "function");
-                failures.push(format!("the label `{label}` is unused: {functions} of {} never ran", bytes(group.size)));
+                failures.push(format!("the label `{label}` is unused: {functions} ({}) never ran", bytes(group.size)));
             } else if group.called == 0 && group.skipped > 0 {
                 let skipped = counted(group.skipped, "skipped function");
                 shell::warn(format_args!("cannot tell whether the label `{label}` ran: it has {skipped}"));
