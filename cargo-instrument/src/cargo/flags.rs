@@ -124,6 +124,11 @@ impl Flags {
         self.general.message_format.iter().any(|format| format.starts_with("json"))
     }
 
+    /// Whether the flags may lead to another target folder than the current folder's project has.
+    pub(super) fn moves_target_folder(&self) -> bool {
+        self.compilation.target_dir.is_some() || self.general.manifest_path.is_some()
+    }
+
     /// Ends the JSON messages as cargo does. Cargo's own last message is held back, for readers that stop at it.
     pub(super) fn finish_messages(&self, success: bool) {
         if self.wants_json() {

@@ -29,6 +29,8 @@ pub struct Execution {
     pins: Vec<File>,
     /// Whether the probe is one that writes profiles.
     records: bool,
+    /// Whether a plain `report` in the current folder would look in another target folder.
+    elsewhere: bool,
 }
 
 struct Program {
@@ -53,7 +55,8 @@ impl Execution {
             program.command.env("INSTRUMENT_PROFILE_DIR", &folder.path);
             programs.push(program);
         }
-        Ok(Self { programs, folder, pins: build.pin_outputs()?, records: build.writes_profiles() })
+        let elsewhere = build.project.flags.moves_target_folder();
+        Ok(Self { programs, folder, elsewhere, pins: build.pin_outputs()?, records: build.writes_profiles() })
     }
 
     /// Runs the programs in turn, up to the first failure unless `keep_going`, and prints the report. Gives the
@@ -65,6 +68,12 @@ impl Execution {
         if self.records && !self.programs.is_empty() && !shell::options().quiet {
             // The exit status is the program's, whatever becomes of the report.
             report::print_short(relative(&self.folder.path)).unwrap_or_else(|error| shell::error(&error));
+            if self.elsewhere {
+                shell::note(format_args!(
+                    "give `report` this run's folder, `{}`",
+                    relative(&self.folder.path).display()
+                ));
+            }
         }
         Ok(failures)
     }
