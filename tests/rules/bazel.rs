@@ -16,6 +16,8 @@ struct Checkout<'a> {
     version: &'a str,
     root: &'a Path,
     folder: PathBuf,
+    /// The variable that leads to the tool.
+    tool: (&'a str, String),
 }
 
 const EXTRA: &str = r#"
@@ -69,7 +71,7 @@ impl<'a> Checkout<'a> {
         write(extra.join("odd one.wasm"), odd_module());
         write(extra.join("my config.toml"), "[instrument]\nfunctions-file = 'my list.txt'\n");
         write(extra.join("my list.txt"), "plain\n");
-        Self { version, root, folder }
+        Self { version, root, folder, tool: ("PATH", path_with(support::tool_path().parent().unwrap())) }
     }
 
     fn bazel(&self, command: &str) -> Command {
@@ -79,7 +81,7 @@ impl<'a> Checkout<'a> {
         bazel.args(["--host_jvm_args=-XX:TieredStopAtLevel=1", command]);
         bazel.arg(format!("--disk_cache={}", self.root.join("cache").display()));
         bazel.arg(format!("--execution_log_json_file={}", self.root.join("log.json").display()));
-        bazel.env("PATH", path_with(support::tool_path().parent().unwrap()));
+        bazel.env(self.tool.0, &self.tool.1);
         bazel
     }
 
@@ -130,17 +132,18 @@ fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)
     }
 
     // Another folder, and the tool in another place: every rewrite is in the cache.
-    let second = Checkout::new(version, name, root.path(), "second/checkout");
+    let mut second = Checkout::new(version, name, root.path(), "second/checkout");
     let moved = root.path().join("moved tool");
     std::fs::copy(support::tool_path(), &moved).unwrap();
-    let mut build = second.bazel("build");
-    build.env("PATH", std::env::var("PATH").unwrap()).env("CARGO_INSTRUMENT", &moved).arg("//...").succeeds();
+    second.tool = ("CARGO_INSTRUMENT", moved.display().to_string());
+    second.bazel("build").arg("//...").succeeds();
     assert_eq!(Vec::from_iter(second.rewrites().iter().map(|rewrite| &rewrite["runner"])), ["disk cache hit"; 6]);
 
-    // After an edit there is one rewrite and no compile. Without the cache, both checkouts make the same bytes.
+    // After an edit there is one rewrite and no compile. With no cache in common, both checkouts make the same bytes.
     for checkout in [&first, &second] {
         append(checkout.folder.join("instrument.toml"), "labels = { start = ['main'] }\n");
-        let run = checkout.bazel("run").args(["--disk_cache=", "//:app_instrumented"]).succeeds();
+        let empty = format!("--disk_cache={}", checkout.folder.with_file_name("empty cache").display());
+        let run = checkout.bazel("run").args([&empty, "//:app_instrumented"]).succeeds();
         assert_eq!(Vec::from_iter(checkout.spawns().iter().map(|spawn| &spawn["mnemonic"])), ["CargoInstrument"]);
         assert_eq!((run.stdout.as_str(), calls(&checkout.folder)), (prints, counts([hot, ("main", 1)])));
     }

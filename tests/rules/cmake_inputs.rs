@@ -120,7 +120,7 @@ fn imported_rust_targets_are_built_first() {
         set_target_properties(engine-shared PROPERTIES IMPORTED_LOCATION "${CMAKE_BINARY_DIR}/libengine.so")"#;
     for generator in ["Ninja", "Unix Makefiles"] {
         let project = project("C", &format!("{INCLUDE}{lines}"));
-        write(project.source.join("app.rs"), "#[no_mangle] pub extern \"C\" fn step() {}\n");
+        write(project.source.join("app.rs"), "#[no_mangle] pub extern \"C\" fn step(n: u32) -> u32 { n ^ 5 }\n");
         write(project.source.join("app.c"), "int main(void) { return 0; }\n");
         project.configure(generator).succeeds();
         assert_eq!([project.build(&[]).0, project.build(&[]).0], [2, 0]);
