@@ -20,7 +20,7 @@ const args = process.argv.slice(1);
 const [path] = args;
 const loader = `${path}.mjs`;
 const advice = `run your own JavaScript instead, with \`node --import ${pathToFileURL(loader)} APP.js\``;
-await import(pathToFileURL(loader).href);
+const { checkpoint } = await import(pathToFileURL(loader).href);
 
 const module = await WebAssembly.compile(readFileSync(path)).catch((error) =>
   refuse(`Node ${process.version} cannot load \`${path}\`: ${error.message}`),
@@ -30,8 +30,14 @@ const wasi = new WASI({ version: "preview1", args, env: process.env, preopens: {
 const entry = ["_start", "main"].find((name) => WebAssembly.Module.exports(module).some((item) => item.name === name));
 if (!entry) refuse(`\`${path}\` exports neither \`_start\` nor \`main\`; ${advice}`);
 
+// The program never returns to the event loop, so its system calls are the only chance to save before a Ctrl-C.
+const systemCalls = Object.entries(wasi.wasiImport).map(([name, call]) => [
+  name,
+  (/** @type {unknown[]} */ ...values) => (checkpoint(), call(...values)),
+]);
+
 try {
-  const instance = new WebAssembly.Instance(module, { wasi_snapshot_preview1: wasi.wasiImport });
+  const instance = new WebAssembly.Instance(module, { wasi_snapshot_preview1: Object.fromEntries(systemCalls) });
   const usesWasi = WebAssembly.Module.imports(module).some((item) => item.module === "wasi_snapshot_preview1");
   const start = /** @type {(argc: number, argv: number) => number | undefined} */ (instance.exports[entry]);
   const { memory, _initialize, __wasm_call_ctors } = instance.exports;

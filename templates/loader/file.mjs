@@ -38,7 +38,8 @@ function save(fs, fields, { fd, lock, head, header, counters, chunk, used }, the
 }
 
 /**
- * Creates the file. If that or any later write fails, the program is warned once and runs on.
+ * If a write fails, the program is warned once and runs on. The file is made at the first save, since one that was
+ * left empty would say that nothing ran.
  * @param {import("./record.mjs").Record} record
  * @param {string} folder
  * @returns {import("./record.mjs").Sink & {save: () => void}}
@@ -53,6 +54,7 @@ export function keepInFile(record, folder) {
   function attempt(action) {
     if (hasFailed) return false;
     try {
+      if (open.fd < 0) create();
       action();
     } catch (error) {
       // A stack overflow is the program's own, and it must see it.
@@ -63,12 +65,13 @@ export function keepInFile(record, folder) {
     return !hasFailed;
   }
 
-  attempt(() => {
+  function create() {
     fs.mkdirSync(folder, { recursive: true });
     open.fd = createFile(fs, `${folder}/${build.file}.${process.pid}`);
     fs.writeFileSync(open.fd, record.head);
-    if (build.traceLimit !== null) watch(threads, open);
-  });
+  }
+
+  if (build.traceLimit !== null) attempt(() => watch(threads, open));
   return {
     process: process.pid,
     thread: threads.threadId,

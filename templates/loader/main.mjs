@@ -32,6 +32,8 @@ function install() {
     add: (/** @type {Snapshot} */ snapshot) => session.add(snapshot),
     /** The bytes of an `.iprof` file. */
     profile: () => session.profile(),
+    /** In Node, saves the profile if that is due. It is cheap enough to call from a busy import. */
+    checkpoint: () => session.checkpoint(),
 
     /** Starts again from zero, and has a page's workers do so too. */
     reset() {
@@ -67,4 +69,4 @@ const loader = (shared[Symbol.for(build.marker)] ??= install());
 if (!("instrument" in shared)) Object.defineProperty(shared, "instrument", { value: {}, writable: true, configurable: true });
 if (Object.isExtensible(shared.instrument)) shared.instrument[build.file] = loader;
 
-export const { snapshot, add, profile, reset, gather, download } = loader;
+export const { snapshot, add, profile, checkpoint, reset, gather, download } = loader;

@@ -12,17 +12,25 @@ const WORKER_PATIENCE_MS = 500;
  * Saves at exit, before the process signals itself, and now and then between tasks, for when it is killed.
  * @param {() => void} save
  * @param {() => void} finish
+ * @returns {() => void} Saves if that is due, for a program that does not return to the event loop.
  */
 export function saveRegularly(save, finish) {
-  const tick = () => {
+  let due = 0;
+  const checkpoint = () => {
     const start = performance.now();
+    if (start < due) return;
     save();
-    setTimeout(tick, Math.max(MIN_SAVE_INTERVAL_MS, SAVE_SHARE * (performance.now() - start))).unref();
+    due = start + Math.max(MIN_SAVE_INTERVAL_MS, SAVE_SHARE * (performance.now() - start));
+  };
+  const tick = () => {
+    checkpoint();
+    setTimeout(tick, Math.max(1, due - performance.now())).unref();
   };
   setTimeout(tick).unref();
   atExit(() => (finish(), save()));
   process.abort = before(process.abort, save);
   process.kill = before(process.kill, save);
+  return checkpoint;
 }
 
 /**

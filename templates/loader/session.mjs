@@ -36,6 +36,8 @@ export class Session {
   /** Fixed now, since the program may change its folder and its environment. */
   #folder = isNode ? process.getBuiltinModule("node:path").resolve(process.env.INSTRUMENT_PROFILE_DIR ?? "") : "";
   #announce = isNode ? coordinateWorkers() : undefined;
+  /** Saves the profile if that is due. */
+  checkpoint = () => {};
 
   constructor() {
     if (isNode && build.beforeBindgen && build.imports.length > 0) resolveProbeNamespace();
@@ -48,7 +50,7 @@ export class Session {
       if (build.traceLimit !== null) this.#tracer = new Tracer(this.#record, sink);
       if (isNode) {
         const save = () => (this.#update(), this.#sink?.save?.());
-        saveRegularly(save, () => this.#tracer?.finish());
+        this.checkpoint = saveRegularly(save, () => this.#tracer?.finish());
         this.#announce?.(save);
       }
     }

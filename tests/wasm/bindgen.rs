@@ -81,7 +81,7 @@ fn the_page_and_its_worker_in_chromium() {
     let mut node = after.node();
     node.arg(host("page.mjs"));
     for folder in [&after, &before] {
-        support::copy_folder(&support::repository("examples/wasm-page"), &folder.path(""));
+        support::copy_folder(support::repository("examples/wasm-page"), folder.path(""));
         node.arg(folder.path(""));
     }
     node.succeeds();

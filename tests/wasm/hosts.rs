@@ -9,7 +9,7 @@ const TARGET: [&str; 3] = ["--release", "--target", "wasm32-unknown-unknown"];
 #[test]
 fn the_game_reports_its_counts_and_tells_its_logger_the_labels() {
     let folder = Folder::empty();
-    support::copy_folder(&support::repository("examples/wasm-game"), &folder.path(""));
+    support::copy_folder(support::repository("examples/wasm-game"), folder.path(""));
     folder.tool().with_cross_rust().arg("run").args(TARGET).succeeds();
     let report = folder.tool().with_cross_rust().args(["report", "--format", "json"]).succeeds().json();
     let label = |name: &str| report["labels"].as_array().unwrap().iter().find(|label| label["name"] == name).unwrap();

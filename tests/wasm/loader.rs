@@ -61,6 +61,7 @@ fn the_profile_is_written_however_node_ends() {
         "process.on('exit', tick)",
         "process.on('exit', () => { tick(); process.exit(1) })",
         "tick(); process.chdir('/'); process.kill(process.pid, 'SIGKILL')",
+        "tick(); (await import('./out.wasm.mjs')).checkpoint(); child_process.execSync(`kill -TERM ${process.pid}`)",
         "tick(); setTimeout(() => child_process.execSync(`kill -TERM ${process.pid}`), 50)",
     ];
     for (runs, ending) in (1..).zip(endings) {

@@ -6,4 +6,5 @@ if [ ! -x "$tools/wasm-bindgen/bin/wasm-bindgen" ]; then
   CARGO_PROFILE_DEV_DEBUG=false env -u CARGO_TARGET_DIR cargo install -q --debug --no-default-features \
     --bin wasm-bindgen --root "$tools/wasm-bindgen" wasm-bindgen-cli@0.2.130
 fi
+python3 -m pip --version >/dev/null 2>&1 || debian python3-pip
 [ -d "$tools/wasmtime/wasmtime" ] || python3 -m pip install -q --target "$tools/wasmtime" wasmtime==50.0.1
