@@ -86,6 +86,8 @@ fn a_pattern_that_matches_nothing_is_a_warning_with_near_names() {
     assert!(!misspelt.stderr.contains("inlined"), "{}", misspelt.stderr);
     assert_says(&warned("game::phisics::*"), &["did you mean `game::physics::"]);
     assert_says(&warned("mass"), &["did you mean `game::physics::Body::mass`"]);
+    assert_says(&warned("game::sound::mix"), &["did you mean `game::audio::mix`"]);
+    assert!(!warned("game::output::Body").stderr.contains("did you mean"));
     assert_says(&warned("game::[mix"), &["not a valid glob"]);
     assert_says(&warned("*::tiny"), &["`game::physics::tiny` was inlined"]);
 }

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::function::Location;
 pub use sections::Sections;
-use unit::{Subprogram, UnitScan};
+use unit::{Subprogram, Text, UnitScan};
 
 /// An instance refers to its abstract entry, and that to a declaration. Longer chains are loops.
 const CHAIN_LIMIT: usize = 8;
@@ -45,7 +45,7 @@ pub fn sources(bytes: &[u8], locations: &[Location]) -> Vec<Source> {
             let source = &mut sources[place];
             source.inlined |= inlined.contains(&function.identity());
             if source.file.is_none() {
-                (source.file, source.line) = (function.file, function.line);
+                (source.file, source.line) = (function.file.cloned(), function.line);
             }
         }
         for (place, file, line) in &unit.first_lines {
@@ -62,10 +62,19 @@ pub fn sources(bytes: &[u8], locations: &[Location]) -> Vec<Source> {
 pub fn inlined_symbols(bytes: &[u8]) -> Vec<String> {
     let Ok(sections) = load(bytes) else { return Vec::new() };
     let scan = Scan::of(&sections, &HashMap::new());
-    let mut symbols: Vec<_> = scan.inlined().filter_map(|function| function.symbol.or(function.name)).collect();
+    let symbols = scan.inlined().filter_map(|function| function.symbol.or(function.name));
+    let mut symbols: Vec<_> = symbols.map(Text::decode).collect();
     symbols.sort_unstable();
     symbols.dedup();
-    symbols.into_iter().map(|symbol| String::from_utf8_lossy(symbol).into_owned()).collect()
+    symbols
+}
+
+/// The plain name of each function that has a symbol. That of a generic instance holds its arguments.
+pub fn plain_names(bytes: &[u8]) -> HashMap<String, String> {
+    let Ok(sections) = load(bytes) else { return HashMap::new() };
+    let scan = Scan::of(&sections, &HashMap::new());
+    let functions = scan.units.iter().flat_map(|unit| &unit.subprograms);
+    functions.filter_map(|function| Some((function.symbol?.decode(), function.name?.decode()))).collect()
 }
 
 fn load(bytes: &[u8]) -> anyhow::Result<Sections<'_>> {
@@ -74,21 +83,31 @@ fn load(bytes: &[u8]) -> anyhow::Result<Sections<'_>> {
     Sections::load_only(bytes, |id| !unread.contains(&id))
 }
 
+/// A subprogram's entry, completed from those that it refers to.
+struct Described<'a> {
+    /// The offset of the last entry in that chain.
+    root: usize,
+    symbol: Option<Text<'a>>,
+    name: Option<Text<'a>>,
+    file: Option<&'a Arc<str>>,
+    line: Option<u32>,
+}
+
 /// Tells whether entries, perhaps of different units, describe one function.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity<'a> {
     Symbol(&'a [u8]),
     /// A C function has no linkage name.
-    Declared(&'a [u8], Arc<str>, u32),
+    Declared(&'a [u8], &'a str, u32),
     Entry(usize),
 }
 
-impl<'a> Subprogram<'a> {
+impl<'a> Described<'a> {
     fn identity(&self) -> Identity<'a> {
-        match (self.symbol, self.name, &self.file, self.line) {
-            (Some(symbol), ..) => Identity::Symbol(symbol),
-            (None, Some(name), Some(file), Some(line)) => Identity::Declared(name, Arc::clone(file), line),
-            _ => Identity::Entry(self.offset),
+        match (self.symbol, self.name, self.file, self.line) {
+            (Some(symbol), ..) => Identity::Symbol(symbol.bytes()),
+            (None, Some(name), Some(file), Some(line)) => Identity::Declared(name.bytes(), file, line),
+            _ => Identity::Entry(self.root),
         }
     }
 }
@@ -107,24 +126,26 @@ impl<'a> Scan<'a> {
         Self { units: headers.into_par_iter().map(|header| UnitScan::of(&dwarf, header, places)).collect() }
     }
 
-    fn inlined(&self) -> impl Iterator<Item = Subprogram<'a>> {
+    fn inlined(&self) -> impl Iterator<Item = Described<'_>> {
         self.units.iter().flat_map(|unit| &unit.inlined).filter_map(|&offset| self.resolve(offset))
     }
 
-    /// The entry at `offset`, completed from those that it refers to. Its offset becomes that of the last.
-    fn resolve(&self, offset: usize) -> Option<Subprogram<'a>> {
-        let mut function = self.entry(offset)?.clone();
-        for _ in 0..CHAIN_LIMIT {
-            let Some(origin) = function.origin.and_then(|origin| self.entry(origin)) else { break };
-            function = Subprogram {
-                symbol: function.symbol.or(origin.symbol),
-                name: function.name.or(origin.name),
-                file: function.file.or_else(|| origin.file.clone()),
-                line: function.line.or(origin.line),
-                ..*origin
-            };
-        }
-        Some(function)
+    fn resolve(&self, offset: usize) -> Option<Described<'_>> {
+        let chain = std::iter::successors(self.entry(offset), |entry| self.entry(entry.origin?));
+        let described = chain.take(CHAIN_LIMIT).map(|entry| Described {
+            root: entry.offset,
+            symbol: entry.symbol,
+            name: entry.name,
+            file: entry.file.as_ref(),
+            line: entry.line,
+        });
+        described.reduce(|near, far| Described {
+            root: far.root,
+            symbol: near.symbol.or(far.symbol),
+            name: near.name.or(far.name),
+            file: near.file.or(far.file),
+            line: near.line.or(far.line),
+        })
     }
 
     fn entry(&self, offset: usize) -> Option<&Subprogram<'a>> {

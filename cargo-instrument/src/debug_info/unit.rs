@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gimli::{AttributeSpecification, AttributeValue, Dwarf, EntriesRaw, Result, UnitHeader, UnitRef};
+use gimli::{AttributeSpecification, AttributeValue, Dwarf, EntriesRaw, Result, Section, UnitHeader, UnitRef};
 
 use super::sections::Reader;
+
+/// Entries can share one list of ranges, so reading every list to its end could take quadratic time.
+const PART_LIMIT: usize = 16;
 
 /// Offsets are into `.debug_info`, and places are into the artifact's functions.
 #[derive(Default)]
@@ -20,15 +23,29 @@ pub(super) struct UnitScan<'a> {
     pub first_lines: Vec<(usize, Option<Arc<str>>, u32)>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Subprogram<'a> {
     pub offset: usize,
     /// The entry that this one is an instance or the definition of.
     pub origin: Option<usize>,
-    pub symbol: Option<&'a [u8]>,
-    pub name: Option<&'a [u8]>,
+    pub symbol: Option<Text<'a>>,
+    pub name: Option<Text<'a>>,
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
+}
+
+/// The start of a string. Most are never read, so its end is not looked for until it is.
+#[derive(Clone, Copy)]
+pub(super) struct Text<'a>(&'a [u8]);
+
+impl<'a> Text<'a> {
+    pub fn bytes(self) -> &'a [u8] {
+        &self.0[..memchr::memchr(0, self.0).unwrap_or(self.0.len())]
+    }
+
+    pub fn decode(self) -> String {
+        String::from_utf8_lossy(self.bytes()).into_owned()
+    }
 }
 
 impl<'a> UnitScan<'a> {
@@ -84,7 +101,10 @@ impl<'a> Scanner<'a, '_> {
         attributes: &[AttributeSpecification],
     ) -> Result<()> {
         let unit = self.unit;
-        let text = |value| unit.attr_string(value).ok().map(|text| text.slice());
+        let text = |value| match value {
+            AttributeValue::DebugStrRef(offset) => unit.dwarf.debug_str.reader().slice().get(offset.0..).map(Text),
+            value => unit.attr_string(value).ok().map(|text| Text(text.slice())),
+        };
         let mut entry = Subprogram { offset, ..Subprogram::default() };
         for &specification in attributes {
             let attribute = entries.read_attribute(specification)?;
@@ -104,7 +124,7 @@ impl<'a> Scanner<'a, '_> {
                 // A function with a cold part has ranges in place of an address.
                 gimli::DW_AT_ranges => {
                     if let Some(mut ranges) = unit.attr_ranges(attribute.value())? {
-                        while let Some(range) = ranges.next()? {
+                        for range in std::iter::from_fn(|| ranges.next().ok().flatten()).take(PART_LIMIT) {
                             self.has_code_at(range.begin, offset);
                         }
                     }

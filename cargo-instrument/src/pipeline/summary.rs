@@ -61,12 +61,7 @@ impl Summary {
         }
     }
 
-    /// Prints the counts, the warnings and the skipped functions. Unmatched patterns are left to [`review`].
-    pub fn print(&self) {
-        self.print_warnings();
-        self.print_outcome();
-    }
-
+    /// Prints the warnings and the skipped functions. Unmatched patterns are left to [`review`].
     pub fn print_warnings(&self) {
         self.warnings.iter().for_each(shell::warn);
         if !self.skipped.is_empty() {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Term;
 use super::patterns::{self, Patterns, Spellings};
-use crate::names;
+use crate::names::{self, path};
 use crate::plan::Plan;
 
 /// A stale list can miss thousands of names, and each search reads all of the artifact's.
@@ -48,14 +48,22 @@ pub fn explain(misses: &[Term], plan: &Plan, evidence: &Evidence) -> Result<Vec<
         matching.into_iter().map(move |miss| (miss, name.clone()))
     });
     let inlined: HashMap<usize, String> = inlined.collect::<Vec<_>>().into_iter().rev().collect();
+    let plain_names: Vec<_> = plan.entries.par_iter().map(|entry| plain(&entry.name)).collect();
     let unmatched = misses.par_iter().enumerate().map(|(place, miss)| {
-        let hints = if place < EXPLAINED { hints(miss, inlined.get(&place), plan, evidence) } else { Vec::new() };
+        let hints =
+            if place < EXPLAINED { hints(miss, inlined.get(&place), plan, &plain_names, evidence) } else { Vec::new() };
         Unmatched { subject: miss.subject(), hints }
     });
     Ok(unmatched.collect())
 }
 
-fn hints(miss: &Term, inlined: Option<&String>, plan: &Plan, evidence: &Evidence) -> Vec<String> {
+fn hints(
+    miss: &Term,
+    inlined: Option<&String>,
+    plan: &Plan,
+    plain_names: &[String],
+    evidence: &Evidence,
+) -> Vec<String> {
     const KEEP: &str = "help: `#[inline(never)]` or `__attribute__((noinline))` keeps a function apart";
     if let Some(name) = inlined {
         return vec![
@@ -71,7 +79,7 @@ fn hints(miss: &Term, inlined: Option<&String>, plan: &Plan, evidence: &Evidence
     {
         hints.push(format!("note: it is not a valid glob ({}), so its brackets were taken as text", error.kind()));
     }
-    let near = near_names(&miss.text, plan);
+    let near = near_names(&miss.text, plan, plain_names);
     if !near.is_empty() {
         let names: Vec<_> = near.iter().map(|&place| plan.entries[place].name.as_str()).collect();
         hints.push(format!("help: did you mean `{}`?", names.join("`, `")));
@@ -86,22 +94,32 @@ fn hints(miss: &Term, inlined: Option<&String>, plan: &Plan, evidence: &Evidence
     hints
 }
 
-/// The places of the functions whose names have words nearest to the pattern's. Its last word must be near.
-fn near_names(pattern: &str, plan: &Plan) -> Vec<usize> {
-    let pattern = pattern.to_lowercase();
+/// A name's paths without arguments, whose types would otherwise be near to anything.
+fn plain(name: &str) -> String {
+    let mut forms = path::plain_forms(name);
+    forms.retain(|form| !form.contains('<') && !form.ends_with(')'));
+    if forms.is_empty() { name.to_owned() } else { forms.join(" ") }
+}
+
+/// The places of the functions that have a word near to each of the pattern's, or its last word in another module.
+fn near_names(pattern: &str, plan: &Plan, plain_names: &[String]) -> Vec<usize> {
+    const MOVED: usize = 8;
+    let pattern = plain(pattern).to_lowercase();
     let mut wanted: Vec<_> = words(&pattern).take(16).map(|word| Word::of(word, &pattern)).collect();
+    let Some(last) = wanted.last().map(|word| word.text) else { return Vec::new() };
     let mut scored = Vec::new();
-    for (place, entry) in plan.entries.iter().enumerate() {
-        let Some((last, others)) = wanted.split_last_mut() else { break };
-        if let Some(distance) = last.distance_to(&entry.name) {
-            let rest: usize = others.iter_mut().map(|word| word.distance_to(&entry.name).unwrap_or(8)).sum();
-            scored.push((distance + rest, entry.name.len(), &entry.name, place));
+    for (place, (entry, plain)) in plan.entries.iter().zip(plain_names).enumerate() {
+        let distance: Option<usize> = wanted.iter_mut().rev().map(|word| word.distance_to(plain)).sum();
+        let is_moved =
+            || plain.rsplit("::").next() == Some(last) && !words(plain).next().is_some_and(path::is_standard_crate);
+        if let Some(distance) = distance.or_else(|| is_moved().then_some(MOVED)) {
+            scored.push((distance, entry.name.len(), &entry.name, place));
         }
     }
     scored.sort_unstable();
     scored.dedup_by_key(|&mut (_, _, name, _)| name);
-    let best = scored.first().map_or(0, |&(distance, ..)| distance);
-    let near = scored.into_iter().take_while(|&(distance, ..)| distance <= best + 1);
+    let (best, shortest) = scored.first().map_or((0, 0), |&(distance, length, ..)| (distance, length));
+    let near = scored.into_iter().filter(|&(distance, length, ..)| distance <= best + 1 && length <= shortest.max(80));
     near.take(NEAR_NAMES).map(|(.., place)| place).collect()
 }
 
