@@ -11,7 +11,10 @@ const ROUNDS: usize = 5;
 pub fn run() {
     let folder = support::scratch();
     rewriting(folder.path());
-    running(folder.path());
+    running(folder.path(), "count", 500_000);
+    running(folder.path(), "log", 500_000);
+    // Few enough that every event fits the default `trace-limit`.
+    running(folder.path(), "trace", 20_000);
 }
 
 fn rewrite(folder: &Path, input: &Path, probe: &str) -> std::process::Command {
@@ -53,23 +56,19 @@ const FEATURES: [&str; 7] = [
     "--enable-simd",
 ];
 
-fn running(folder: &Path) {
+/// `rows` sets the size of the query.
+fn running(folder: &Path, probe: &str, rows: u32) {
     let original = support::repository("node_modules/sql.js/dist/sql-wasm.wasm");
-    let probes = ["count", "log", "trace"];
-    for probe in probes {
-        rewrite(folder, &original, probe).succeeds();
-    }
-    let query = |probe: Option<&str>| -> f64 {
+    rewrite(folder, &original, probe).succeeds();
+    let query = |flags: &[String], module: &Path| -> f64 {
+        let profiles = support::scratch();
         let mut node = support::command("node", folder);
-        node.args(probe.map(|probe| format!("--import=./{probe}.wasm.mjs")));
-        node.arg(support::repository("tests/bench/sql-query.mjs"));
-        node.arg(probe.map_or(original.clone(), |probe| format!("{probe}.wasm").into()));
+        node.env("INSTRUMENT_PROFILE_DIR", profiles.path()).args(flags);
+        node.arg(support::repository("tests/bench/sql-query.mjs")).arg(module).arg(rows.to_string());
         node.succeeds().stdout.trim().parse().unwrap()
     };
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| (query(None), probes.map(|probe| query(Some(probe))))).collect();
-    let plain = median(rounds.iter().map(|round| round.0));
-    for (n, probe) in probes.iter().enumerate() {
-        let seconds = median(rounds.iter().map(|round| round.1[n]));
-        row(&format!("A heavy sql.js query, every function under `{probe}`"), "s", seconds, "the original", plain);
-    }
+    let (loader, rewritten) = ([format!("--import=./{probe}.wasm.mjs")], folder.join(format!("{probe}.wasm")));
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [query(&loader, &rewritten), query(&[], &original)]).collect();
+    let [ours, plain] = [0, 1].map(|n| median(rounds.iter().map(|round| round[n])));
+    row(&format!("A sql.js query of {rows} rows, every function under `{probe}`"), "s", ours, "the original", plain);
 }
