@@ -8,8 +8,20 @@ use crate::linux::Call;
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = -0x800..0;
 
-/// Whether the stack pointer at a function's entry points at the return address.
-pub const RETURN_ADDRESS_ON_STACK: bool = false;
+/// The return address of a function that was just entered with this stack pointer.
+#[inline(always)]
+pub unsafe fn return_address(_stack: usize, link_register: usize) -> usize {
+    link_register
+}
+
+/// Whether the stack from a later entry up to a function's own still holds that function's return address. A function
+/// that calls another stores it somewhere in its frame, perhaps with a signature in the upper bits.
+#[inline(always)]
+pub unsafe fn holds_return_address(stack: Range<usize>, address: usize) -> bool {
+    const SIGNATURE_BITS: u32 = 25;
+    let mut words = (stack.start / 8..stack.end / 8).map(|word| ((word * 8) as *const usize).read_volatile());
+    words.any(|word| (word ^ address) << SIGNATURE_BITS == 0)
+}
 
 #[inline(always)]
 pub unsafe fn syscall(call: Call, arguments: [usize; 6]) -> isize {

@@ -40,7 +40,7 @@ struct Frame {
 /// # Safety
 /// The runtime is ready, and `stack` is the stack pointer at the function's entry.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize) {
+pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_register: usize) {
     with_lane(stack, |thread, lane| {
         if lane.depth != 0 && lane.frame(lane.depth - 1).may_be_gone(stack) {
             lane.close_gone_frames(thread, stack);
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize) {
         if lane.depth == lane.capacity && !lane.grow_frames() {
             return lane.stop();
         }
-        let return_address = if arch::RETURN_ADDRESS_ON_STACK { *(stack as *const usize) } else { 0 };
+        let return_address = arch::return_address(stack, link_register);
         lane.frames.add(lane.depth).write(Frame { function: function.into(), stack, return_address });
         lane.depth += 1;
         lane.record(thread, ENTER, function.into());
@@ -125,9 +125,7 @@ impl Frame {
         // Farther away than this, the frame could be on a coroutine's stack that is no longer mapped.
         const NEAR: usize = 4096;
         self.stack <= stack
-            || (arch::RETURN_ADDRESS_ON_STACK
-                && self.stack - stack < NEAR
-                && (self.stack as *const usize).read_volatile() != self.return_address)
+            || (self.stack - stack < NEAR && !arch::holds_return_address(stack..self.stack, self.return_address))
     }
 }
 

@@ -9,8 +9,17 @@ use crate::linux::Call;
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = 0..0x400;
 
-/// Whether the stack pointer at a function's entry points at the return address.
-pub const RETURN_ADDRESS_ON_STACK: bool = true;
+/// The return address of a function that was just entered with this stack pointer.
+#[inline(always)]
+pub unsafe fn return_address(stack: usize, _link_register: usize) -> usize {
+    *(stack as *const usize)
+}
+
+/// Whether the stack from a later entry up to a function's own still holds that function's return address.
+#[inline(always)]
+pub unsafe fn holds_return_address(stack: Range<usize>, address: usize) -> bool {
+    (stack.end as *const usize).read_volatile() == address
+}
 
 #[inline(always)]
 pub unsafe fn syscall(call: Call, arguments: [usize; 6]) -> isize {

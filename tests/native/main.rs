@@ -1,1 +1,12 @@
-//! Tests of native.
+//! Runs rewritten ELF files against their originals.
+
+mod aarch64;
+mod cases;
+mod files;
+mod generated;
+mod hooks;
+mod ripgrep;
+mod shapes;
+mod trace;
+mod unwinding;
+mod workshop;

@@ -101,7 +101,7 @@ pub enum Arguments {
     Hook,
     /// Its id and label.
     Log,
-    /// Its counter's number and the stack pointer.
+    /// Its counter's number, the stack pointer, and the link register if there is one.
     Trace,
 }
 

@@ -66,6 +66,11 @@ impl Survey {
                 padding.insert(gap.start, gap.end);
             }
         }
+        for slack in code.elf.code_sections().map(|section| code.elf.slack_after(section)) {
+            if !slack.is_empty() && closed_ends.binary_search(&slack.start).is_ok() {
+                padding.insert(slack.start, slack.end);
+            }
+        }
         mentions.sort_unstable();
         mentions.dedup();
         let mut survey = Self { mentions, padding: BTreeMap::new(), shapes };

@@ -57,8 +57,7 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
             Err(reason) => outcome.skip(target, reason),
         }
     }
-    if patcher.unpaired_return && job.program.code.elf.has_feature(FEATURES, GUARDED_STACK) {
-        patcher.image.withdraw_feature(FEATURES, GUARDED_STACK);
+    if patcher.unpaired_return && patcher.image.withdraw_feature(FEATURES, GUARDED_STACK) {
         outcome
             .warnings
             .push("the output is not marked for a guarded control stack, which some probes rule out".to_owned());

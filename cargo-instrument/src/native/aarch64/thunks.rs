@@ -157,7 +157,7 @@ fn in_frame(register: X) -> u32 {
     FRAME_REGISTERS as u32 + 8 * register.0
 }
 
-/// Calls with `x0` and `x1` as they are, and keeps the vector registers if the callee may change them.
+/// Calls with the arguments as they are, and keeps the vector registers if the callee may change them.
 fn preserving_call(asm: &mut Asm, probes: &Probes, callee: &Callee) -> Result<()> {
     let changes =
         |bytes: &Vec<u8>| bytes.first_chunk().is_none_or(|word| may_change_vectors(u32::from_le_bytes(*word)));
@@ -230,7 +230,7 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
     }
     match hook.arguments {
         Arguments::Hook => asm.emit([word(Load, LR, FP, (FRAME + SITE_LR) as u32), XPACLRI, add(X(1), LR, 0)]),
-        Arguments::Trace => asm.emit([add(X(1), FP, FRAME + SITE)]),
+        Arguments::Trace => asm.emit([add(X(1), FP, FRAME + SITE), word(Load, X(2), FP, (FRAME + SITE_LR) as u32)]),
         Arguments::Log => {}
     }
     preserving_call(asm, probes, &hook.callee)?;

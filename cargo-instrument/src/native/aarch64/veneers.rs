@@ -74,7 +74,11 @@ fn find_space(program: &Program, image: &mut Image) -> Result<Space> {
 pub fn widen(graph: &Graph, site: usize, is_taken: &dyn Fn(usize) -> bool) -> Option<Range<usize>> {
     let is_plain = |n: usize| {
         let instruction = &graph.nodes[n].instruction;
-        n == site || (graph.nodes[n].reachable && instruction.movable && instruction.flow == Flow::Next && !is_taken(n))
+        n == site
+            || (graph.nodes[n].reachable
+                && instruction.movable
+                && matches!(instruction.flow, Flow::Next | Flow::Filler)
+                && !is_taken(n))
     };
     let is_joined = |n: usize| {
         let node = &graph.nodes[n];

@@ -134,6 +134,17 @@ impl<'a> Elf<'a> {
         self.sections.iter().filter(|section| section.is_code())
     }
 
+    /// The bytes between a section of code and the next, which only align that one.
+    pub fn slack_after(&self, section: &Section) -> Range<Address> {
+        let end = section.range().end;
+        let next =
+            self.sections.iter().filter(|next| next.is_loaded() && next.address >= end).min_by_key(|next| next.address);
+        let aligns = |next: &&Section| {
+            next.is_code() && next.address - end < next.alignment && self.read(end..next.address).is_some()
+        };
+        end..next.filter(|_| section.is_code()).filter(aligns).map_or(end, |next| next.address)
+    }
+
     pub fn is_writable(&self, address: Address) -> bool {
         self.loads()
             .any(|segment| address - segment.address < segment.memory_size && segment.flags.0 & abi::PF_W.0 != 0)

@@ -36,11 +36,13 @@ impl Elf<'_> {
 }
 
 impl Image<'_> {
-    pub fn withdraw_feature(&mut self, property: abi::GnuPropertyType, bit: u32) {
+    /// Returns whether the input declared it.
+    pub fn withdraw_feature(&mut self, property: abi::GnuPropertyType, bit: u32) -> bool {
         if let Some(offset) = self.elf.property_offset(property) {
             let rest = word(&self.bytes, offset) & !bit;
             self.bytes[offset..offset + 4].copy_from_slice(&rest.to_le_bytes());
         }
+        self.elf.has_feature(property, bit)
     }
 
     /// Gives the output a build id of its own, so that caches of symbols do not take it for the input. A file with

@@ -99,6 +99,10 @@ impl<'a> Image<'a> {
         self.renew_build_id(added.code.1);
         let mut output =
             Output { sections: self.elf.sections.clone(), segments: std::mem::take(&mut self.segments), image: self };
+        // A jump may stand in the slack, which `strip` keeps only as part of a section.
+        for section in output.sections.iter_mut().filter(|section| section.is_code()) {
+            section.size = output.image.elf.slack_after(section).end - section.address;
+        }
         output.add_segments(layout, added)?;
         output.add_symbols(added.symbols);
         output.write_headers(layout)

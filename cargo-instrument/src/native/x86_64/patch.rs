@@ -20,7 +20,8 @@ use super::thunks::Thunks;
 use crate::function::Address;
 use crate::native::bodies::Body;
 use crate::native::elf::Image;
-use crate::native::graph::{Graph, Role};
+use crate::native::graph::{Graph, Node, Role};
+use crate::native::instruction::Flow;
 use crate::native::job::{Job, Outcome, Site, Target};
 use crate::native::space::Space;
 use crate::native::text::Text;
@@ -43,7 +44,8 @@ struct Patcher<'a, 't, 'i> {
     touched: HashSet<Address>,
     /// The entries of the functions that are waiting or skipped, which must not lend their bytes.
     unsettled: HashSet<Address>,
-    moved_a_call: bool,
+    /// The kinds of control-flow protection that the patches break.
+    ruled_out: u32,
 }
 
 pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
@@ -68,7 +70,7 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
         spare: unclaimed_padding(job),
         touched: HashSet::new(),
         unsettled: HashSet::new(),
-        moved_a_call: false,
+        ruled_out: 0,
     };
     let redirected: HashSet<_> = outcome.moved.iter().map(|(id, _)| *id).collect();
     let mut waiting = Vec::new();
@@ -85,11 +87,10 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
             outcome.skip(target, reason);
         }
     }
-    if patcher.moved_a_call && job.program.code.elf.has_feature(FEATURES, SHADOW_STACK) {
-        patcher.image.withdraw_feature(FEATURES, SHADOW_STACK);
-        outcome
-            .warnings
-            .push("the output is not marked for shadow stacks, since a call had to move for a probe".to_owned());
+    for (feature, name) in [(BRANCH_TRACKING, "indirect branch tracking"), (SHADOW_STACK, "shadow stacks")] {
+        if patcher.ruled_out & feature != 0 && patcher.image.withdraw_feature(FEATURES, feature) {
+            outcome.warnings.push(format!("the output is not marked for {name}, which a probe had to rule out to fit"));
+        }
     }
     Ok(outcome)
 }
@@ -119,8 +120,14 @@ impl Patcher<'_, '_, '_> {
             if matches!(stuck, Stuck::NoIsland(at) if self.borrow_island(at)?) {
                 continue;
             }
-            // Without the file's mark that every branch target has one, `endbr64` does nothing and may move too.
-            if graph.start != graph.entry && !self.job.program.code.elf.has_feature(FEATURES, BRANCH_TRACKING) {
+            // The last resort is to move `endbr64`: those inside the function first, then the one at its entry.
+            let is_held = |node: &Node| node.instruction.flow == Flow::Marker && !node.instruction.movable;
+            let markers: Vec<usize> = graph.find(is_held).filter(|&n| n != graph.entry).collect();
+            if !markers.is_empty() {
+                markers.into_iter().for_each(|n| graph.nodes[n].instruction.movable = true);
+                continue;
+            }
+            if graph.start != graph.entry {
                 graph.start = graph.entry;
                 graph.nodes[graph.entry].instruction.movable = true;
                 continue;
@@ -183,7 +190,11 @@ impl Patcher<'_, '_, '_> {
         for instruction in arrangement.moved.iter().map(|&n| &graph.nodes[n].instruction) {
             self.image.patch(instruction.address, &trap.repeat(instruction.length.into()))?;
             self.touched.insert(instruction.address);
-            self.moved_a_call |= instruction.is_call();
+            self.ruled_out |= match instruction.flow {
+                Flow::Call(_) => SHADOW_STACK,
+                Flow::Marker => BRANCH_TRACKING,
+                _ => 0,
+            };
         }
         arrangement.spare.ranges().filter(|free| free.end - free.start >= JUMP).for_each(|free| self.spare.add(free));
         for &(door, island) in &arrangement.doors {

@@ -1,0 +1,67 @@
+//! The call tree and the times that the `trace` probe records.
+
+use std::collections::BTreeSet;
+
+use support::Run;
+
+use crate::cases::T;
+use crate::workshop::{Ran, Workshop, report};
+
+fn stacks(ran: &Ran) -> BTreeSet<String> {
+    let folded = support::tool(&ran.profiles).args(["report", ".", "--format", "folded"]).succeeds().stdout;
+    folded.lines().map(|line| line.rsplit_once(' ').unwrap().0.to_owned()).collect()
+}
+
+fn build(shop: &Workshop, compiler: &str, options: &str) {
+    shop.sh(&format!("{compiler} -O2 -fno-ipa-icf -pthread timed.cpp -o program"));
+    shop.rewrite(&format!("program -o out --probe trace {T} {options}"));
+}
+
+/// Returns the stacks that end in `t_leaf`.
+pub fn leaf_stacks(shop: &Workshop, compiler: &str) -> Vec<String> {
+    build(shop, compiler, "");
+    let ran = shop.compare("program", "out");
+    ran.assert_stated_counts(compiler);
+    let functions = report(&ran.profiles);
+    let time =
+        |name: &str, key: &str| functions.iter().find(|found| found["name"] == name).unwrap()[key].as_u64().unwrap();
+    // Each of the leaf's calls sleeps for at least 200 µs.
+    assert!(time("t_leaf", "self_ns") >= 8 * 200_000);
+    assert!(time("t_recurse", "total_ns") <= time("t_recurse", "self_ns") + time("t_leaf", "total_ns"));
+    stacks(&ran).iter().filter_map(|stack| stack.strip_suffix(";t_leaf")).map(str::to_owned).collect()
+}
+
+pub const LEAF_CALLERS: [&str; 6] =
+    ["t_calls_tail", "t_catch", "t_fork;t_in_child", "t_recurse;t_recurse;t_recurse", "t_setjmp", "t_thread"];
+
+#[test]
+fn the_tree_is_right_after_exceptions_longjmp_threads_fork_and_sigkill() {
+    let shop = Workshop::new();
+    for compiler in ["g++", "g++ -static"] {
+        assert_eq!(leaf_stacks(&shop, compiler), LEAF_CALLERS);
+    }
+}
+
+#[test]
+fn signal_handlers_may_interrupt_a_probe() {
+    let shop = Workshop::new();
+    build(&shop, "g++", "");
+    let ran = shop.run("out timer");
+    ran.assert_stated_counts("timer");
+    let allowed = ["t_hot", "t_hot;t_on_timer", "t_on_timer"].map(String::from).into();
+    assert!(stacks(&ran).is_subset(&allowed), "{:?}", stacks(&ran));
+    let events = support::tool(&ran.profiles).args(["report", ".", "--format", "chrome"]).succeeds().stdout;
+    assert!(events.matches("\"t_on_timer\"").count() as u64 >= ran.stated()["t_on_timer"]);
+}
+
+#[test]
+fn counts_stay_exact_past_the_limit() {
+    let shop = Workshop::new();
+    build(&shop, "g++", "--trace-limit 65536");
+    let ran = shop.run("out timer");
+    ran.assert_stated_counts("limited");
+    let profile = ran.profiles.read_dir().unwrap().next().unwrap().unwrap();
+    assert!(profile.metadata().unwrap().len() <= 65536 + 16384);
+    let shown = support::tool(&ran.profiles).args(["report", "."]).succeeds();
+    assert!((shown.stdout + &shown.stderr).contains("trace-limit"));
+}
