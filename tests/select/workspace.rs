@@ -1,5 +1,7 @@
 //! The tables of a cargo workspace, and what is selected there by default.
 
+use support::Run;
+
 use crate::common::Folder;
 
 /// A workspace whose member `game` links a C function. The standard library is left out, for speed.
@@ -22,6 +24,21 @@ fn the_default_is_the_workspace_crates_and_their_unmangled_functions() {
         folder.selected("--release", &[]).into_iter().partition(|name| name.contains("game::"));
     assert!(own.len() >= 8, "{own:#?}");
     assert_eq!(others, ["game_version"]);
+}
+
+#[test]
+fn a_library_adds_its_exports_but_not_its_runtime() {
+    let folder = Folder::new();
+    folder.write("Cargo.toml", "[package]\nname = 'game'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']");
+    let export =
+        r#"macro_rules! export { ($name:ident, $n:expr) => { #[unsafe(no_mangle)] fn $name() -> u8 { $n } } }"#;
+    folder.write("src/lib.rs", format!("{export} export!(made_by_macro, 1); export!(__runtime_helper, 2);"));
+    for target in ["", "--target wasm32-unknown-unknown"] {
+        let list = format!("list --release --selected --format json {target}");
+        let listing = folder.tool(&list, &[]).with_cross_rust().succeeds().json();
+        let names: Vec<_> = listing["functions"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+        assert_eq!(names, ["made_by_macro"], "{target}");
+    }
 }
 
 #[test]
