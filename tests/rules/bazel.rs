@@ -132,7 +132,7 @@ fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)
     }
 
     // Another folder, and the tool in another place: every rewrite is in the cache.
-    let mut second = Checkout::new(version, name, root.path(), "second/checkout");
+    let mut second = Checkout::new(version, name, root.path(), "second/check out");
     let moved = root.path().join("moved tool");
     std::fs::copy(support::tool_path(), &moved).unwrap();
     second.tool = ("CARGO_INSTRUMENT", moved.display().to_string());

@@ -69,7 +69,8 @@ fn a_bad_input_is_named_with_its_fault() {
     let profile = cpu_profile();
     let deep = format!("{{\"nodes\":{}0{}}}", "{\"a\":".repeat(100_001), "}".repeat(100_001));
     let deep_processes = format!("{}{}", "{\"processes\":[".repeat(500), "]}".repeat(500));
-    let cases: [(Vec<u8>, &str); 10] = [
+    let cases: [(Vec<u8>, &str); 11] = [
+        (b"\0asm\x01\0\0\0".into(), "it is binary"),
         (Vec::new(), "no `wasm-function[N]` frames"),
         (br#"{"nodes": []}"#.into(), "no `wasm-function[N]` frames"),
         (br#"{"name": "x"}"#.into(), "not a Firefox profile, a V8 CPU profile or a Chrome trace"),

@@ -49,7 +49,7 @@ fn frames(text: &[u8]) -> Vec<(Frame<'_>, Site<'_>)> {
     let mut found = Vec::new();
     // A log may hold bytes that are not UTF-8. No frame does.
     for chunk in text.utf8_chunks() {
-        for mut line in chunk.valid().split('\n') {
+        for mut line in chunk.valid().split(['\n', '\r']) {
             while let Some(mark) = line.find(UNNAMED) {
                 let start = line.as_ptr().addr() - text.as_ptr().addr();
                 let parsed = parse(line, mark).map(|(frame, engine, range, place)| {
