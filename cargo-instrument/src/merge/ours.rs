@@ -13,7 +13,7 @@ use super::renames::Renames;
 use super::warnings::Warnings;
 use crate::profile::catalog::{Catalog, CatalogFunction};
 use crate::profile::{Profile, Reader};
-use crate::{names, shell};
+use crate::{names, remap, shell};
 
 const REMEMBERED_ROUTES: usize = 4;
 
@@ -86,7 +86,9 @@ fn rename(catalog: &Catalog, renames: &Renames) -> (Catalog, Vec<usize>) {
     let mut functions: Vec<CatalogFunction> = Vec::new();
     let mut origins = HashMap::new();
     let places = catalog.functions.iter().map(|function| {
-        let symbol = renames.get(&function.symbol).unwrap_or(&function.symbol);
+        // An index is no name: in another build it is another function, so nameless ones are matched by their code.
+        let symbol = renames.get(&function.symbol).filter(|new| !remap::is_placeholder(new));
+        let symbol = symbol.unwrap_or(&function.symbol);
         match origins.entry(symbol) {
             Entry::Vacant(entry) => drop(entry.insert((&function.symbol, functions.len()))),
             Entry::Occupied(entry) if *entry.get().0 != function.symbol => {

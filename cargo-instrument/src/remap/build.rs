@@ -24,6 +24,8 @@ pub struct Symbol<'a> {
     pub mangling: Mangling,
     /// Demangled, and without hashes.
     pub name: String,
+    /// The generic arguments that a legacy symbol hides, if DWARF has them.
+    pub arguments: Option<String>,
     /// The places of the functions that bear it, each with its raw spelling there.
     pub copies: Vec<(usize, &'a str)>,
     pub profile_names: Vec<&'a ProfileName>,
@@ -57,7 +59,9 @@ impl<'a> Build<'a> {
         }
         let symbols = Vec::from_iter(found).into_par_iter().map(|(text, (copies, profile_names))| {
             let (mangling, name) = identify(text);
-            Symbol { text, mangling, name, copies, profile_names }
+            let debug_name = inventory.debug_names.get(text).filter(|_| mangling == Mangling::Legacy);
+            let arguments = debug_name.and_then(|name| generic_arguments(name));
+            Symbol { text, mangling, name, arguments, copies, profile_names }
         });
         Self { functions, symbols: symbols.collect(), symbols_of, callers }
     }
@@ -94,6 +98,13 @@ pub fn without_numbers(mut symbol: &str) -> &str {
         symbol = [".lto_priv", ".__uniq"].iter().find_map(|mark| rest.strip_suffix(mark)).unwrap_or(rest);
     }
     symbol
+}
+
+/// What follows the name in `push<game::{impl#2}::run::{closure_env#0}>`. An `impl`'s number shifts with any edit
+/// above it, so it is left out.
+fn generic_arguments(debug_name: &str) -> Option<String> {
+    let parts = debug_name.split_once('<')?.1.split("{impl#");
+    Some(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit())).collect())
 }
 
 fn identify(symbol: &str) -> (Mangling, String) {

@@ -13,8 +13,8 @@ use super::symbols::Pairing;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Clue {
-    /// The same v0 symbol but for its crates' hashes.
-    Skeleton,
+    /// The same generic arguments in DWARF, or the same v0 symbol but for its crates' hashes.
+    Instance,
     /// The same code, calling the same functions.
     Body,
     /// The same body, and the same callers.
@@ -33,7 +33,7 @@ pub enum Clue {
 
 impl Clue {
     pub const STRONGEST_FIRST: [Self; 8] = [
-        Self::Skeleton,
+        Self::Instance,
         Self::Body,
         Self::BodyAndCallers,
         Self::BodyAndCaller,
@@ -81,7 +81,8 @@ impl<'a> Graph<'a> {
     pub fn of_symbol(&self, clue: Clue, side: usize, symbol: usize) -> Vec<u64> {
         let symbol = &self.pairing.builds[side].symbols[symbol];
         match clue {
-            Clue::Skeleton => Vec::from_iter((symbol.mangling == Mangling::V0).then(|| hash(v0_skeleton(symbol.text)))),
+            Clue::Instance if symbol.mangling == Mangling::V0 => vec![hash(v0_skeleton(symbol.text))],
+            Clue::Instance => symbol.arguments.iter().map(hash).collect(),
             Clue::Flow => symbol.profile_names.iter().filter_map(|name| name.flow).collect(),
             _ if clue.is_weak() && symbol.mangling == Mangling::Placeholder => Vec::new(),
             _ => symbol.functions().flat_map(|function| self.of_function(clue, side, function)).collect(),
@@ -98,7 +99,7 @@ impl<'a> Graph<'a> {
         let is_paired = |known: &Known| matches!(known, Known::Paired(_));
         let paired_callers = || callers().map(|caller| known[caller]).filter(is_paired);
         match clue {
-            Clue::Skeleton | Clue::Flow => Vec::new(),
+            Clue::Instance | Clue::Flow => Vec::new(),
             Clue::Body => vec![body()],
             Clue::BodyAndCallers => {
                 Vec::from_iter(set(callers().map(|caller| known[caller])).map(|set| hash((body(), set))))

@@ -16,13 +16,15 @@ use crate::merge::llvm::{self, Profdata, Text};
 use crate::merge::renames::Renames;
 use crate::merge::warnings::Warnings;
 use crate::profile::catalog::CatalogFunction;
-use crate::{files, names, profile};
+use crate::{debug_info, files, names, profile};
 
 #[derive(Default)]
 pub struct Inventory {
     pub functions: Vec<Function>,
     /// The names in an LLVM profile of the build, which include functions that were inlined everywhere.
     pub profile_names: Vec<ProfileName>,
+    /// By symbol, the names that DWARF gives, such as `push<u8>`.
+    pub debug_names: HashMap<String, String>,
 }
 
 #[derive(Default)]
@@ -73,6 +75,7 @@ impl Inventory {
             let crate::function::Function { id, symbol, aliases, unit, size, .. } = function;
             Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
         }));
+        inventory.debug_names = debug_info::plain_names(bytes);
         if format == Format::Elf {
             inventory.profile_names = profile_names::in_elf(bytes)?;
         }
@@ -109,7 +112,7 @@ impl Inventory {
                 callees: callees.collect(),
             }
         });
-        Self { functions: functions.collect(), profile_names: Vec::new() }
+        Self { functions: functions.collect(), ..Self::default() }
     }
 
     fn of_profile(profile: &profile::Profile) -> Self {

@@ -8,6 +8,7 @@
 //! | `core::iter::Iterator::nth` | `<game::Cells as core::iter::Iterator>::nth` |
 
 use super::build::Mangling;
+use crate::names::path::Impl;
 
 /// The one function whose legacy name holds its type argument.
 const DROP_GLUE: &str = "core::ptr::drop_in_place";
@@ -24,24 +25,14 @@ impl Path {
     pub fn new(name: &str) -> Self {
         let name = name.replace("{{vtable.shim}}", "::{shim:vtable}").replace("{{reify.shim}}", "::{shim:reify}");
         let name = without_ordinals(&name.replace("{{", "{").replace("}}", "}").replace(".>", "->"));
-        let segments = split(&name, "::");
-        let header = segments.iter().rposition(|segment| segment.starts_with("<impl ")).unwrap_or(0);
         let compact = |text: &str| text.replace("::<", "<").replace(", ", ",");
-        let Some(inside) = segments[header].strip_prefix('<').and_then(|inside| inside.strip_suffix('>')) else {
-            return Self { owner: None, implemented: None, rest: compact(&name) };
-        };
-        let (owner, implemented) = match inside.strip_prefix("impl ") {
-            Some(inside) => match split(inside, " for ")[..] {
-                [implemented, owner] => (owner, Some(implemented)),
-                _ => (inside, None),
-            },
-            None => match split(inside, " as ")[..] {
-                [owner, implemented] => (owner, Some(implemented)),
-                _ => (inside, None),
-            },
-        };
-        let rest = compact(&segments[header + 1..].join("::"));
-        Self { owner: Some(compact(owner)), implemented: implemented.map(compact), rest }
+        match Impl::of(&name) {
+            Some(Impl { for_type, of_trait, rest, .. }) => {
+                let rest = compact(rest.trim_start_matches("::"));
+                Self { owner: Some(compact(for_type)), implemented: of_trait.map(compact), rest }
+            }
+            None => Self { owner: None, implemented: None, rest: compact(&name) },
+        }
     }
 
     /// Equal for both manglings of a function that is not generic.
@@ -96,20 +87,6 @@ pub fn depths(text: &str) -> impl Iterator<Item = (usize, char, usize)> {
 
 fn without_arguments(text: &str) -> String {
     depths(text).filter(|&(_, _, depth)| depth == 0).map(|(_, character, _)| character).collect()
-}
-
-/// Splits outside angle brackets.
-fn split<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let mut parts = Vec::new();
-    let mut start = 0;
-    for (place, _, depth) in depths(text) {
-        if depth == 0 && place >= start && text[place..].starts_with(separator) {
-            parts.push(&text[start..place]);
-            start = place + separator.len();
-        }
-    }
-    parts.push(&text[start..]);
-    parts
 }
 
 /// `{closure#2}` becomes `{closure}`.

@@ -22,7 +22,12 @@ pub struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     pub fn new(old: &'a Inventory, new: &'a Inventory, rules: &mut Rules) -> Self {
-        let builds = [Build::new(old), Build::new(new)];
+        let mut builds = [Build::new(old), Build::new(new)];
+        for arguments in builds[OLD].symbols.iter_mut().filter_map(|symbol| symbol.arguments.as_mut()) {
+            if let Some(renamed) = rules.rename(arguments) {
+                *arguments = renamed;
+            }
+        }
         let nothing = builds.each_ref().map(|build| vec![None; build.symbols.len()]);
         let mut pairing = Self { builds, partners: nothing.clone(), homes: nothing, groups: Vec::new() };
         pairing.pair_by_name(rules);
@@ -76,6 +81,7 @@ impl<'a> Pairing<'a> {
                     olds.iter().map(|&&old| (old, new)).collect()
                 }
                 (.., [], _) | (.., []) => continue,
+                (Tier::Name, _, _, &[&old], &[&new]) if self.arguments_differ(old, new) => continue,
                 // The only one of its name in both builds.
                 (_, [_], [_], &[&old], &[&new]) if mangling(OLD, old) != Mangling::Placeholder => vec![(old, new)],
                 // A v0 name is the whole instance, so any other of that name is a copy in another crate.
@@ -120,7 +126,14 @@ impl<'a> Pairing<'a> {
         });
         let mut pairs = evidence::exclusive_pairs(features);
         pairs.retain(|&(old, new)| self.is_open(OLD, old, group) && self.is_open(NEW, new, group));
+        pairs.retain(|&(old, new)| !self.arguments_differ(old, new));
         pairs
+    }
+
+    /// Of instances with the same code, the compiler may keep only one, and not the same one in each build.
+    fn arguments_differ(&self, old: usize, new: usize) -> bool {
+        let [old, new] = [(OLD, old), (NEW, new)].map(|(side, symbol)| &self.builds[side].symbols[symbol].arguments);
+        old.is_some() && new.is_some() && old != new
     }
 
     fn join(&mut self, old: usize, new: usize) {

@@ -171,9 +171,11 @@ fn add_site(sum: &mut Vec<Value>, mut site: Vec<Value>, adder: &mut Adder) {
     let mut known = std::mem::take(sum).into_iter().peekable();
     for mut value in site {
         sum.extend(std::iter::from_fn(|| known.next_if(|known| known.key < value.key)));
-        let same = known.next_if(|known| known.key == value.key);
-        value.renamed |= same.as_ref().is_some_and(|same| same.renamed);
-        value.count = adder.add_up_to(u64::MAX, same.map_or(0, |same| same.count), value.count);
+        // llvm-profdata does not weigh a value that is new to a site, and our sums are to equal its.
+        if let Some(same) = known.next_if(|known| known.key == value.key) {
+            value.renamed |= same.renamed;
+            value.count = adder.add_up_to(u64::MAX, same.count, value.count);
+        }
         sum.push(value);
     }
     sum.extend(known);
