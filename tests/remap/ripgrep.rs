@@ -1,0 +1,88 @@
+//! Two builds of ripgrep that differ in its version alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use object::{Object, ObjectSymbol, SymbolKind};
+use support::Run;
+
+use crate::{Folder, Pairs, legacy, name};
+
+fn builds() -> [PathBuf; 2] {
+    ["15.2.0", "15.2.1"].map(|version| support::installed(&format!("ripgrep-versions/rg-{version}")))
+}
+
+fn symbols(path: &PathBuf) -> BTreeSet<String> {
+    let bytes = std::fs::read(path).unwrap();
+    let file = object::File::parse(&bytes[..]).unwrap();
+    let functions = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
+    functions.map(|symbol| symbol.name().unwrap().to_owned()).collect()
+}
+
+/// The share of the changed symbols that have a pair.
+fn share(pairs: &Pairs, [old, new]: &[BTreeSet<String>; 2]) -> f64 {
+    let changed: Vec<_> = old.difference(new).collect();
+    assert!(changed.len() > 1000, "only {} symbols changed", changed.len());
+    let paired =
+        changed.iter().filter(|symbol| pairs.get(**symbol).is_some_and(|partner| new.contains(partner))).count();
+    println!("{paired} of {} changed symbols are paired", changed.len());
+    paired as f64 / changed.len() as f64
+}
+
+#[test]
+fn v0_symbols_are_paired_and_none_wrongly() {
+    let (folder, builds) = (Folder::with(&[]), builds());
+    folder.tool("remap -o out.remap").args(&builds).succeeds();
+    let pairs = crate::pairs(&folder.read("out.remap"));
+    assert!(share(&pairs, &builds.each_ref().map(symbols)) >= 0.97);
+    assert!(pairs.keys().filter(|old| old.contains("-cgu.")).count() > 1000, "locals lack their `unit;symbol` form");
+    for (old, new) in &pairs {
+        assert_eq!(name(old), name(new));
+    }
+    folder.write("empty.proftext", ":ir\n");
+    folder.run("llvm-profdata-19 merge empty.proftext -r out.remap -o out.profdata").succeeds();
+}
+
+/// Leaves each v0 name only its last segment, which is less than legacy mangling does, so that the code must tell.
+#[test]
+fn instances_that_share_a_name_are_told_apart_by_their_code() {
+    let (folder, builds) = (Folder::with(&[]), builds());
+    let mut truth = BTreeMap::new();
+    let hidden = [0, 1].map(|side| {
+        let mut hashes = BTreeMap::new();
+        let mut renames = String::new();
+        for symbol in symbols(&builds[side]).into_iter().filter(|symbol| symbol.starts_with("_R")) {
+            let (instance, suffix) = symbol.split_at(symbol.find(".llvm.").unwrap_or(symbol.len()));
+            let next = (hashes.len() as u64 * 2 + side as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let hash = *hashes.entry(instance.to_owned()).or_insert(next);
+            let disguise = legacy(&format!("rg::{}", last_segment(&name(&symbol))), hash) + suffix;
+            renames += &format!("{symbol} {disguise}\n");
+            truth.insert(disguise, name(&symbol));
+        }
+        folder.write("renames", renames);
+        let output = format!("rg-{side}");
+        folder.run("llvm-objcopy-19 --redefine-syms=renames").arg(&builds[side]).arg(&output).succeeds();
+        symbols(&folder.0.path().join(output))
+    });
+    let pairs = folder.remap("rg-0 rg-1");
+    assert!(share(&pairs, &hidden) >= 0.7);
+    let instance = |symbol: &String| truth.get(symbol).cloned().unwrap_or_else(|| name(symbol));
+    for (old, new) in pairs.iter().filter(|(old, _)| !old.contains(';')) {
+        assert_eq!(instance(old), instance(new));
+    }
+}
+
+/// The function's own identifier, without its module, type, trait or arguments.
+fn last_segment(name: &str) -> String {
+    let mut depth = 0;
+    let outside = name.replace("->", "").chars().fold(String::new(), |mut outside, character| {
+        match character {
+            '<' | '{' => depth += 1,
+            '>' | '}' => depth -= 1,
+            _ if depth == 0 => outside.push(character),
+            _ => {}
+        }
+        outside
+    });
+    outside.rsplit("::").find(|segment| !segment.is_empty()).unwrap().to_owned()
+}
