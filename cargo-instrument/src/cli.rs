@@ -86,8 +86,8 @@ fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
     while let Some(arg) = args.get(place) {
         match &*arg.to_string_lossy() {
             "--color" => place += 2,
-            "-q" | "--quiet" | "-v" | "-vv" | "--verbose" => place += 1,
-            flag if flag.starts_with("--color=") => place += 1,
+            "-q" | "--quiet" | "--verbose" => place += 1,
+            flag if flag.starts_with("--color=") || flag.trim_end_matches('v') == "-" => place += 1,
             "-h" | "--help" | "-V" | "--version" => return args,
             flag if flag.starts_with('-') => break,
             "rewrite" => {
