@@ -16,8 +16,9 @@ pub fn start(header: &mut Header) {
         let (last_ticks, last_ns) = read_both(MONOTONIC_RAW);
         let elapsed = last_ns.saturating_sub(first_ns);
         if elapsed >= 1_000_000 {
-            let per_nanosecond = (last_ticks - first_ticks) as f64 / elapsed as f64;
-            header.ticks_per_second = (per_nanosecond * NANOSECONDS as f64) as u64;
+            // Fixed point, because floating point would set the program's status flags.
+            let per_nanosecond = ((last_ticks - first_ticks) << 24) / elapsed;
+            header.ticks_per_second = (per_nanosecond * NANOSECONDS) >> 24;
             return;
         }
     }

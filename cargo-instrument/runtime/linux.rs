@@ -100,21 +100,25 @@ pub struct SignalsBlocked(u64);
 
 impl SignalsBlocked {
     pub fn new() -> Self {
-        Self(set_signal_mask(u64::MAX))
+        // The kernel ends a process that raises SIGTRAP or SIGSYS while it blocks them.
+        const RAISED_BY_INSTRUCTIONS: u64 = 1 << (5 - 1) | 1 << (31 - 1);
+        Self(change_signal_mask(BLOCK, !RAISED_BY_INSTRUCTIONS))
     }
 }
 
 impl Drop for SignalsBlocked {
     fn drop(&mut self) {
-        set_signal_mask(self.0);
+        change_signal_mask(SET, self.0);
     }
 }
 
-fn set_signal_mask(mask: u64) -> u64 {
-    const SET: usize = 2;
+const BLOCK: usize = 0;
+const SET: usize = 2;
+
+fn change_signal_mask(how: usize, mask: u64) -> u64 {
     let mut old = 0_u64;
     // SAFETY: both pointers are to masks of the stated size.
-    let _ = unsafe { call(SIGPROCMASK, [SET, &raw const mask as usize, &raw mut old as usize, 8]) };
+    let _ = unsafe { call(SIGPROCMASK, [how, &raw const mask as usize, &raw mut old as usize, 8]) };
     old
 }
 

@@ -253,7 +253,7 @@ pub unsafe fn calibrate() {
     }
     let start = ticks();
     (*lane).take_chunk(thread);
-    let for_chunk = ticks().wrapping_sub(start) as f64;
-    let per_call = fastest as f64 / CALLS as f64 + for_chunk / ((*header).chunk_size / 16) as f64;
-    (*header).probe_cost_ps = (per_call * 1e12 / (*header).ticks_per_second as f64) as u64;
+    let for_chunk = ticks().wrapping_sub(start);
+    let milliticks = 1000 * fastest / CALLS as u64 + 1000 * for_chunk / ((*header).chunk_size / 16).max(1);
+    (*header).probe_cost_ps = milliticks * 1_000_000 / ((*header).ticks_per_second / 1000).max(1);
 }

@@ -1,3 +1,123 @@
-//! native
+//! The native rewriter and its probes beside BOLT, uftrace and gcc's `-finstrument-functions`.
 
-pub fn run() {}
+use std::path::Path;
+use std::process::Command;
+
+use support::Run;
+
+use crate::measure::{compare, median, row};
+
+const UFTRACE: &str = "uftrace record --no-libcall --no-event";
+
+/// Command lines without quoting, in one folder. `tool` is ours, and `bolt` is BOLT by its real path.
+struct Bench<'a>(&'a Path);
+
+impl Bench<'_> {
+    fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let mut command = match words.next().unwrap() {
+            "tool" => support::tool(self.0),
+            "bolt" => support::command("/usr/lib/llvm-19/bin/llvm-bolt", self.0),
+            program => support::command(program, self.0),
+        };
+        command.args(words).env("INSTRUMENT_PROFILE_DIR", self.0.join("profiles"));
+        command
+    }
+
+    fn sh(&self, line: &str) -> String {
+        self.command(line).succeeds().stdout
+    }
+
+    /// The median of what each command says a call took, in nanoseconds.
+    fn per_call<const N: usize>(&self, rounds: usize, lines: [&str; N]) -> [f64; N] {
+        let run = |line: &str| {
+            self.sh("rm -rf profiles uftrace.data");
+            self.sh(line).trim().parse().unwrap()
+        };
+        let runs: Vec<[f64; N]> = (0..rounds).map(|_| lines.map(run)).collect();
+        std::array::from_fn(|n| median(runs.iter().map(|round| round[n])))
+    }
+}
+
+pub fn run() {
+    let folder = support::scratch();
+    let bench = Bench(folder.path());
+    calls(&bench);
+    traces(&bench);
+    let ripgrep_cost = rewriting(&bench);
+    searching(&bench);
+    scaling(&bench, ripgrep_cost);
+}
+
+fn calls(bench: &Bench) {
+    std::fs::copy(support::repository("tests/bench/calls.c"), bench.0.join("calls.c")).unwrap();
+    bench.sh("gcc -O2 -pthread -DHOOKS calls.c -o plain");
+    bench.sh("gcc -O2 -pthread -DHOOKS -finstrument-functions calls.c -o compiled");
+    for probe in ["count", "hooks", "trace"] {
+        bench.sh(&format!("tool rewrite plain -o {probe} --probe {probe} --functions hot"));
+    }
+    let lines = ["./plain 1 100", "./count 1 100", "./count 2 100", "./hooks 1 100", "./compiled 1 100"];
+    let [plain, one, two, hooks, compiled] = bench.per_call(7, lines);
+    row("A counted call, two threads in one function", "ns", two, "one thread", one);
+    row("Added to a call by `count`", "ns", one - plain, "gcc's empty hooks", compiled - plain);
+    row("Added to a call by empty `hooks`", "ns", hooks - plain, "gcc's empty hooks", compiled - plain);
+}
+
+fn traces(bench: &Bench) {
+    let peer = format!("{UFTRACE} -P hot ./plain 1 10");
+    let [plain, ours, uftrace] = bench.per_call(5, ["./plain 1 10", "./trace 1 10", &peer]);
+    row("Added to a call by `trace`", "ns", ours - plain, "uftrace record", uftrace - plain);
+    bench.sh("./trace 1 10");
+    let [ours, uftrace] = compare(3, [&bench.command("tool report profiles"), &bench.command("uftrace report")]);
+    row("Report on a trace of 10 million calls", "s", ours.seconds, "uftrace report", uftrace.seconds);
+    row("Its peak memory", "MB", ours.peak_megabytes, "uftrace report", uftrace.peak_megabytes);
+}
+
+/// Returns the seconds and the megabytes of memory that `count` takes for each megabyte of code.
+fn rewriting(bench: &Bench) -> [f64; 2] {
+    // BOLT needs the relocations, and both tools get the same file. It is built once, beside the plain one.
+    let target = support::installed("").join("ripgrep-for-bolt");
+    let mut cargo = support::command("cargo", support::installed("ripgrep"));
+    cargo.args(["rustc", "-q", "--release", "--locked", "--bin", "rg", "--target-dir"]).arg(&target);
+    cargo.args(["--", "-Clink-arg=-Wl,--emit-relocs"]).succeeds();
+    std::fs::copy(target.join("release/rg"), bench.0.join("rg")).unwrap();
+    let lines = [
+        "tool rewrite rg -o rg.count",
+        "tool rewrite rg -o rg.hooks --probe hooks",
+        "bolt rg --instrument --instrumentation-file=bolt.fdata -o rg.bolt",
+    ];
+    let [count, hooks, bolt] = compare(5, lines.map(|line| bench.command(line)).each_ref());
+    row("Rewrite all of ripgrep, `count`", "s", count.seconds, "BOLT", bolt.seconds);
+    row("Its peak memory", "MB", count.peak_megabytes, "BOLT", bolt.peak_megabytes);
+    row("Rewrite all of ripgrep, `hooks`", "s", hooks.seconds, "BOLT", bolt.seconds);
+    [count.seconds, count.peak_megabytes].map(|cost| cost / megabytes_of_code(bench, "rg"))
+}
+
+fn searching(bench: &Bench) {
+    let searches = [("a rare word", "-c pthread_barrier"), ("a pattern with many matches", "-n \\w+_t\\s+\\w+")];
+    for (name, pattern) in searches {
+        let search =
+            |program: &str| bench.command(&format!("{program} -j1 --no-config {pattern} /usr/include /usr/lib/gcc"));
+        let [plain, ours, bolt] = compare(21, [&search("./rg"), &search("./rg.count"), &search("./rg.bolt")]);
+        let [traced] = compare(3, [&search(&format!("{UFTRACE} -P . ./rg"))]);
+        for (by, cost) in [("`count` on every function", ours), ("BOLT's instrumentation", bolt), ("uftrace", traced)] {
+            row(&format!("ripgrep searches for {name}, with {by}"), "s", cost.seconds, "the original", plain.seconds);
+        }
+    }
+}
+
+fn scaling(bench: &Bench, ripgrep: [f64; 2]) {
+    let node = bench.sh("node -p process.execPath");
+    let size = megabytes_of_code(bench, node.trim());
+    let [cost] = compare(3, [&bench.command(&format!("tool rewrite {node} -o node.count"))]);
+    let functions = support::read_json(bench.0.join("node.count.symbols.json"))["functions"].as_array().unwrap().len();
+    let name = format!("Rewrite Node ({functions} functions, {size:.0} MB of code), per MB of code");
+    row(&name, "s", cost.seconds / size, "ripgrep", ripgrep[0]);
+    row("Its peak memory, per MB of code", "MB", cost.peak_megabytes / size, "ripgrep", ripgrep[1]);
+}
+
+fn megabytes_of_code(bench: &Bench, file: &str) -> f64 {
+    let sections = bench.sh(&format!("size -A {file}"));
+    let text = sections.lines().find_map(|line| line.strip_prefix(".text ")?.split_whitespace().next());
+    text.unwrap().parse::<f64>().unwrap() / f64::from(1 << 20)
+}

@@ -26,9 +26,9 @@ fn the_calls_equal_those_of_finstrument_functions() {
 #[test]
 fn hooks_come_from_a_linked_or_preloaded_library() {
     let shop = Workshop::new();
-    let renamed = "-D__cyg_profile_func_enter=on_enter -D__cyg_profile_func_exit=on_exit";
+    let renamed = "-D__cyg_profile_func_enter=on_enter -D__cyg_profile_func_exit=on_leave";
     shop.sh(&format!("gcc -O2 -shared -fPIC {renamed} hooks.c -o libhooks.so"));
-    let rewrite = format!("program -o out --hooks-enter on_enter --hooks-exit on_exit {T}");
+    let rewrite = format!("program -o out --hooks-enter on_enter --hooks-exit on_leave {T}");
     for link in ["-pie", "-no-pie", "-fuse-ld=lld", "-Wl,--hash-style=sysv"] {
         shop.sh(&format!("clang-19 -O2 {link} shapes.c -o program"));
         assert!(shop.rewrite(&rewrite).stderr.contains("`on_enter` is not defined in this file"));

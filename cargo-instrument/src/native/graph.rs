@@ -125,7 +125,14 @@ impl Graph {
         let mut stored = Vec::new();
         for &(address, mention) in body.parts.iter().flat_map(|part| program.survey.mentions_in(part.clone())) {
             match (mention, self.node_at(address).filter(|&n| self.nodes[n].instruction.flow != Flow::Data)) {
-                (Mention::Entered, _) | (Mention::Named, Some(_)) => self.enter(program, address)?,
+                (Mention::Entered, _) => self.enter(program, address)?,
+                (Mention::Named, Some(n)) => {
+                    // A label may end a range that a signal handler tests for, such as a system call that can be cancelled.
+                    if n.checked_sub(1).is_some_and(|before| self.nodes[before].instruction.may_trap) {
+                        self.nodes[n - 1].instruction.movable &= self.nodes[n - 1].instruction.flow != Flow::Next;
+                    }
+                    self.enter(program, address)?;
+                }
                 (Mention::Stored, Some(n)) => stored.push(n),
                 (Mention::Read, _) => self.hold(address..address + 8),
                 // A number that only looks like an address.

@@ -12,7 +12,7 @@ pub struct Instruction {
     pub reference: Reference,
     /// Whether it does the same at another address, once what it refers to is adjusted.
     pub movable: bool,
-    /// Whether it can raise a signal, as a load or a division can.
+    /// Whether a signal is likely to find it running: a load, a division or a system call.
     pub may_trap: bool,
     /// A hash of the operation and its operands, without addresses.
     pub shape: u64,

@@ -20,7 +20,7 @@ pub struct Program<'a> {
 impl<'a> Program<'a> {
     pub fn analyse(elf: &'a Elf<'a>) -> Result<Self> {
         let (code, frames, bodies) = functions_of(elf)?;
-        let survey = Survey::of(&code, &bodies);
+        let survey = Survey::of(&code, &frames, &bodies);
         Ok(Self { code, frames, bodies, survey })
     }
 }

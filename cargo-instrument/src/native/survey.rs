@@ -1,7 +1,7 @@
 //! One pass over all of the code and data, to learn what refers into the middle of functions, which padding is free,
 //! and each function's shape.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use object::elf as abi;
@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::bodies::{self, Body};
 use super::code::Code;
 use super::instruction::{Flow, Instruction, Reference, mix};
+use super::unwind::Frames;
 use crate::function::{Address, Shape};
 
 /// How an address in the code is referred to.
@@ -37,22 +38,22 @@ pub struct Survey {
 #[derive(Default)]
 struct Findings {
     mentions: Vec<(Address, Mention)>,
-    /// The ends of the parts that cannot run on past their end.
-    closed_ends: Vec<Address>,
+    /// The last instruction of each part, apart from filler, by the part's end.
+    endings: Vec<(Address, Instruction)>,
     shape: Shape,
 }
 
 impl Survey {
-    pub fn of(code: &Code, bodies: &[Body]) -> Self {
+    pub fn of(code: &Code, frames: &Frames, bodies: &[Body]) -> Self {
         let findings: Vec<Findings> = bodies.par_iter().map(|body| examine(code, bodies, body)).collect();
         let mut mentions = mentions_outside_code(code, bodies);
-        let (mut closed_ends, mut shapes) = (Vec::new(), Vec::with_capacity(bodies.len()));
+        let (mut endings, mut shapes) = (HashMap::new(), Vec::with_capacity(bodies.len()));
         for found in findings {
             mentions.extend(found.mentions);
-            closed_ends.extend(found.closed_ends);
+            endings.extend(found.endings);
             shapes.push(found.shape);
         }
-        closed_ends.sort_unstable();
+        let is_closed = |end: Address| endings.get(&end).is_some_and(|last| ends_flow(code, frames, last));
 
         let mut padding = BTreeMap::new();
         for gap in gaps(code, bodies) {
@@ -62,12 +63,12 @@ impl Survey {
                 all_traps &= instruction.flow == Flow::TrapFiller;
                 note(code, bodies, None, &instruction, &mut mentions);
             });
-            if all_traps || (all_filler && closed_ends.binary_search(&gap.start).is_ok()) {
+            if all_traps || (all_filler && is_closed(gap.start)) {
                 padding.insert(gap.start, gap.end);
             }
         }
         for slack in code.elf.code_sections().map(|section| code.elf.slack_after(section)) {
-            if !slack.is_empty() && closed_ends.binary_search(&slack.start).is_ok() {
+            if !slack.is_empty() && is_closed(slack.start) {
                 padding.insert(slack.start, slack.end);
             }
         }
@@ -85,17 +86,29 @@ impl Survey {
     }
 }
 
+/// Whether control cannot run on past the last instruction of a part.
+fn ends_flow(code: &Code, frames: &Frames, last: &Instruction) -> bool {
+    match last.flow {
+        Flow::Data | Flow::Invalid => false,
+        // A call that returned here would enter the next function with this one's frame still open.
+        Flow::Call(_) => frames.describe(code.elf, &[last.range()]).is_ok_and(|description| {
+            description.row_at(last.address).is_some_and(|row| row.cfa != code.isa.conventions().entry_cfa())
+        }),
+        _ => !last.falls_through(),
+    }
+}
+
 fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
     let mut found = Findings::default();
     let own_first = body.parts.iter().filter(|part| part.start == body.entry);
     for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
-        let mut open = true;
+        let mut last = None;
         code.for_each(part.clone(), |instruction| {
             note(code, bodies, Some(body), &instruction, &mut found.mentions);
             if instruction.is_filler() {
                 return;
             }
-            open = instruction.falls_through() || matches!(instruction.flow, Flow::Data | Flow::Invalid);
+            last = Some(instruction);
             found.shape.hash = mix(found.shape.hash, instruction.shape);
             let named = match instruction.reference {
                 Reference::Accesses(slot) => code.elf.pointer_at(slot).filter(|_| code.is_in_got(slot)),
@@ -104,9 +117,7 @@ fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
             let callee = instruction.target().filter(|&target| instruction.is_call() || !body.contains(target));
             found.shape.callees.extend(callee.or(named).and_then(|address| bodies::starting_at(bodies, address)));
         });
-        if !open {
-            found.closed_ends.push(part.end);
-        }
+        found.endings.extend(last.map(|last| (part.end, last)));
     }
     found
 }

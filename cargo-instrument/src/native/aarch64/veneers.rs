@@ -49,18 +49,23 @@ fn find_space(program: &Program, image: &mut Image) -> Result<Space> {
     let elf = program.code.elf;
     let mut unused: Vec<Range<Address>> = program.survey.padding.iter().map(|(&start, &end)| start..end).collect();
     unused.extend(elf.section(".eh_frame_hdr").map(|section| section.range()));
-    // A static program registers its entries from this symbol on, unless it finds that there are none.
-    let registered =
-        elf.symbols.iter().find(|symbol| symbol.name == b"__EH_FRAME_BEGIN__").map(|symbol| symbol.address);
-    if let Some(frames) = elf.section(".eh_frame").map(|section| section.range()) {
-        match registered.filter(|first| frames.contains(first)) {
-            Some(first) => {
-                image.patch(first, &[0; 4])?;
-                unused.extend([frames.start..first, first + 4..frames.end]);
-            }
-            None if elf.is_static() => {}
-            None => unused.push(frames),
+    let frames = elf.section(".eh_frame").map(|section| section.range()).unwrap_or_default();
+    // A static program registers the old entries from some point on, unless it finds their end mark there.
+    let mut registered = Vec::new();
+    for part in program.bodies.iter().flat_map(|body| &body.parts).filter(|_| elf.is_static()) {
+        program.code.for_each(part.clone(), |instruction| {
+            registered.extend(instruction.reference.address().filter(|address| frames.contains(address)));
+        });
+    }
+    registered.sort_unstable();
+    if !elf.is_static() || !registered.is_empty() || elf.section(".eh_frame_hdr").is_some() {
+        let mut free = frames.start;
+        for first in registered {
+            image.patch(first, &[0; 4])?;
+            unused.push(free..first);
+            free = first + 4;
         }
+        unused.push(free..frames.end);
     }
     let mut space = Space::default();
     for range in unused.into_iter().filter(|range| !elf.is_writable(range.start)) {

@@ -67,7 +67,7 @@ fn convert(raw: &iced_x86::Instruction, fixed: &Range<Address>) -> Instruction {
         }
     }
     instruction.shape = shape;
-    instruction.may_trap |= matches!(raw.mnemonic(), Mnemonic::Div | Mnemonic::Idiv);
+    instruction.may_trap |= matches!(raw.mnemonic(), Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Syscall);
     instruction.movable = match flow {
         // `jrcxz`, `loop` and `xbegin` have no form that reaches the new code.
         Flow::Branch(_) => raw.is_jcc_short_or_near(),
@@ -75,7 +75,7 @@ fn convert(raw: &iced_x86::Instruction, fixed: &Range<Address>) -> Instruction {
         Flow::Call(_) => raw.memory_base() != Register::RSP || raw.memory_displacement64() as i64 >= 0,
         // Signal handlers and debuggers know these by their addresses.
         Flow::Stop | Flow::TrapFiller | Flow::Marker | Flow::Invalid => false,
-        _ => !matches!(raw.mnemonic(), Mnemonic::Syscall | Mnemonic::Int) && raw.memory_base() != Register::EIP,
+        _ => raw.mnemonic() != Mnemonic::Int && raw.memory_base() != Register::EIP,
     };
     instruction
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::asm::{JUMP, SHORT_JUMP, short_reach};
 use crate::function::Address;
 use crate::native::graph::{Graph, Role};
-use crate::native::instruction::{Flow, Instruction};
+use crate::native::instruction::Instruction;
 use crate::native::space::Space;
 
 /// What may be done to make room.
@@ -226,8 +226,10 @@ impl<'a> Solver<'a> {
         let entered: BTreeSet<usize> = (self.graph.nodes.iter())
             .filter_map(|node| if let Role::Inner(target) = node.role { Some(target) } else { None })
             .collect();
-        let is_plain =
-            |n| self.can_move(n) && !is_taken(n) && matches!(self.instruction(n).flow, Flow::Next | Flow::Filler);
+        let is_plain = |n: usize| {
+            let stays_inside = matches!(self.graph.nodes[n].role, Role::Plain | Role::Inner(_));
+            self.can_move(n) && !is_taken(n) && stays_inside && self.instruction(n).falls_through()
+        };
         let is_joined = |n: usize| {
             let node = &self.graph.nodes[n];
             !node.pinned && !node.table_target && n != self.graph.start && !entered.contains(&n)
