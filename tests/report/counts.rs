@@ -48,7 +48,7 @@ fn the_overview_says_what_never_ran_and_what_is_not_counted() {
             "asm [1 skipped]",
             "Never ran: 2 functions, 700 B of 2.1 KiB (33.3%), with all of 1 label",
             "audio::mix [inlined too]",
-            "tiny [skipped: too short for a jump]",
+            "Skipped\n`tiny`: too short for a jump",
             "inlined elsewhere are not counted, and identical functions that it merged count as one",
         ],
     );
@@ -118,13 +118,14 @@ fn builds_are_summed_by_function_and_not_by_id() {
 #[test]
 fn test_binaries_share_a_library_function_but_not_their_main() {
     let folder = scratch();
-    Record::new("unit-1", "one", &[("main", "c", 1), ("game::step", "game", 2)])
+    Record::new("game-0123456789abcdef", "one", &[("main", "c", 1), ("game::step", "game", 2)])
         .with(1, "symbol", "_ZN4game4step17h0000000000000001E")
         .save(&folder, "1.iprof");
-    Record::new("cli-2", "two", &[("game::step", "game", 40), ("main", "c", 5)])
+    Record::new("cli-fedcba9876543210", "two", &[("game::step", "game", 40), ("main", "c", 5)])
         .with(0, "symbol", "_ZN4game4step17h0000000000000002E")
         .save(&folder, "2.iprof");
     let expected = json!([["game::step", 42], ["main", 5], ["main", 1]]);
+    assert_contains(&report(&folder, ".").succeeds().stdout, &["cli and game: 3 of 3 functions ran"]);
     assert_eq!(pick(&json(&folder, ".")["functions"], &["name", "calls"]), expected);
 }
 

@@ -138,10 +138,17 @@ impl Summary {
 
     /// What the report is about, such as `rg` or `app, libm.so and 3 more`.
     pub fn title(&self) -> String {
-        let named: Vec<_> = self.modules.iter().take(2).map(String::as_str).collect();
-        match self.modules.len() - named.len() {
+        let modules: BTreeSet<_> = self.modules.iter().map(|module| without_cargo_hash(module)).collect();
+        let named: Vec<_> = modules.iter().take(2).copied().collect();
+        match modules.len() - named.len() {
             0 => named.join(" and "),
             more => format!("{} and {more} more", named.join(", ")),
         }
     }
+}
+
+/// Cargo names a test binary `<target>-<16 hexadecimal digits>`.
+fn without_cargo_hash(module: &str) -> &str {
+    let is_hash = |hash: &str| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    module.rsplit_once('-').filter(|(_, hash)| is_hash(hash)).map_or(module, |(target, _)| target)
 }

@@ -26,7 +26,7 @@ impl Printer<'_> {
         if view.tree {
             self.tree(view.limit().unwrap_or(usize::MAX))?;
         } else if view.is_particular() {
-            self.groups(None, report.chosen().sorted(report.sort()), view.limit().unwrap_or(usize::MAX))?;
+            self.groups(report.chosen().sorted(report.sort()), view.limit().unwrap_or(usize::MAX))?;
         } else {
             self.overview(view.limit().unwrap_or(OVERVIEW_ROWS))?;
         }
@@ -52,9 +52,21 @@ impl Printer<'_> {
         }
         self.labels(limit)?;
         self.never_ran(limit)?;
+        self.skipped(limit)
+    }
+
+    /// Not a table, as a reason is worth reading whole.
+    fn skipped(&mut self, limit: usize) -> io::Result<()> {
         let mut skipped = self.report.functions.sorted(Sort::Size);
         skipped.retain(|group| !group.is_counted());
-        self.groups(Some("Skipped"), skipped, limit)
+        if !skipped.is_empty() {
+            writeln!(self.out, "\n{HEADING}Skipped{HEADING:#}")?;
+        }
+        for group in skipped.iter().take(limit) {
+            let reason = self.report.summary.row(group.first).skipped.unwrap_or_default();
+            self.screen.paragraph(self.out, Style::new(), &format!("`{}`: {reason}", group.name))?;
+        }
+        self.more(skipped.len().saturating_sub(limit))
     }
 
     pub fn headline(&mut self) -> io::Result<()> {
@@ -75,7 +87,7 @@ impl Printer<'_> {
     fn ran(&mut self, limit: usize) -> io::Result<()> {
         let mut ran = self.report.chosen().sorted(self.report.sort());
         ran.retain(|group| group.called > 0 || group.total_ns > 0);
-        self.groups(None, ran, limit)
+        self.groups(ran, limit)
     }
 
     fn labels(&mut self, limit: usize) -> io::Result<()> {
@@ -114,13 +126,13 @@ impl Printer<'_> {
     }
 
     /// A table of groups of the kind that the view chose.
-    fn groups(&mut self, title: Option<&str>, groups: Vec<&Group>, limit: usize) -> io::Result<()> {
+    fn groups(&mut self, groups: Vec<&Group>, limit: usize) -> io::Result<()> {
         let shown = &groups[..groups.len().min(limit)];
         let table = match self.report.view.by() {
             By::Function => self.function_table(shown),
             by => self.group_table(shown, by.noun()),
         };
-        self.section(title, &table, groups.len())
+        self.section(None, &table, groups.len())
     }
 
     /// Writes a table that holds the first of `rows` rows, unless there are none.
@@ -133,7 +145,11 @@ impl Printer<'_> {
             self.screen.paragraph(self.out, HEADING, title)?;
         }
         table.write(self.out, self.screen)?;
-        match rows - table.lines.len() {
+        self.more(rows - table.lines.len())
+    }
+
+    fn more(&mut self, left_out: usize) -> io::Result<()> {
+        match left_out {
             0 => Ok(()),
             more => self.screen.paragraph(self.out, FAINT, &format!("… and {more} more (`report --all`)")),
         }
