@@ -60,7 +60,7 @@ fn map_brackets(name: &str, open: u8, mut replace: impl FnMut(&mut String, &str)
     let mut copied = 0;
     let mut places = outside_brackets(name);
     while let Some(place) = places.next() {
-        if name.as_bytes()[place] == open && !name[..place].trim_end_matches('<').ends_with("operator") {
+        if name.as_bytes()[place] == open && !name[..place].trim_end_matches(char::from(open)).ends_with("operator") {
             let Some(close) = places.next() else { break };
             result += &name[copied..place];
             replace(&mut result, &name[place..=close]);
