@@ -1,5 +1,7 @@
 //! What instrumented functions do, and what a rewriter is given and gives back.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::function::{FunctionId, Location, Shape};
@@ -39,14 +41,15 @@ pub struct Skip {
     pub reason: String,
 }
 
-/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips.
+/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips and each
+/// function's shape.
 /// Counter `n` belongs to the `n`th entry of [`crate::plan::Plan::selected`], skipped ones included.
-pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip]) -> Vec<u8> + Sync);
+pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip], &[Shape]) -> Vec<u8> + Sync);
 
 /// What a rewriter produces.
 #[derive(Debug, Default)]
 pub struct Rewritten {
-    pub bytes: Vec<u8>,
+    pub contents: Contents,
     pub skipped: Vec<Skip>,
     /// Where each of the plan's entries is in the output.
     pub locations: Vec<Location>,
@@ -55,4 +58,18 @@ pub struct Rewritten {
     pub warnings: Vec<String>,
     /// Further files to write beside the output, by the suffix added to its name, such as `.mjs`.
     pub companions: Vec<(&'static str, Vec<u8>)>,
+}
+
+/// An output's bytes. Its middle is a range of the input, so that debug information is not copied in memory.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub head: Vec<u8>,
+    pub kept: Range<usize>,
+    pub tail: Vec<u8>,
+}
+
+impl Contents {
+    pub fn pieces<'a>(&'a self, input: &'a [u8]) -> [&'a [u8]; 3] {
+        [&self.head, &input[self.kept.clone()], &self.tail]
+    }
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 #[cfg(unix)]
 pub use interrupt::is_ignored;
 pub use interrupt::leave_interrupts_to_child;
-pub use outputs::{Outputs, is_stream, replaces};
+pub use outputs::{Mode, Outputs, is_stream, replaces};
 
 /// The most bytes of a text file that is read whole.
 const TEXT_LIMIT: u64 = 1 << 30;

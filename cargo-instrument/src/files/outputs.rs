@@ -25,8 +25,9 @@ struct Change {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+pub enum Mode {
     Data,
+    /// Can be executed.
     Program,
 }
 
@@ -35,9 +36,8 @@ impl Outputs {
         self.add_with(path, |file| Ok(file.write_all(bytes)?))
     }
 
-    /// Adds a file that can be executed.
-    pub fn add_program(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
-        self.stage(path, Mode::Program, |file| Ok(file.write_all(bytes)?))
+    pub fn add_pieces(&mut self, path: &Path, mode: Mode, pieces: &[&[u8]]) -> Result<()> {
+        self.stage(path, mode, |file| Ok(pieces.iter().try_for_each(|piece| file.write_all(piece))?))
     }
 
     /// Adds what `fill` writes. A device or pipe cannot be replaced, and is written to at once.

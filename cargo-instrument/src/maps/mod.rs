@@ -86,8 +86,12 @@ pub enum Place {
 }
 
 impl Build {
-    pub fn of(file: String, bytes: &[u8]) -> Self {
-        Self { file, size: bytes.len() as u64, hash: blake3::hash(bytes).to_string() }
+    pub fn of(file: String, pieces: &[&[u8]]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for piece in pieces {
+            hasher.update(piece);
+        }
+        Self { file, size: hasher.count(), hash: hasher.finalize().to_string() }
     }
 }
 

@@ -74,7 +74,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         result.locations[function.0 as usize] = Location::Native(address);
     }
 
-    let catalog = if start.is_some() { catalog(&result.skipped) } else { Vec::new() };
+    let catalog = if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() };
     let constants_start = runtime.text.here().align_up(layout.page);
     let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
     runtime.set(&Settings {
@@ -89,7 +89,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     let frames_start = (constants_start + constants.len() as u64).align_up(8);
     let runtime_frames = Frames::parse(&frames, frames_address, isa.conventions())?;
     let tables = text.frames.finish(&program.frames, &runtime_frames, &text.borrowed, frames_start)?;
-    result.bytes = image.finish(
+    result.contents = image.finish(
         &layout,
         &Additions {
             data: &data,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Analysis;
-use crate::artifact::Format;
+use super::input::Input;
 use crate::debug_info::Source;
 use crate::function::{FunctionId, Shape};
 use crate::maps::{self, Build, MappedFunction, Status, SymbolMap};
@@ -57,33 +57,34 @@ pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Sh
     Catalog { module: plan.file_name.clone(), build: build.hash.clone(), functions: functions.collect() }
 }
 
-pub(super) fn symbol_map(analysis: &Analysis, format: Format, rewritten: &Rewritten) -> SymbolMap {
-    let Analysis { plan, build, shapes, .. } = analysis;
+pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {
+    let Analysis { plan, build, .. } = analysis;
     let reasons = Reasons::new(&rewritten.skipped);
-    let functions = plan.entries.iter().zip(shapes).zip(&rewritten.locations).map(|((entry, shape), &after)| {
-        let function = entry.function.clone();
-        let (status, reason) = reasons.status(entry);
-        MappedFunction {
-            id: function.id,
-            name: entry.name.clone(),
-            symbol: function.symbol,
-            aliases: function.aliases,
-            label: plan.label_of(entry).map(str::to_owned),
-            size: function.size,
-            status,
-            reason: reason.map(str::to_owned),
-            before: function.location.into(),
-            after: after.into(),
-            unit: function.unit,
-            shape: shape.clone(),
-        }
-    });
+    let functions =
+        plan.entries.iter().zip(&rewritten.shapes).zip(&rewritten.locations).map(|((entry, shape), &after)| {
+            let function = entry.function.clone();
+            let (status, reason) = reasons.status(entry);
+            MappedFunction {
+                id: function.id,
+                name: entry.name.clone(),
+                symbol: function.symbol,
+                aliases: function.aliases,
+                label: plan.label_of(entry).map(str::to_owned),
+                size: function.size,
+                status,
+                reason: reason.map(str::to_owned),
+                before: function.location.into(),
+                after: after.into(),
+                unit: function.unit,
+                shape: shape.clone(),
+            }
+        });
     SymbolMap {
         version: maps::VERSION,
-        format,
+        format: input.format,
         probe: plan.options.probe,
         input: build.clone(),
-        output: Build::of(plan.file_name.clone(), &rewritten.bytes),
+        output: Build::of(plan.file_name.clone(), &rewritten.contents.pieces(&input.bytes)),
         functions: functions.collect(),
     }
 }

@@ -69,7 +69,7 @@ pub fn prepare_with(job: &Job, extras: &Extras) -> Result<Prepared> {
 struct Analysis {
     plan: Plan,
     build: Build,
-    shapes: Vec<Shape>,
+
     matched: Vec<String>,
     unmatched: Vec<Unmatched>,
     warnings: Vec<String>,
@@ -84,18 +84,17 @@ fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
     // These are needed only when the rewriter asks for the catalog, so they are worked out meanwhile. They have a pool
     // of their own because the rewriter may wait for them on every thread of the global one.
     let pool = rayon::ThreadPoolBuilder::new().build()?;
-    let build = LazyLock::new(|| Build::of(files::name_of(job.input), &input.bytes));
-    let shapes = LazyLock::new(|| pool.install(|| input.format.shapes(&input.bytes)));
+    let build = LazyLock::new(|| Build::of(files::name_of(job.input), &[&input.bytes]));
+
     let sources = LazyLock::new(|| pool.install(|| debug_info::sources(debug_bytes, &debug_locations)));
     let (selection, rewritten) = std::thread::scope(|threads| {
         threads.spawn(|| LazyLock::force(&sources));
-        threads.spawn(|| (LazyLock::force(&build), LazyLock::force(&shapes)));
+        threads.spawn(|| LazyLock::force(&build));
         let named_after = if files::is_stream(job.output) { job.input } else { job.output };
         let selection = select::select(functions, files::name_of(named_after), job.config, job.scope, || &build.hash)?;
         let plan = &selection.plan;
-        let catalog = |skipped: &[Skip]| {
-            describe::catalog(plan, &build, skipped, shapes.as_deref().unwrap_or_default(), &sources).compress()
-        };
+        let catalog =
+            |skipped: &[Skip], shapes: &[Shape]| describe::catalog(plan, &build, skipped, shapes, &sources).compress();
         let rewritten = input.format.rewrite(&input.bytes, plan, &catalog).with_context(refused);
         anyhow::Ok((selection, rewritten))
     })?;
@@ -106,10 +105,6 @@ fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
         let evidence = Evidence { inlined: debug_info::inlined_symbols(debug_bytes), described };
         unmatched = select::explain(&selection.misses, &selection.plan, &evidence)?;
     }
-    let (shapes, rewritten) = match &*shapes {
-        Ok(shapes) => (shapes.clone(), rewritten),
-        Err(error) => (Vec::new(), rewritten.and(Err(anyhow::anyhow!("{error:#}")).with_context(refused))),
-    };
     let Selection { plan, matched, warnings, .. } = selection;
-    Ok((Analysis { plan, build: build.clone(), shapes, matched, unmatched, warnings }, rewritten))
+    Ok((Analysis { plan, build: build.clone(), matched, unmatched, warnings }, rewritten))
 }

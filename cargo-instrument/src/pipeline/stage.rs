@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use super::input::Input;
 use super::{Analysis, Extras, Job, Summary, describe};
 use crate::artifact::Format;
-use crate::files::{self, Outputs};
+use crate::files::{self, Mode, Outputs};
 use crate::maps::{self, SymbolMap};
 use crate::plan::Plan;
 use crate::probe::Rewritten;
@@ -30,7 +30,7 @@ pub(super) fn stage(
             if files::is_stream(job.output) {
                 return Ok(Outputs::default());
             }
-            let map = describe::symbol_map(analysis, input.format, rewritten);
+            let map = describe::symbol_map(analysis, input, rewritten);
             let remap = remap_text(baseline, job, &map, summary);
             companions(job, extras.all_maps, &analysis.plan, rewritten, &map, &remap)
         },
@@ -60,12 +60,12 @@ pub(super) fn stage(
 
 fn artifact(job: &Job, input: &Input, rewritten: &Rewritten) -> Result<Outputs> {
     let is_program = input.format == Format::Elf || files::is_executable(job.input);
-    let add = if is_program { Outputs::add_program } else { Outputs::add };
+    let mode = if is_program { Mode::Program } else { Mode::Data };
     let mut outputs = Outputs::default();
     if files::replaces(job.output, job.input) {
-        add(&mut outputs, &files::with_suffix(job.output, ORIGINAL), &input.bytes)?;
+        outputs.add_pieces(&files::with_suffix(job.output, ORIGINAL), mode, &[&input.bytes])?;
     }
-    add(&mut outputs, job.output, &rewritten.bytes)?;
+    outputs.add_pieces(job.output, mode, &rewritten.contents.pieces(&input.bytes))?;
     Ok(outputs)
 }
 

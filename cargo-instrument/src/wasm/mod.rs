@@ -22,7 +22,7 @@ pub use self::loader::node_command;
 use self::outline::Outline;
 use crate::function::{Function, Shape};
 use crate::plan::Plan;
-use crate::probe::{CatalogSource, Rewritten, Skip};
+use crate::probe::{CatalogSource, Contents, Rewritten, Skip};
 
 pub fn functions(bytes: &[u8]) -> Result<Vec<Function>> {
     Ok(Outline::read(bytes)?.functions())
@@ -72,10 +72,12 @@ fn attempt(
     let marker = loader::marker(&build);
     module.exports.add(&marker, inserted.accessor);
     sections::renew_build_id(&mut module, &build);
-    let (bytes, catalog) = std::thread::scope(|threads| {
-        let catalog = threads.spawn(|| catalog(&inserted.skipped));
+    let (bytes, described) = std::thread::scope(|threads| {
+        let catalog =
+            threads.spawn(|| shape::shapes(input).map(|shapes| (catalog(&inserted.skipped, &shapes), shapes)));
         (module.emit_wasm(), catalog.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
+    let (catalog, shapes) = described?;
     // Freeing millions of instructions takes a while, and nothing waits for it.
     std::thread::spawn(move || drop(module));
 
@@ -88,8 +90,8 @@ fn attempt(
         warnings: [inserted.warnings, sections::losses(input, &output)].concat(),
         companions: vec![(loader::SUFFIX, loader::generate(input, plan, &marker, &inserted.imports, &catalog))],
         skipped: inserted.skipped,
-        bytes,
-        ..Rewritten::default()
+        shapes,
+        contents: Contents { head: bytes, ..Contents::default() },
     };
     Ok((rewritten, oversized))
 }

@@ -11,7 +11,7 @@ const NOTE_HEADER: usize = 16;
 
 impl Elf<'_> {
     fn note(&self, name: &str) -> Option<Range<usize>> {
-        let section = self.section(name).filter(|section| section.bytes.len() > NOTE_HEADER)?;
+        let section = self.section(name).filter(|section| section.is_loaded() && section.bytes.len() > NOTE_HEADER)?;
         let size = u32::from_le_bytes(*section.bytes[4..].first_chunk()?) as usize;
         let start = section.offset as usize + NOTE_HEADER;
         Some(start..start + size.min(section.bytes.len() - NOTE_HEADER))

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::mem::offset_of;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self as abi, FileHeader64, Sym64};
 
 use super::layout::TABLE_TAGS;
 use super::{ADDED_CODE, Elf, Import, Layout, NewSymbol, Section, Segment, Symbol, add_string, dynamic, symbols};
 use crate::function::Address;
+use crate::probe::Contents;
 
-/// A copy of the input that is being changed.
+/// A copy of the input's loaded part, which is being changed.
 pub struct Image<'a> {
     pub(super) elf: &'a Elf<'a>,
     pub(super) bytes: Vec<u8>,
@@ -37,9 +38,14 @@ pub struct Additions<'a> {
 
 impl<'a> Image<'a> {
     pub fn new(elf: &'a Elf<'a>) -> Self {
-        // Room for the additions, which is never touched if they are smaller, saves copying the file again.
-        let mut bytes = Vec::with_capacity(2 * elf.bytes.len());
-        bytes.extend_from_slice(elf.bytes);
+        let segments = elf
+            .segments
+            .iter()
+            .filter(|segment| segment.file_size != 0)
+            .map(|segment| segment.offset + segment.file_size);
+        let sections =
+            elf.sections.iter().filter(|section| section.is_loaded()).map(|section| section.offset + section.size);
+        let bytes = elf.bytes[..segments.chain(sections).max().unwrap_or(0) as usize].to_vec();
         Self { elf, bytes, tags: BTreeMap::new(), entry: elf.entry(), segments: elf.segments.clone() }
     }
 
@@ -92,13 +98,18 @@ impl<'a> Image<'a> {
 
     /// A section as it now is, patches included.
     fn contents(&self, section: &Section) -> Vec<u8> {
-        self.bytes.get(section.offset as usize..).map_or_else(Vec::new, |rest| rest[..section.bytes.len()].to_vec())
+        let start = section.offset as usize;
+        self.bytes.get(start..start + section.bytes.len()).unwrap_or(section.bytes).to_vec()
     }
 
-    pub fn finish(mut self, layout: &Layout, added: &Additions) -> Result<Vec<u8>> {
+    pub fn finish(mut self, layout: &Layout, added: &Additions) -> Result<Contents> {
         self.renew_build_id(added.code.1);
-        let mut output =
-            Output { sections: self.elf.sections.clone(), segments: std::mem::take(&mut self.segments), image: self };
+        let mut output = Output {
+            sections: self.elf.sections.clone(),
+            segments: std::mem::take(&mut self.segments),
+            tail: Vec::new(),
+            image: self,
+        };
         // A jump may stand in the slack, which `strip` keeps only as part of a section.
         for section in output.sections.iter_mut().filter(|section| section.is_code()) {
             section.size = output.image.elf.slack_after(section).end - section.address;
@@ -111,6 +122,8 @@ impl<'a> Image<'a> {
 
 struct Output<'a> {
     image: Image<'a>,
+    /// What follows the input's bytes.
+    tail: Vec<u8>,
     sections: Vec<Section<'a>>,
     segments: Vec<Segment>,
 }
@@ -165,8 +178,18 @@ impl Output<'_> {
         Ok(())
     }
 
+    fn length(&self) -> u64 {
+        (self.image.elf.bytes.len() + self.tail.len()) as u64
+    }
+
+    /// Writes at or past the end of the file.
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) {
+        self.tail.resize(offset as usize - self.image.elf.bytes.len(), 0);
+        self.tail.extend_from_slice(bytes);
+    }
+
     fn start_segment(&mut self, layout: &Layout, address: Address, access: abi::ProgramFlags) -> Segment {
-        let offset = (self.image.bytes.len() as u64).next_multiple_of(layout.page);
+        let offset = self.length().next_multiple_of(layout.page);
         let flags = abi::ProgramFlags(abi::PF_R.0 | access.0);
         Segment { kind: abi::PT_LOAD, flags, offset, address, file_size: 0, memory_size: 0, alignment: layout.page }
     }
@@ -174,9 +197,8 @@ impl Output<'_> {
     /// Writes at the end of the segment that ends the file, and returns the offset.
     fn append(&mut self, segment: &mut Segment, address: Address, bytes: &[u8]) -> u64 {
         let offset = segment.offset + (address - segment.address);
-        self.image.bytes.resize(offset as usize, 0);
-        self.image.bytes.extend_from_slice(bytes);
-        segment.file_size = self.image.bytes.len() as u64 - segment.offset;
+        self.write_at(offset, bytes);
+        segment.file_size = self.length() - segment.offset;
         segment.memory_size = segment.file_size;
         offset
     }
@@ -226,7 +248,7 @@ impl Output<'_> {
                 self.image.tags.extend(size_tag.map(|tag| (tag, size)));
             }
         }
-        if let Some(dynamic) = elf.segment(abi::PT_DYNAMIC) {
+        if let Some(dynamic) = elf.segment(abi::PT_DYNAMIC).filter(|dynamic| dynamic.file_size != 0) {
             self.image.put(dynamic.offset, &elf.dynamic.with_tags(&self.image.tags)?);
         }
         Ok(())
@@ -238,13 +260,15 @@ impl Output<'_> {
         let (first_global, names_index) = (elf.sections[index].info, elf.sections[index].link as usize);
         let mut table = self.image.contents(&elf.sections[index]);
         let mut names = self.image.contents(&elf.sections[names_index]);
-        for (other, (old, now)) in elf.sections.iter().zip(&self.sections).enumerate() {
-            if old.address != now.address {
-                symbols::shift(&mut table, other, now.address - old.address);
+        for (other, old) in elf.sections.iter().enumerate() {
+            if old.address != self.sections[other].address {
+                symbols::shift(&mut table, other, self.sections[other].address - old.address);
             }
-            if old.kind == abi::SHT_RELA && old.link as usize == index && !old.is_loaded() && !old.bytes.is_empty() {
-                let relocations = &mut self.image.bytes[old.offset as usize..][..old.bytes.len()];
-                symbols::renumber(relocations, first_global, new.len() as u32);
+            let is_kept_table = old.kind == abi::SHT_RELA && old.link as usize == index && !old.is_loaded();
+            if is_kept_table && old.relocations().any(|relocation| relocation.symbol >= first_global as usize) {
+                let mut relocations = old.bytes.to_vec();
+                symbols::renumber(&mut relocations, first_global, new.len() as u32);
+                self.replace_unloaded(other, &relocations);
             }
         }
         let code = self.sections.iter().position(|section| section.name == ADDED_CODE.as_bytes()).unwrap_or(0);
@@ -259,20 +283,20 @@ impl Output<'_> {
     }
 
     fn append_unloaded(&mut self, bytes: &[u8]) -> u64 {
-        let offset = self.image.bytes.len().next_multiple_of(8);
-        self.image.bytes.resize(offset, 0);
-        self.image.bytes.extend_from_slice(bytes);
-        offset as u64
+        let offset = self.length().next_multiple_of(8);
+        self.write_at(offset, bytes);
+        offset
     }
 
-    fn write_headers(mut self, layout: &Layout) -> Result<Vec<u8>> {
+    fn write_headers(mut self, layout: &Layout) -> Result<Contents> {
         const HEADER: u64 = size_of::<FileHeader64<LE>>() as u64;
         let mut header = *self.image.elf.header;
         let names_index = usize::from(header.e_shstrndx.get(LE).0);
         let old_names = self.sections.get(names_index).context("this ELF file is damaged: it has no section names")?;
         // Some linkers keep symbol names in the same table.
-        let stored = old_names.offset as usize..(old_names.offset + old_names.size) as usize;
-        let mut names = self.image.bytes.get(stored).unwrap_or_default().to_vec();
+        let moved = (old_names.offset as usize).checked_sub(self.image.elf.bytes.len());
+        let grown = moved.and_then(|start| self.tail.get(start..start + old_names.size as usize));
+        let mut names = grown.unwrap_or(old_names.bytes).to_vec();
         let name_offsets: Vec<u32> = self.sections.iter().map(|section| add_string(&mut names, section.name)).collect();
         self.replace_unloaded(names_index, &names);
 
@@ -297,9 +321,14 @@ impl Output<'_> {
         header.e_phoff.set(LE, HEADER);
         header.e_phnum.set(LE, segments.len() as u16);
         header.e_entry.set(LE, self.image.entry.0);
+        let kept = self.image.bytes.len()..self.image.elf.bytes.len();
         self.image.bytes.splice(0..0, std::iter::repeat_n(0, layout.prefix as usize));
+        ensure!(
+            self.image.bytes.len() as u64 >= layout.headers_end,
+            "this ELF file is too small to hold more program headers"
+        );
         self.image.put(0, object::bytes_of(&header));
         self.image.put(HEADER, object::bytes_of_slice(&segments));
-        Ok(self.image.bytes)
+        Ok(Contents { head: self.image.bytes, kept, tail: self.tail })
     }
 }
