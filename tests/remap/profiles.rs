@@ -118,3 +118,21 @@ fn different_programs_stay_apart_and_other_formats_are_refused() {
         assert!(!folder.has("out"));
     }
 }
+
+#[test]
+fn identical_copies_of_a_rust_symbol_are_not_ambiguous() {
+    let folder =
+        Folder::with(&[("main.c", "extern int (*a)(void), (*b)(void);\nint main(void) { return a() + b(); }\n")]);
+    for (build, hash) in [("old", 1), ("new", 2)] {
+        let copy = format!("static int f(void) asm(\"{}\");\n", legacy("game::copied", hash));
+        for unit in ["a", "b"] {
+            let rest = format!("static int f(void) {{ return 0; }}\nint (*{unit})(void) = f;\n");
+            folder.write(&format!("{unit}.c"), format!("{copy}{rest}"));
+        }
+        folder.run("gcc main.c a.c b.c -o plain").succeeds();
+        folder.tool("rewrite plain -o app").succeeds();
+        folder.run("./app").env("INSTRUMENT_PROFILE_DIR", build).succeeds();
+    }
+    folder.tool("merge old new -o all").succeeds();
+    assert_eq!(calls(&folder, "all", "_ZN4game6copied"), [2, 2]);
+}

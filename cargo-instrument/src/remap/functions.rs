@@ -1,6 +1,6 @@
 //! Pairs addresses once symbols are paired: the copies of a local symbol, and functions with several symbols.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::{self, Clue, Graph};
 use super::groups::{Both, NEW, OLD};
@@ -49,6 +49,7 @@ pub fn pair(pairing: &Pairing, units: &Units) -> Matching {
         if one_symbol {
             choose(&|side, function| graph.of_function(Clue::Callers, side, function));
         }
+        matching.pairs.extend(take_identical_copies(pairing, &mut candidates));
         if !candidates[NEW].is_empty() {
             matching.ambiguous.extend(&candidates[OLD]);
         }
@@ -71,6 +72,30 @@ pub fn pair(pairing: &Pairing, units: &Units) -> Matching {
     matching.pairs.sort_unstable();
     matching.ambiguous.sort_unstable();
     matching
+}
+
+/// Copies of one Rust instance with the same code are one function, so it does not matter which is paired with which.
+fn take_identical_copies(pairing: &Pairing, candidates: &mut Candidates) -> Vec<(usize, usize)> {
+    let mut copies = BTreeMap::<_, Both<Vec<usize>>>::new();
+    for side in [OLD, NEW] {
+        let build = &pairing.builds[side];
+        let in_new = |&symbol: &usize| {
+            let partner = pairing.partners[side][symbol].filter(|_| build.symbols[symbol].is_rust())?;
+            Some(if side == OLD { partner } else { symbol })
+        };
+        for &function in &candidates[side] {
+            let symbols: Option<BTreeSet<_>> = build.symbols_of[function].iter().map(in_new).collect();
+            if let Some(key) = symbols.zip(build.functions[function].code) {
+                copies.entry(key).or_default()[side].push(function);
+            }
+        }
+    }
+    let pairs: Vec<_> = copies.into_values().flat_map(|[olds, news]| olds.into_iter().zip(news)).collect();
+    for (old, new) in &pairs {
+        candidates[OLD].remove(old);
+        candidates[NEW].remove(new);
+    }
+    pairs
 }
 
 fn sole(functions: &BTreeSet<usize>) -> Option<usize> {
