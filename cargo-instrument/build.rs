@@ -1,25 +1,20 @@
 //! Compiles the injected runtime, and finds the files that the executable embeds.
 
-use std::env;
-use std::ffi::OsString;
+#[path = "src/runtime_object/recipe.rs"]
+mod recipe;
+
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{env, fs, io};
 
-/// Each target, with the flags that it alone needs.
-const RUNTIME_TARGETS: [(&str, &[&str]); 2] = [
-    ("x86_64-unknown-linux-gnu", &[]),
-    // Outlined atomics are calls into a library that the runtime does not have.
-    ("aarch64-unknown-linux-gnu", &["-Ctarget-feature=-outline-atomics"]),
-];
+const RUNTIME_TARGETS: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
+/// The one file outside `runtime/` that the runtime is made of.
+const LAYOUT: &str = "src/profile/layout.rs";
 
-/// Names another `rustc`, for the targets that the one which builds the tool lacks.
-const OTHER_RUSTC: &str = "INSTRUMENT_RUNTIME_RUSTC";
-
-fn main() {
-    for input in ["build.rs", "runtime", "src/profile/layout.rs"] {
+fn main() -> io::Result<()> {
+    for input in ["runtime", LAYOUT] {
         println!("cargo::rerun-if-changed={input}");
     }
-    println!("cargo::rerun-if-env-changed={OTHER_RUSTC}");
+    println!("cargo::rerun-if-env-changed={}", recipe::OTHER_RUSTC);
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
     for (folder, variable) in [("rules", "RULES_DIR"), ("templates", "TEMPLATES_DIR")] {
         // Links bring these folders into the packaged crate. A checkout on Windows may hold no links.
@@ -29,43 +24,26 @@ fn main() {
     }
 
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    let compilers: Vec<OsString> = ["RUSTC", OTHER_RUSTC].into_iter().filter_map(env::var_os).collect();
-    let mut table = String::new();
-    for (target, flags) in RUNTIME_TARGETS {
+    let mut objects = Vec::new();
+    for target in RUNTIME_TARGETS {
         let object = out.join(format!("{target}.o"));
-        match compilers.iter().find(|rustc| has_target(rustc, target)) {
-            Some(rustc) => compile_runtime(rustc, target, flags, &object),
-            // The tool still installs, and says what is missing when it is given a file for this target.
-            None => std::fs::write(&object, []).expect("the output folder is writable"),
+        if recipe::compile(&package, target, &object)? {
+            objects.push((target.to_owned(), object));
         }
-        table += &format!("({target:?}, include_bytes!({:?})),", object.display().to_string());
     }
-    std::fs::write(out.join("runtimes.rs"), format!("[{table}]")).expect("the output folder is writable");
+    embed(&out.join("objects.rs"), objects)?;
+
+    let mut sources = vec![LAYOUT.to_owned()];
+    for file in fs::read_dir(package.join("runtime"))? {
+        sources.push(format!("runtime/{}", file?.file_name().display()));
+    }
+    sources.sort();
+    embed(&out.join("sources.rs"), sources.into_iter().map(|name| (name.clone(), package.join(name))))
 }
 
-fn has_target(rustc: &OsString, target: &str) -> bool {
-    let output = Command::new(rustc).args(["--print", "target-libdir", "--target", target]).output();
-    output.is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
-}
-
-fn compile_runtime(rustc: &OsString, target: &str, flags: &[&str], object: &Path) {
-    let mut command = Command::new(rustc);
-    command.args([
-        "runtime/lib.rs",
-        "--crate-name=runtime",
-        "--crate-type=staticlib",
-        "--edition=2024",
-        "--target",
-        target,
-    ]);
-    // One object file that needs no linker, no unwinder and no other symbol.
-    command.args(["--emit=obj", "-Ccodegen-units=1", "-Copt-level=2", "-Cpanic=abort"]);
-    // Every reference is relative to the code, with no table of addresses for a loader to fill in.
-    command.args(["-Crelocation-model=pie", "-Crelro-level=off"]);
-    // A signal handler may take a backtrace while the runtime runs.
-    command.arg("-Cforce-unwind-tables");
-    // Probes save the registers that the runtime's code can be seen to change, so keep it plain.
-    command.args(["-Cno-vectorize-loops", "-Cno-vectorize-slp", "-Cjump-tables=no"]);
-    let output = command.args(flags).arg("-o").arg(object).output().expect("rustc ran a moment ago");
-    assert!(output.status.success(), "cannot compile the runtime:\n{}", String::from_utf8_lossy(&output.stderr));
+/// Writes an array of each name with its file's bytes.
+fn embed(array: &Path, files: impl IntoIterator<Item = (String, PathBuf)>) -> io::Result<()> {
+    let rows =
+        files.into_iter().map(|(name, path)| format!("({name:?}, include_bytes!({:?})),", path.display().to_string()));
+    fs::write(array, format!("[{}]", rows.collect::<String>()))
 }

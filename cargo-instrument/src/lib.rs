@@ -19,6 +19,7 @@ mod profile;
 mod remap;
 mod report;
 mod rules;
+mod runtime_object;
 mod select;
 mod shell;
 mod symbolicate;

@@ -36,7 +36,8 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     ensure!(counters < 1 << layout::FUNCTION_BITS, "{counters} functions are more than a profile holds: select fewer");
     // The last counter belongs to the trace's sample.
     let shard_stride = (8 * (counters + 1)).next_multiple_of(64);
-    let mut runtime = Runtime::link(isa, layout.start, IMPORT_SLOTS + shard_stride)?;
+    let object = crate::runtime_object::for_target(isa.target())?;
+    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shard_stride)?;
     let mut result = Rewritten::default();
     let mut imports = Vec::new();
     let mut probes = probes::choose(&program, &plan.options, &runtime, &mut imports)?;

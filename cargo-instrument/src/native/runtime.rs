@@ -1,6 +1,6 @@
 //! Links the injected runtime, which the build compiled to an object file, into the output.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use object::elf as abi;
 
 use super::elf::{Elf, NewSymbol, Section};
@@ -12,11 +12,8 @@ use crate::profile::layout;
 #[path = "../../runtime/settings.rs"]
 pub mod settings;
 
-/// The object file for each Rust target, empty if the toolchain that built this tool lacked the target.
-const OBJECTS: &[(&str, &[u8])] = &include!(concat!(env!("OUT_DIR"), "/runtimes.rs"));
-
 /// The runtime, placed at its addresses.
-pub struct Runtime {
+pub struct Runtime<'a> {
     /// The initial contents of the data segment.
     pub data: Vec<u8>,
     /// Bytes of zeros after the data.
@@ -28,15 +25,15 @@ pub struct Runtime {
     pub text: Text,
     /// Zeroed memory for the rewriter's own use.
     pub reserved: Address,
-    object: Elf<'static>,
+    object: Elf<'a>,
     /// The address of each of the object's sections.
     addresses: Vec<Address>,
 }
 
-impl Runtime {
+impl<'a> Runtime<'a> {
     /// Lays out data from `start`, then `reserve` more zeroed bytes, then code from the next page.
-    pub fn link(isa: &dyn Isa, start: Address, reserve: u64) -> Result<Self> {
-        let object = Elf::parse_headers(object_for(isa.target())?)?;
+    pub fn link(isa: &dyn Isa, object: &'a [u8], start: Address, reserve: u64) -> Result<Self> {
+        let object = Elf::parse_headers(object)?;
         let mut addresses = vec![Address(0); object.sections.len()];
         let mut place = |from: Address, wanted: &dyn Fn(&Section) -> bool| {
             let mut end = from;
@@ -120,14 +117,4 @@ impl Runtime {
         let words = header.words().into_iter().chain([catalog, name, spare_shard, sample, has_thread_pointer]);
         self.data.splice(..size_of::<settings::Settings>(), words.flat_map(u64::to_le_bytes));
     }
-}
-
-fn object_for(target: &str) -> Result<&'static [u8]> {
-    let object = OBJECTS.iter().find(|(name, _)| *name == target).map_or(&[][..], |(_, object)| object);
-    ensure!(
-        !object.is_empty(),
-        "this cargo-instrument was built without its runtime for {target}: run `rustup target add {target}`, then \
-         install cargo-instrument again"
-    );
-    Ok(object)
 }

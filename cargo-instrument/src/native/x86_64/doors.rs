@@ -83,9 +83,8 @@ impl<'a> Solver<'a> {
             required.extend(&self.indirect_jumps);
         }
         required.push(graph.start);
-        if let Some(&n) =
-            required.iter().find(|&&n| !self.can_move(n) && !(self.allowed.moving_calls && self.is_call(n)))
-        {
+        let may_move = |n| self.can_move(n) || (self.allowed.moving_calls && self.is_call(n));
+        if let Some(&n) = required.iter().find(|&&n| !may_move(n)) {
             return Err(Stuck::Immovable(self.instruction(n).address));
         }
         self.moved.extend(required);
