@@ -57,7 +57,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
+pub fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
     let cli = Cli::parse_from(normalise(args));
     shell::configure(cli.display);
     match cli.command {

@@ -27,3 +27,6 @@ mod wasm;
 
 #[doc(hidden)]
 pub use cli::main;
+
+#[cfg(fuzzing)]
+pub use cli::dispatch;

@@ -1,0 +1,164 @@
+//! Each target is a few real command lines that read the file `input`. Their other files come from `fuzz/seeds`.
+
+use std::io::Write;
+
+/// The fuzzer's bytes as they came.
+pub const RAW: &str = "raw";
+
+pub struct Target {
+    pub name: &'static str,
+    pub form: Form,
+    commands: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Text,
+    /// Text that names other files, which must stay within the scratch folder.
+    Paths,
+    /// A format that holds offsets or lengths.
+    Binary,
+    /// JSON that goes into a profile, where gzip would hide it from the fuzzer.
+    Catalog,
+}
+
+const REWRITES: &[&str] = &[
+    "rewrite input -o out/file --probe count",
+    "rewrite input -o out/file --probe log",
+    "rewrite input -o out/file --probe log --labels-in-data",
+    "rewrite input -o out/file --probe hooks",
+    "rewrite input -o out/file --probe trace",
+    "remap input input -o out/remap --llvm-profdata false",
+];
+
+const REPORTS: &[&str] = &[
+    "report input",
+    "report input --by crate --fold-generics",
+    "report input --tree",
+    "report input --diff fixed/trace.iprof",
+    "report input --format json",
+    "report input --format csv",
+    "report input --format html",
+    "report input --format chrome",
+    "report input --format firefox",
+    "report input --format folded",
+    "report input --format flamegraph",
+    "report input --format functions",
+    "report input input fixed/count.iprof",
+    "merge input --weighted-input 3,input fixed/count.iprof -o out/merged --llvm-profdata false",
+    "list fixed/module.wasm --hot-only input",
+];
+
+const SYMBOLICATES: &[&str] = &[
+    "symbolicate input --wasm fixed/module.wasm",
+    "symbolicate input --wasm fixed/wasm.json",
+    "symbolicate input --wasm fixed/module.wasm --ignore-offsets",
+    "symbolicate input --wasm a.wasm=fixed/module.wasm --wasm wasm://wasm/1=fixed/wasm.json --ignore-offsets",
+];
+
+const fn target(name: &'static str, form: Form, commands: &'static [&'static str]) -> Target {
+    Target { name, form, commands }
+}
+
+pub const ALL: &[Target] = &[
+    target("elf-x86_64", Form::Binary, REWRITES),
+    target("elf-aarch64", Form::Binary, REWRITES),
+    target(
+        "dwarf",
+        Form::Binary,
+        &[
+            "rewrite input -o out/file",
+            "list input --functions absent",
+            "remap input input -o out/remap --llvm-profdata false",
+        ],
+    ),
+    target("wasm", Form::Binary, REWRITES),
+    target(
+        "wasm-names",
+        Form::Binary,
+        &[
+            "symbolicate fixed/stack.txt --wasm input",
+            "symbolicate fixed/stack.txt --wasm input --ignore-offsets",
+            "list fixed/stripped.wasm --names input",
+        ],
+    ),
+    target("profile", Form::Binary, REPORTS),
+    target("catalog", Form::Catalog, REPORTS),
+    target("config", Form::Paths, &["list fixed/module.wasm --instrument-config input"]),
+    target("function-list", Form::Text, &["list fixed/module.wasm --functions-file input"]),
+    target("fdata", Form::Text, &["list fixed/module.wasm --hot-only input"]),
+    target(
+        "symbol-map",
+        Form::Text,
+        &[
+            "rewrite fixed/module.wasm -o out/file --baseline input",
+            "list fixed/stripped.wasm --names input",
+            "symbolicate fixed/stack.txt --wasm input",
+            "symbolicate fixed/stack.txt --wasm input --ignore-offsets",
+            "remap input fixed/wasm.json -o out/remap --llvm-profdata false",
+        ],
+    ),
+    target(
+        "symbols",
+        Form::Text,
+        &[
+            "remap input fixed/symbols.txt -o out/remap --llvm-profdata false",
+            "remap input fixed/symbols.txt -r fixed/rules.txt -o out/remap --llvm-profdata false",
+        ],
+    ),
+    target(
+        "renames",
+        Form::Text,
+        &[
+            "remap fixed/symbols.txt fixed/symbols.txt -r input -o out/remap",
+            "merge fixed/count.iprof -r input -o out/merged",
+        ],
+    ),
+    target(
+        "llvm-text",
+        Form::Text,
+        &[
+            "merge input --weighted-input 3,input --text -o out/merged --llvm-profdata false",
+            "merge input --sparse -r fixed/renames.txt --text -o out/merged --llvm-profdata false",
+            "remap input input -o out/remap --llvm-profdata false",
+        ],
+    ),
+    target("input-list", Form::Paths, &["merge --input-files input -o out/merged --llvm-profdata false"]),
+    target("frames", Form::Text, SYMBOLICATES),
+];
+
+pub fn chosen() -> &'static Target {
+    let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    ALL.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a target")
+}
+
+impl Target {
+    /// Writes the input and picks its command. The choice rests on all the bytes, so that seeds are ordinary files.
+    pub fn prepare(&self, data: &[u8]) -> Option<&'static str> {
+        let leaves_folder = || data.contains(&b'/') || data.contains(&b'\\') || data.windows(2).any(|two| two == b"..");
+        match self.form {
+            Form::Paths if data.contains(&0) || leaves_folder() => return None,
+            Form::Catalog => replace("input", &profile_of(data)),
+            _ => replace("input", data),
+        }
+        replace(RAW, data);
+        let sum: usize = data.iter().map(|&byte| usize::from(byte)).sum();
+        Some(self.commands[sum % self.commands.len()])
+    }
+}
+
+/// Makes a new file, as the old one may be mapped still, or kept as a finding.
+fn replace(path: &str, bytes: &[u8]) {
+    let _ = std::fs::remove_file(path);
+    std::fs::write(path, bytes).expect("the scratch folder is writable");
+}
+
+/// The trace fixture with another catalog, which is put at its end. docs/profile-format.md has the offsets.
+fn profile_of(catalog: &[u8]) -> Vec<u8> {
+    let fixture = include_bytes!("../../tests/report/fixtures/trace.v1.iprof");
+    let mut gzip = flate2::write::GzEncoder::new(fixture.to_vec(), flate2::Compression::none());
+    let mut profile = gzip.write_all(catalog).and_then(|()| gzip.finish()).expect("memory takes any write");
+    let header = [0, fixture.len(), profile.len() - fixture.len()].map(|word| (word as u64).to_le_bytes());
+    profile[16..40].copy_from_slice(header.as_flattened());
+    profile
+}
