@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod cases;
+mod damage;
 mod files;
 mod generated;
 mod hooks;

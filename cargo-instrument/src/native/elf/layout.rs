@@ -48,12 +48,14 @@ impl Layout {
         let first = elf.loads().next().filter(|first| first.offset == 0);
         let first =
             first.context("this ELF file does not load its own headers, so it is no Linux program or library")?;
-        ensure!(count < 1000 && elf.sections.len() < 60_000, "this ELF file has too many segments or sections");
+        ensure!(count < 1000, "this ELF file has too many segments");
         let end = elf.loads().map(|segment| segment.address + segment.memory_size).max().unwrap_or_default();
         let mut layout = Self { page, start: end.align_up(page), evicted: Vec::new(), prefix: 0, headers_end };
 
         let in_the_way = |section: &Section| !section.bytes.is_empty() && section.offset < headers_end;
         let blockers: Vec<usize> = (0..elf.sections.len()).filter(|&index| in_the_way(&elf.sections[index])).collect();
+        let new_bytes = (count - elf.segments.len()) * size_of::<ProgramHeader64<LE>>();
+        ensure!(blockers.len() <= new_bytes, "this ELF file is damaged: its sections overlap");
         let overlaps_next = elf.loads().skip(1).any(|segment| segment.file_size != 0 && segment.offset < headers_end);
         let prefix = first.alignment.clamp(page, 1 << 21).max(headers_end.next_multiple_of(page));
         if !overlaps_next && blockers.iter().all(|&index| can_move(elf, index)) {

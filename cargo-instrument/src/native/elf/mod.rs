@@ -23,6 +23,9 @@ use crate::function::Address;
 /// The section that holds the added code, and so marks a file as instrumented.
 pub const ADDED_CODE: &str = ".instrument.text";
 
+/// Linkers write a few dozen. Some searches go through all of them for each one.
+const MOST_SECTIONS: usize = 10_000;
+
 pub struct Elf<'a> {
     pub bytes: &'a [u8],
     pub header: &'a FileHeader64<LE>,
@@ -42,6 +45,7 @@ impl<'a> Elf<'a> {
             abi::ET_CORE => bail!("this is an ELF core dump: give the executable that it came from"),
             other => bail!("this is an ELF file of type {}: give an executable or a shared library", other.0),
         }
+        ensure!(elf.sections.len() <= MOST_SECTIONS, "this ELF file has more than {MOST_SECTIONS} sections, the limit");
         ensure!(elf.loads().next().is_some(), "this ELF file is damaged: it has no segment to load");
         ensure!(
             elf.sections.is_empty() || elf.sections.iter().any(Section::is_code),
@@ -66,6 +70,7 @@ impl<'a> Elf<'a> {
             Some(names) => table(bytes, names.sh_offset.get(LE), names.sh_size.get(LE), "the section names")?,
             None => &[][..],
         };
+        check_names(names, sections.iter().map(|raw| raw.sh_name.get(LE)), bytes)?;
         let mut elf = Self {
             bytes,
             header,
@@ -74,6 +79,9 @@ impl<'a> Elf<'a> {
             symbols: Vec::new(),
             dynamic: Dynamic::default(),
         };
+        // Each section is read on its own, so sections that share bytes would multiply the work.
+        let stored: u64 = elf.sections.iter().map(|section| section.bytes.len() as u64).sum();
+        ensure!(stored <= 2 * bytes.len() as u64, "this ELF file is damaged: its sections overlap");
         elf.symbols = elf.read_symbols(abi::SHT_SYMTAB)?;
         Ok(elf)
     }
@@ -214,6 +222,20 @@ fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
 fn string_at(table: &[u8], offset: u32) -> &[u8] {
     let rest = table.get(offset as usize..).unwrap_or_default();
     &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+}
+
+/// Refuses names that share so many bytes that copies of them would fill the memory.
+fn check_names(table: &[u8], offsets: impl Iterator<Item = u32>, file: &[u8]) -> Result<()> {
+    const MOST_SHARING: u64 = 16;
+    let mut total = 0;
+    for offset in offsets {
+        total += string_at(table, offset).len() as u64;
+        ensure!(
+            total <= MOST_SHARING * file.len() as u64,
+            "this ELF file is damaged: its names add up to more than {MOST_SHARING} times its size"
+        );
+    }
+    Ok(())
 }
 
 /// Adds a string to a string table, and returns its offset.

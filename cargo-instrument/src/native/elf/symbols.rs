@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use object::elf::{self as abi, Rela64, Sym64};
 use object::{LittleEndian as LE, U16, U32, U64};
 
-use super::{Elf, Section, add_string, entries, string_at};
+use super::{Elf, Section, add_string, check_names, entries, string_at};
 use crate::function::Address;
 
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +38,9 @@ impl<'a> Elf<'a> {
     pub(super) fn read_symbols(&self, kind: abi::SectionType) -> Result<Vec<Symbol<'a>>> {
         let Some(section) = self.section_of_kind(kind) else { return Ok(Vec::new()) };
         let names = self.linked(section)?.bytes;
-        let symbols =
-            entries::<Sym64<LE>>(section.bytes).iter().zip((section.offset..).step_by(size_of::<Sym64<LE>>()));
+        let stored = entries::<Sym64<LE>>(section.bytes);
+        check_names(names, stored.iter().map(|raw| raw.st_name.get(LE)), self.bytes)?;
+        let symbols = stored.iter().zip((section.offset..).step_by(size_of::<Sym64<LE>>()));
         let symbols = symbols.map(|(raw, entry)| Symbol {
             name: string_at(names, raw.st_name.get(LE)),
             address: Address(raw.st_value.get(LE)),
