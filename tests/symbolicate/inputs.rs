@@ -78,7 +78,7 @@ fn a_bad_input_is_named_with_its_fault() {
         (profile[..profile.len() - 9].into(), "at line 2 column"),
         (format!("[{FRAME}, {{\"args").into(), "cut short"),
         (gzip(profile.as_bytes())[..40].into(), "gzip data is damaged"),
-        (gzip(&[0; 1 << 20]).repeat(257), "expands to over 256 MiB"),
+        (gzip(&[0; 1 << 20]).repeat(10_000), "expands to over 256 MiB"),
         (deep.into(), "nest over 100000 deep"),
         (deep_processes.into(), "recursion limit"),
     ];
@@ -90,6 +90,14 @@ fn a_bad_input_is_named_with_its_fault() {
         assert_has(&error, cause);
         assert_eq!(project.read("out"), "old");
     }
+}
+
+#[test]
+fn a_huge_input_is_refused_unread() {
+    let project = Project::new();
+    std::fs::File::create(project.path("huge")).unwrap().set_len(5 << 30).unwrap();
+    assert_has(&project.symbolicate("huge --wasm game.full.wasm").fails().stderr, "more than 4 GiB");
+    assert_has(&project.symbolicate("/dev/zero --wasm game.full.wasm").fails().stderr, "it is binary");
 }
 
 #[test]

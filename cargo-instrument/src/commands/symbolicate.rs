@@ -1,6 +1,7 @@
 //! `cargo instrument symbolicate`.
 
-use std::io::{BufWriter, IsTerminal, Read};
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -76,16 +77,12 @@ fn split_url(argument: &str) -> (Option<&str>, &Path) {
 }
 
 fn read(input: Option<&Path>, was_named: bool) -> Result<Vec<u8>> {
-    let bytes = match input {
-        Some(path) => std::fs::read(path)?,
-        None => {
-            let (mut stdin, mut bytes) = (std::io::stdin(), Vec::new());
-            ensure!(was_named || !stdin.is_terminal(), "nothing is piped in; name a file, or `-` to paste a trace");
-            stdin.read_to_end(&mut bytes)?;
-            bytes
-        }
-    };
-    symbolicate::unpack(bytes)
+    if let Some(path) = input {
+        return symbolicate::unpack(File::open(path)?, path.metadata()?.len());
+    }
+    let stdin = std::io::stdin();
+    ensure!(was_named || !stdin.is_terminal(), "nothing is piped in; name a file, or `-` to paste a trace");
+    symbolicate::unpack(stdin, 0)
 }
 
 fn write(named: &Splice, output: Option<&Path>) -> Result<()> {

@@ -1,29 +1,72 @@
-//! Undoes the compression and the text encoding of an input.
+//! Reads an input, and undoes its compression and its text encoding.
 
 use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 
 use crate::files;
 
+/// The most bytes of an input, before and after decompression.
+const LARGEST: u64 = 4 << 30;
 /// Any gzip file may grow to this many bytes.
 const ALWAYS_ALLOWED: u64 = 256 << 20;
 /// A larger one may grow by this factor. Real profiles grow 5 to 20 times.
 const MOST_GROWTH: u64 = 100;
+/// The bytes that are read between checks.
+const STEP: u64 = 1 << 20;
+/// The bytes that tell text from a binary file.
+const START: usize = 32;
+
+const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Decompresses gzip, and turns text that has a byte-order mark into plain UTF-8. Other bytes stay, valid or not.
-pub fn unpack(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        let limit = ALWAYS_ALLOWED.max(bytes.len() as u64 * MOST_GROWTH);
-        let mut plain = Vec::new();
-        MultiGzDecoder::new(&bytes[..]).take(limit + 1).read_to_end(&mut plain).context("its gzip data is damaged")?;
-        ensure!(plain.len() as u64 <= limit, "it expands to over {} MiB; decompress it first", limit >> 20);
-        bytes = plain;
+/// `size` is the input's length, or 0 if that is unknown.
+pub fn unpack(mut input: impl Read, size: u64) -> Result<Vec<u8>> {
+    check_size(size)?;
+    let mut bytes = Vec::new();
+    let has_more = input.by_ref().take(START as u64).read_to_end(&mut bytes)? == START;
+    if !bytes.starts_with(&GZIP) {
+        check_text(&bytes)?;
+    }
+    // A terminal gives its end only once.
+    if has_more {
+        bytes.try_reserve_exact(usize::try_from(size)?)?;
+        input.take(LARGEST).read_to_end(&mut bytes)?;
+    }
+    check_size(bytes.len() as u64)?;
+    if bytes.starts_with(&GZIP) {
+        bytes = decompress(&bytes)?;
+        check_text(&bytes)?;
     }
     if Encoding::for_bom(&bytes).is_some() {
         return Ok(files::decode(&bytes)?.into_bytes());
     }
     Ok(bytes)
+}
+
+/// Judges the growth by the bytes used so far, so that a large bomb is refused as early as a small one.
+fn decompress(packed: &[u8]) -> Result<Vec<u8>> {
+    let (mut decoder, mut plain) = (MultiGzDecoder::new(packed), Vec::new());
+    while decoder.by_ref().take(STEP).read_to_end(&mut plain).context("its gzip data is damaged")? > 0 {
+        let used = (packed.len() - decoder.get_ref().len()) as u64;
+        let limit = ALWAYS_ALLOWED.max(used * MOST_GROWTH);
+        ensure!(plain.len() as u64 <= limit, "it expands to over {} MiB; decompress it first", limit >> 20);
+        check_size(plain.len() as u64)?;
+    }
+    Ok(plain)
+}
+
+fn check_size(size: u64) -> Result<()> {
+    ensure!(size <= LARGEST, "it holds more than {} GiB, the limit; record a shorter profile", LARGEST >> 30);
+    Ok(())
+}
+
+fn check_text(bytes: &[u8]) -> Result<()> {
+    ensure!(
+        Encoding::for_bom(bytes).is_some() || bytes.iter().take(START).all(|&byte| byte != 0),
+        "it is binary, or UTF-16 without a byte-order mark; give a profile as JSON, or a trace as text"
+    );
+    Ok(())
 }

@@ -64,9 +64,6 @@ impl Format {
                 Err(error) if !error.is_eof() => Err(error).context(DAMAGED),
                 _ => Ok(Self::V8),
             },
-            _ if text.iter().take(32).any(|&byte| byte == 0) => {
-                bail!("it is binary, or UTF-16 without a byte-order mark; give a profile as JSON, or a trace as text")
-            }
             _ => Ok(Self::StackTrace),
         }
     }
