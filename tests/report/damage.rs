@@ -70,13 +70,15 @@ fn errors_name_the_file_and_the_cause() {
     newer.header.version = 2;
     let mut shards = game();
     shards.header.shard_count = u64::MAX;
-    let bomb = game().with(0, "name", " ".repeat(17 << 20));
+    let bomb = game().with(0, "name", " ".repeat(24 << 20));
+    let small_bomb = |letter: &str| game().with(0, "name", letter.repeat(12 << 20));
     let stray = game().track(7, &[(crate::layout::ENTER, 99, 0)]);
     for (bytes, cause) in [
         (b"{\"functions\": []}".to_vec(), "not a profile"),
         (newer.bytes(true), "version 2"),
         (shards.bytes(true), "shards"),
         (bomb.bytes(true), "past the limit"),
+        ([small_bomb("a").bytes(false), small_bomb("b").bytes(true)].concat(), "past the limit"),
         (stray.bytes(true), "the event at byte"),
         ([game().bytes(false), b"rubbish".to_vec()].concat(), "no record at byte"),
     ] {

@@ -18,6 +18,8 @@ use crate::shell;
 const MAX_CATALOG_BYTES: u64 = 512 << 20;
 /// Real catalogs shrink far less; only a crafted one comes near gzip's bound of 1,032.
 const MAX_CATALOG_RATIO: u64 = 200;
+/// What all the catalogs of a file may take beyond that ratio.
+const SPARE_CATALOG_BYTES: u64 = 16 << 20;
 const MAX_SHARDS: u64 = 1 << 16;
 const MAX_RECORDS: usize = 1 << 16;
 const REMEMBERED_CATALOGS: usize = 4;
@@ -26,6 +28,8 @@ const REMEMBERED_CATALOGS: usize = 4;
 #[derive(Default)]
 pub struct Reader {
     recent: VecDeque<(Vec<u8>, Arc<Catalog>)>,
+    /// What the current file has left of [`SPARE_CATALOG_BYTES`].
+    spare: u64,
 }
 
 impl Reader {
@@ -45,6 +49,7 @@ impl Reader {
         let size = input.seek(SeekFrom::End(0))?;
         let mut profile = Profile::default();
         let mut start = 0;
+        self.spare = SPARE_CATALOG_BYTES;
         loop {
             let mut source = Source { input, start, size: size.saturating_sub(start) };
             let Some(header) = source.header()? else {
@@ -99,10 +104,11 @@ impl Reader {
         if let Some((_, catalog)) = self.recent.iter().find(|(bytes, _)| *bytes == compressed) {
             return Ok(Arc::clone(catalog));
         }
-        let limit = (compressed.len() as u64 * MAX_CATALOG_RATIO).clamp(16 << 20, MAX_CATALOG_BYTES);
+        let limit = (compressed.len() as u64 * MAX_CATALOG_RATIO + self.spare).min(MAX_CATALOG_BYTES);
         let mut json = flate2::read::GzDecoder::new(&compressed[..]).take(limit);
         let parsed = serde_json::from_reader(BufReader::new(&mut json));
-        ensure!(json.limit() > 0, "its catalog expands past the limit of {} MiB", limit >> 20);
+        ensure!(json.limit() > 0, "its catalog expands past the limit of {limit} bytes");
+        self.spare = self.spare.min(json.limit());
         let catalog: Arc<Catalog> = Arc::new(parsed.context("its catalog is not valid")?);
         ensure!(catalog.functions.len() <= 1 << FUNCTION_BITS, "it has more than {} functions", 1 << FUNCTION_BITS);
         self.recent.truncate(REMEMBERED_CATALOGS - 1);
@@ -187,6 +193,9 @@ impl<R: Read + Seek> Source<'_, R> {
             ensure!(header.length == 0 || end <= header.length, "its counters lie past its end");
             let bytes = self.bytes(offset, shard_size)?;
             whole = whole.min(bytes.len() / 8);
+            if bytes.is_empty() {
+                break;
+            }
             for (sum, count) in calls.iter_mut().zip(words(&bytes)) {
                 *sum = sum.saturating_add(count);
             }
