@@ -87,7 +87,7 @@ fn a_write_that_fails_half_way_leaves_the_old_outputs() {
     let folder = rewritten();
     let before = folder.files("out");
     // A limit on file size stands in for a full disk: the module fits below it, and its loader does not.
-    let outcome = folder.script("trap '' XFSZ; ulimit -f 4; $TOOL rewrite trio.wasm -o out/trio.wasm").fails();
+    let outcome = folder.script("ulimit -f 4; $TOOL rewrite trio.wasm -o out/trio.wasm").fails();
     assert_says(&outcome, &["cannot write", "File too large"]);
     assert_eq!(folder.files("out"), before);
 }

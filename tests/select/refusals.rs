@@ -77,3 +77,12 @@ fn an_instrumented_file_is_refused_but_can_be_listed() {
         assert_says(&folder.tool("list once", &[]).succeeds(), &["already instrumented"]);
     }
 }
+
+#[test]
+fn a_huge_text_file_is_refused_unread() {
+    let folder = Folder::with_trio();
+    std::fs::File::create(folder.path("huge")).unwrap().set_len(2 << 30).unwrap();
+    for flag in ["--functions-file", "--hot-only", "--names", "--baseline", "--instrument-config"] {
+        assert_says(&folder.tool("rewrite trio.wasm -o out", &[flag, "huge"]).fails(), &["`huge`", "1 GiB"]);
+    }
+}

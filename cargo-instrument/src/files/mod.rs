@@ -16,6 +16,7 @@ pub use outputs::{Mode, Outputs, is_stream, replaces};
 
 /// The most bytes of a text file that is read whole.
 const TEXT_LIMIT: u64 = 1 << 30;
+const TOO_LARGE: &str = "it is larger than 1 GiB, the limit for a text file";
 
 /// Maps a regular file into memory.
 pub fn map(path: &Path) -> Result<memmap2::Mmap> {
@@ -33,7 +34,6 @@ pub fn map(path: &Path) -> Result<memmap2::Mmap> {
 /// Reads UTF-8 or UTF-16 text from a file or a pipe, without its byte-order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let read = || -> Result<String> {
-        const TOO_LARGE: &str = "it is larger than 1 GiB, the limit for a text file";
         let metadata = path.metadata()?;
         ensure!(!metadata.is_dir(), "it is a folder, not a file");
         ensure!(metadata.len() <= TEXT_LIMIT, TOO_LARGE);
@@ -47,6 +47,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Decodes UTF-8, or UTF-16 that has a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<String> {
+    ensure!(bytes.len() as u64 <= TEXT_LIMIT, TOO_LARGE);
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!text.contains('\0'), "it is binary, or UTF-16 without a byte-order mark; save it as UTF-8 text");
     ensure!(!malformed, "it is not valid {} text; save it as UTF-8", encoding.name());

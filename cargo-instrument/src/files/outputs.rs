@@ -45,9 +45,9 @@ impl Outputs {
         self.stage(path, Mode::Data, fill)
     }
 
-    /// Removes a file, if there is one.
+    /// Removes a file, if there is one at the commit: another run may write it meanwhile.
     pub fn remove(&mut self, path: &Path) {
-        if path.is_file() {
+        if path.is_file() || !path.exists() {
             self.changes.push(Change { path: path.to_owned(), content: None });
         }
     }
@@ -73,7 +73,7 @@ impl Outputs {
             let earlier = Earlier::keep(&change.path);
             let result = match change.content.take() {
                 Some(content) => content.persist(&change.path).map_err(|failure| failure.error),
-                None if matches!(earlier, Earlier::Absent) => Ok(()),
+                None if !change.path.exists() => Ok(()),
                 None => fs::remove_file(&change.path),
             };
             if let Err(error) = result {
@@ -172,6 +172,17 @@ impl Earlier {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_appears_before_the_commit_is_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut outputs = Outputs::default();
+        outputs.remove(&folder.path().join("late"));
+        outputs.remove(&folder.path().join("never"));
+        fs::write(folder.path().join("late"), "another run's").unwrap();
+        outputs.commit().unwrap();
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
 
     #[test]
     fn a_failed_rename_undoes_the_ones_before_it() {
