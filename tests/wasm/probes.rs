@@ -181,6 +181,31 @@ fn a_logger_in_the_module_never_interrupts_what_it_calls() {
     assert_eq!(folder.mapped("split")["status"], "skipped");
 }
 
+/// The functions have no names, and the exports are wrapped as wasm-ld wraps those of a WASI command.
+#[test]
+fn an_exported_logger_runs_without_the_constructors_and_exit_handlers() {
+    let command = |logger: &str| {
+        Folder::with_wat(&format!(
+            r#"(global (export "starts") (mut i32) (i32.const 0))
+               (global (export "logs") (mut i32) (i32.const 0))
+               (global (export "ends") (mut i32) (i32.const 0))
+               (func (global.set 0 (i32.add (global.get 0) (i32.const 1))))
+               (func (param i32 i32) (global.set 1 (i32.add (global.get 1) (i32.const 1))))
+               (func (global.set 2 (i32.add (global.get 2) (i32.const 1))))
+               (func)
+               (func (export "_start") call 0 call 3 call 2)
+               (func (export "log_execution") (param i32 i32) call 0 {logger} call 2)"#
+        ))
+    };
+    let folder = command("local.get 0 local.get 1 call 1");
+    assert!(!folder.rewrite("log", &[]).stderr.contains("constructors"));
+    let script = "const { _start, starts, logs, ends } = (await WebAssembly.instantiate(bytes)).instance.exports;
+        _start();
+        console.log(starts.value, logs.value, ends.value)";
+    assert_eq!(folder.script(script).succeeds().stdout, "1 4 1\n");
+    assert!(command("local.get 0 global.set 1").rewrite("log", &[]).stderr.contains("constructors"));
+}
+
 #[test]
 fn a_logger_of_the_wrong_type_is_refused() {
     let folder = Folder::with_wat(r#"(func $log_execution (param f32)) (func $run)"#);
@@ -193,12 +218,14 @@ fn asyncify_resumes_are_not_calls() {
     let folder = Folder::with_wat(
         r#"(import "env" "sleep" (func $sleep))
            (memory (export "memory") 1)
+           (func $leaf (i32.store (i32.const 0) (i32.const 1)))
+           (func $aside (export "aside") (call $leaf))
            (func $nap (call $sleep))
            (func $run (export "run") (result i32) (call $nap) (call $nap) (i32.const 3))"#,
     );
     let mut wasm_opt = folder.command(support::installed("binaryen/bin/wasm-opt"));
     wasm_opt.args(["in.wasm", "-g", "--asyncify", "--no-inline=*", "-O2", "-o", "in.wasm"]).succeeds();
-    let expected = calls([("run", 1), ("nap", 2), ("asyncify_start_rewind", 2)]);
+    let expected = calls([("run", 1), ("nap", 2), ("aside", 4), ("asyncify_start_rewind", 2)]);
     check_resumes(&folder, "asyncify.mjs", &expected);
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use walrus::{FunctionBuilder, FunctionId, GlobalId, InstrSeqBuilder, Module, ValType};
 
 use super::calls;
+use super::command::{self, Export};
 use super::counters::add_global;
 use super::labels::{Labels, push_integer};
 use super::loader::ProbeImport;
@@ -48,7 +49,13 @@ pub struct Callbacks {
 
 impl Callbacks {
     /// `functions` holds the input's functions by index.
-    pub fn resolve(module: &mut Module, functions: &[FunctionId], plan: &Plan, labels: &Labels) -> Result<Self> {
+    pub fn resolve(
+        module: &mut Module,
+        functions: &[FunctionId],
+        plan: &Plan,
+        labels: &Labels,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         let options = &plan.options;
         let (namespace, enter, exit) = match options.probe {
             Probe::Log => (&options.logger_module, Some(&options.logger_name), None),
@@ -59,7 +66,8 @@ impl Callbacks {
         let mut resolve = |name: &String| {
             let defined = (plan.entries.iter().map(|entry| &entry.function))
                 .find(|function| function.symbol == *name || function.aliases.contains(name))
-                .map(|function| functions[function.id.0 as usize]);
+                .map(|function| functions[function.id.0 as usize])
+                .map(|function| unwrapped(module, function, name, warnings));
             callbacks.find_or_import(module, namespace, name, defined, labels.ty())
         };
         let (enter, exit) = (enter.map(&mut resolve).transpose()?, exit.map(&mut resolve).transpose()?);
@@ -117,6 +125,19 @@ impl Callback {
         labels.push(code, label, self.parameters[1]);
         code.call(self.function);
     }
+}
+
+/// The function behind a WASI command's export, whose wrapper would have every probe start and end the program.
+fn unwrapped(module: &Module, function: FunctionId, name: &str, warnings: &mut Vec<String>) -> FunctionId {
+    match command::classify(module, function) {
+        Export::Wraps(inner) => return inner,
+        Export::Merged => warnings.push(format!(
+            "the export `{name}` starts or ends with the same call as `_start`, so every probe may run the program's \
+             constructors or exit handlers; instrument the module before wasm-opt, or import the function"
+        )),
+        Export::Plain => {}
+    }
+    function
 }
 
 /// Either integer type holds an id, so hooks declared with two pointers serve in a 64-bit memory too.

@@ -4,6 +4,7 @@ mod bindgen;
 mod callback;
 mod calls;
 mod code;
+mod command;
 mod counters;
 mod labels;
 mod limits;

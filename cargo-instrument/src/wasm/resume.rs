@@ -62,8 +62,12 @@ impl Scheme {
                 })
             }
             // Only a call can suspend a function. Asyncify's own functions, which change the state, make none.
+            // One that Asyncify left alone never reads the state, and runs from start to end whatever that is.
             Self::Asyncify { state } => {
-                code::instructions(body).any(code::is_call).then_some(Resumable::Asyncify { state })
+                let reads_state = |step: &Instr| matches!(step, Instr::GlobalGet(read) if read.global == state);
+                let resumable =
+                    code::instructions(body).any(code::is_call) && code::instructions(body).any(reads_state);
+                resumable.then_some(Resumable::Asyncify { state })
             }
         }
     }

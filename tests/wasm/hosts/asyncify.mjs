@@ -15,8 +15,11 @@ new Int32Array(exports.memory.buffer, DATA).set([DATA + 8, 1024]);
 
 let result = exports.run();
 while (exports.asyncify_get_state() === UNWINDING) {
+  // Asyncify leaves `aside` alone, so the host may call it in any state.
+  exports.aside();
   exports.asyncify_stop_unwind();
   exports.asyncify_start_rewind(DATA);
+  exports.aside();
   result = exports.run();
 }
 console.log(JSON.stringify({ result, ...seen() }));
