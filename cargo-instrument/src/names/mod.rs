@@ -13,10 +13,16 @@ const NAME_LIMIT: usize = 1 << 16;
 pub fn demangle(symbol: &str) -> String {
     let symbol = without_llvm_suffix(symbol);
     rust(symbol)
+        .map(|name| with_arrows(&name))
         .or_else(|| itanium(symbol))
         .or_else(|| fortran::demangle(symbol))
         // A wasm name section may hold names that the linker demangled, hash included.
-        .unwrap_or_else(|| without_rust_hash(symbol).to_owned())
+        .unwrap_or_else(|| with_arrows(without_rust_hash(symbol)))
+}
+
+/// Legacy Rust mangling writes `-` as `.`, which leaves the `>` of a function type looking like a closing bracket.
+fn with_arrows(name: &str) -> String {
+    name.replace(") .> ", ") -> ")
 }
 
 /// Drops the `.llvm.N` that ThinLTO adds to a local symbol which it promotes, which a linker may have bracketed.
@@ -116,6 +122,11 @@ mod tests {
             ("_RINvCs1234_4game4stepfEB2_.llvm.77", "game::step::<f32>"),
             ("game::step::h0123456789abcdef", "game::step"),
             ("game::step::h0123456789abcdef (.llvm.8812)", "game::step"),
+            (
+                "_ZN55_$LT$fn$LP$u8$RP$$u20$.$GT$$u20$u8$u20$as$u20$g..Tr$GT$1f17h0123456789abcdefE",
+                "<fn(u8) -> u8 as g::Tr>::f",
+            ),
+            ("<fn() .> u8 as g::Tr>::f::h0123456789abcdef", "<fn() -> u8 as g::Tr>::f"),
             ("_ZN3geo4areaEii", "geo::area(int, int)"),
             ("_ZN3geo4areaEii@@GEO_1", "geo::area(int, int)"),
             ("_ZL6helperv.llvm.42", "helper()"),
