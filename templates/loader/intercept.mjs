@@ -63,28 +63,27 @@ export function intercept(observer) {
 }
 
 /**
- * The host's imports, with the probes' added. The host's objects may be frozen or in use elsewhere, so they become
- * prototypes of new ones.
+ * The host's imports, with the probes' added. The host's objects may be frozen or in use elsewhere, so what the
+ * module asks of them is copied to new ones.
  * @param {WebAssembly.Module} module
  * @param {Imports | undefined} given
  * @param {import("./tracer.mjs").Tracer | undefined} tracer
  */
 export function completeImports(module, given, tracer) {
   if (build.imports.length === 0) return given;
-  const imports = Object.create(given ?? null);
-  /** @type {(namespace: string, name: string, value: Function) => void} */
+  const imports = Object.create(null);
+  /** @type {(namespace: string, name: string, value: unknown) => void} */
   const supply = (namespace, name, value) => {
-    if (!Object.hasOwn(imports, namespace)) {
-      Object.defineProperty(imports, namespace, { value: Object.create(given?.[namespace] ?? null) });
-    }
-    Object.defineProperty(imports[namespace], name, { value, configurable: true });
+    (imports[namespace] ??= Object.create(null))[name] = value;
   };
 
-  if (tracer) {
-    for (const { module: namespace, name, kind } of WebAssembly.Module.imports(module)) {
-      const callee = kind === "function" ? given?.[namespace]?.[name] : undefined;
-      if (typeof callee === "function" && !isWasmFunction(callee)) supply(namespace, name, tracer.watch(callee));
-    }
+  for (const { module: namespace, name, kind } of WebAssembly.Module.imports(module)) {
+    const host = given?.[namespace];
+    // The engine reports a missing namespace.
+    if (Object(host) !== host) continue;
+    const value = host[name];
+    const isScript = kind === "function" && typeof value === "function" && !isWasmFunction(value);
+    supply(namespace, name, tracer && isScript ? tracer.watch(value) : value);
   }
   for (const { module: namespace, name } of build.imports) {
     const host = given?.[namespace] ?? {};

@@ -40,6 +40,23 @@ fn every_way_to_instantiate_is_seen_and_other_modules_are_not() {
 }
 
 #[test]
+fn imports_may_come_from_getters_and_proxies_and_may_be_missing() {
+    let script = "
+        class Env { #say = () => console.log('said'); get say() { return this.#say; } }
+        class Host { #env = new Env(); get env() { return this.#env; } }
+        const proxy = new Proxy({}, { get: (_, name) => (name === 'say' ? new Env().say : undefined) });
+        for (const imports of [new Host(), { env: proxy }]) {
+            (await WebAssembly.instantiate(bytes, imports)).instance.exports.run();
+        }
+        await WebAssembly.instantiate(bytes, { env: {} }).catch((error) => console.log(error.name));";
+    let folder = Folder::with_wat(r#"(import "env" "say" (func $say)) (func $run (export "run") call $say)"#);
+    for probe in ["hooks", "trace"] {
+        folder.rewrite(probe, &[]);
+        assert_eq!(folder.script(script).succeeds().stdout, "said\nsaid\nLinkError\n", "{probe}");
+    }
+}
+
+#[test]
 fn two_loaders_keep_apart_and_a_second_copy_counts_nothing_twice() {
     let folder = rewritten("log");
     folder.tool().args(["rewrite", "in.wasm", "-o", "other \"'.wasm", "--probe", "hooks"]).succeeds();
