@@ -39,7 +39,7 @@ fn a_logger_in_a_wasm_binary_survives_lto() {
     project.append("Cargo.toml", "[profile.release]\nlto = true\n");
     // The program traps unless the logger ran five times.
     let run = |pattern| project.cargo(&format!("instrument run {WASM} --logger-name my_logger --functions {pattern}"));
-    run("hooked::work").with_cross_rust().succeeds();
+    assert_has(&run("hooked::work").with_cross_rust().succeeds().stderr, "1 of 1 function ran, 5 calls");
     run("hooked::main").with_cross_rust().fails();
 }
 

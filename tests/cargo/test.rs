@@ -33,3 +33,15 @@ fn one_report_covers_the_tests_and_what_they_spawn() {
     assert!(project.read("target/debug/app") == original);
     assert_lacks(&project.cargo("test --no-run").succeeds().stderr, "Compiling");
 }
+
+#[test]
+fn a_test_that_lacks_the_projects_logger_still_runs() {
+    let project = Project::new("hooked");
+    let spawns =
+        r#"#[test] fn spawns() { std::process::Command::new(env!("CARGO_BIN_EXE_hooked")).status().unwrap(); }"#;
+    project.append("tests/cli.rs", spawns);
+    let run = project.cargo("instrument test --test cli --logger-name my_logger --functions hooked::work").succeeds();
+    assert_has(&run.stdout, "logs 5");
+    assert_has(&run.stderr, "gets no probes, since it does not link the crate that defines `my_logger`");
+    assert_lacks(&run.stderr, "must supply it");
+}

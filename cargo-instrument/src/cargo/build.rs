@@ -12,7 +12,7 @@ use super::invoke::{Additions, Transcript};
 use super::layout::Place;
 use super::project::Project;
 use super::recorder::{self, Launch};
-use super::{linked, wrapper};
+use super::{hooks, linked, wrapper};
 use crate::config::{self, Config};
 use crate::pipeline::Job;
 use crate::probe::Probe;
@@ -75,7 +75,7 @@ impl Build {
         let lock = project.layout.lock()?;
         loop {
             let transcript = compile(goal, &project, &needs)?;
-            let artifacts = artifacts(&project, transcript.artifacts, configure)?;
+            let mut artifacts = artifacts(&project, transcript.artifacts, configure)?;
 
             // What was foreseen may fall short: cargo selects the packages, and a linker can be told to strip in many ways.
             let foreseen = (needs.is_private(), needs.keep.len());
@@ -85,6 +85,7 @@ impl Build {
                 needs.names |= linked::is_stripped(&artifact.input);
             }
             if foreseen == (needs.is_private(), needs.keep.len()) {
+                hooks::spare_programs_that_lack_them(&mut artifacts);
                 let launches = launches(goal, &project, transcript.launches, &artifacts)?;
                 return Ok(Self { scope: project.scope(), project, artifacts, launches, _lock: lock });
             }
@@ -92,9 +93,10 @@ impl Build {
         }
     }
 
-    /// Whether the probes record anything themselves, rather than call the user's code.
+    /// Whether the probes record anything themselves, rather than only call the user's code. All wasm probes count.
     pub fn writes_profiles(&self) -> bool {
-        self.artifacts.iter().any(|artifact| matches!(artifact.config.options.probe, Probe::Count | Probe::Trace))
+        let records = |artifact: &Artifact| matches!(artifact.config.options.probe, Probe::Count | Probe::Trace);
+        self.project.is_wasm() || self.artifacts.iter().any(records)
     }
 
     /// The rewrite of each artifact.
@@ -114,12 +116,8 @@ impl Needs {
         let has = |kind: fn(&Target) -> bool| package.is_some_and(|package| package.targets.iter().any(kind));
         self.redirection |=
             goal == Goal::Test && has(Target::is_bin) && (has(Target::is_test) || has(Target::is_bench));
-        let options = &config.options;
-        match options.probe {
-            _ if project.is_wasm() => {}
-            Probe::Log => self.keep.extend([options.logger_name.clone()]),
-            Probe::Hooks => self.keep.extend(options.enter_hook.iter().chain(&options.exit_hook).cloned()),
-            Probe::Count | Probe::Trace => {}
+        if !project.is_wasm() {
+            self.keep.extend(hooks::names(config).into_iter().cloned());
         }
     }
 

@@ -1,11 +1,11 @@
-//! What cargo's side needs to read from a linked file: whether it has names, and where it looks for libraries.
+//! What cargo's side needs to read from a linked file: which names it has, and where it looks for libraries.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use object::elf::{DT_RPATH, DT_RUNPATH};
 use object::read::elf::{Dyn, ElfFile64};
-use object::{Endianness, Object};
+use object::{Endianness, Object, ObjectSymbol};
 use wasmparser::Payload;
 
 use crate::files;
@@ -22,6 +22,13 @@ pub fn is_stripped(path: &Path) -> bool {
         Ok(Payload::CustomSection(section)) => section.name() != "name",
         other => other.is_ok(),
     })
+}
+
+/// Whether the file defines the symbol, if it is an ELF file.
+pub fn defines(path: &Path, name: &str) -> Option<bool> {
+    let bytes = files::map(path).ok()?;
+    let elf = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
+    Some(elf.symbols().any(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(name.as_bytes())))
 }
 
 /// The folders to put on either side of `LD_LIBRARY_PATH`, for programs that were moved away from their `$ORIGIN`.

@@ -5,6 +5,7 @@
 mod build;
 mod child;
 mod flags;
+mod hooks;
 mod invoke;
 mod launch;
 mod layout;
