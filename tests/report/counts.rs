@@ -183,3 +183,21 @@ fn gates_fail_on_what_is_known() {
         assert_contains(&report(&folder, &format!(". {gate} audo")).fails().stderr, &["did you mean `audio`?"]);
     }
 }
+
+#[test]
+fn namesakes_show_their_ids_in_a_diff_and_where_they_never_ran() {
+    let folder = scratch();
+    for (file, calls) in [("old", 1), ("new", 5)] {
+        let functions = [("twin", "a", calls), ("twin", "a", 2 * calls), ("idle", "a", 0), ("idle", "a", 0)];
+        Record::new("app", "one", &functions).save(&folder, file);
+    }
+    assert_contains(&report(&folder, "new --diff old").succeeds().stdout, &["10  twin [#1]\n", "5  twin [#0]\n"]);
+    assert_contains(&report(&folder, "new").succeeds().stdout, &["idle [#2]", "idle [#3]"]);
+}
+
+#[test]
+fn saturated_counts_are_drawn_in_larger_units() {
+    let folder = scratch();
+    Record::new("app", "one", &[("f", "a", u64::MAX), ("g", "a", u64::MAX)]).save(&folder, "a.iprof");
+    assert_contains(&report(&folder, ". --format flamegraph").succeeds().stdout, &["× 2049 calls, 50.00%"]);
+}

@@ -124,3 +124,14 @@ fn counts_cannot_stand_in_for_a_trace() {
     }
     assert!(!folder.path().join("out").exists());
 }
+
+#[test]
+fn a_thread_with_two_tracks_is_one_thread() {
+    let folder = scratch();
+    Record::new("app", "one", &[("main", "app", 1), ("handler", "app", 1)])
+        .track(7, &[(ENTER, 0, 0), (EXIT, 0, 100)])
+        .track(7, &[(ENTER, 1, 20), (EXIT, 1, 25)])
+        .save(&folder, "a.iprof");
+    assert_eq!(json(&folder, ".")["trace"]["threads"], 1);
+    assert_contains(&report(&folder, ".").succeeds().stdout, &["on 1 thread\n"]);
+}

@@ -11,6 +11,9 @@ use super::groups::Group;
 use super::table::Printer;
 use super::text::{Column, HEADING, Line, Table, duration};
 
+/// A row may sum any number of instances.
+const IDS_SHOWN: usize = 3;
+
 #[derive(Default, Serialize)]
 pub struct Diff<'a> {
     pub newly_ran: Vec<Change<'a>>,
@@ -27,6 +30,9 @@ pub struct Change<'a> {
     /// `None` where that run's profiles do not list it.
     pub old: Option<Figures>,
     pub new: Option<Figures>,
+    /// If another row has its name, the ids of its functions: those of the new run, unless it lacks them.
+    #[serde(skip)]
+    ids: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -78,12 +84,23 @@ impl<'a> Diff<'a> {
             for group in &report.chosen().groups {
                 let pair = pairs[group.first];
                 let name = pair.map_or(group.name.as_str(), |row| &new.summary.registry.function(row).name);
-                let change = changes.entry((name, pair)).or_insert(Change { name, old: None, new: None });
+                let change =
+                    changes.entry((name, pair)).or_insert(Change { name, old: None, new: None, ids: Vec::new() });
+                if is_new && change.new.is_none() {
+                    change.ids.clear();
+                }
+                change.ids.push(report.summary.registry.function(group.first).id.0);
                 if is_new { &mut change.new } else { &mut change.old }.get_or_insert_default().add(group, timed);
             }
         }
+        let mut changes = Vec::from_iter(changes.into_values());
+        for namesakes in changes.chunk_by_mut(|one, other| one.name == other.name) {
+            if let [only] = namesakes {
+                only.ids.clear();
+            }
+        }
         let mut diff = Self { timed, ..Self::default() };
-        for change in changes.into_values().filter(|change| change.size() != (0, 0)) {
+        for change in changes.into_iter().filter(|change| change.size() != (0, 0)) {
             let [old, new] = change.sides();
             match (old.calls, new.calls) {
                 // Where it had no probe, nothing is known to compare.
@@ -109,12 +126,12 @@ impl<'a> Diff<'a> {
             if let (true, old, new) = (self.timed, old.self_ns.unwrap_or(0), new.self_ns.unwrap_or(0)) {
                 cells.extend([signed(old, new, duration), duration(old), duration(new)]);
             }
-            let remark = match (change.old, change.new) {
-                (None, _) => "[not in the old profile]",
-                (_, None) => "[not in the new profile]",
-                _ => "",
-            };
-            Line { cells, name: change.name.to_owned(), remark: remark.to_owned(), ..Line::default() }
+            let mut remarks = Vec::from_iter(change.ids.iter().take(IDS_SHOWN).map(|id| format!("#{id}")));
+            remarks.extend((change.ids.len() > IDS_SHOWN).then(|| "…".to_owned()));
+            remarks.extend(change.old.is_none().then(|| "not in the old profile".to_owned()));
+            remarks.extend(change.new.is_none().then(|| "not in the new profile".to_owned()));
+            let remark = if remarks.is_empty() { String::new() } else { format!("[{}]", remarks.join(", ")) };
+            Line { cells, name: change.name.to_owned(), remark, ..Line::default() }
         };
         printer.headline()?;
         let sections =

@@ -81,6 +81,10 @@ impl<'a> Report<'a> {
         Ok(Self { summary, view, format, threads, functions, labels, other, whole, tree })
     }
 
+    fn thread_count(&self) -> usize {
+        replay::count(&self.threads)
+    }
+
     /// The rows that the view asks for.
     fn chosen(&self) -> &Grouping {
         self.other.as_ref().unwrap_or(if self.view.by() == By::Label { &self.labels } else { &self.functions })

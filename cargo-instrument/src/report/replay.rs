@@ -74,6 +74,17 @@ pub fn threads(summary: &Summary) -> Result<Vec<Thread<'_>>> {
     Ok(threads)
 }
 
+/// How many threads the program had. One thread has several tracks in a trace if, say, a signal interrupted a probe.
+pub fn count(threads: &[Thread]) -> usize {
+    let mut seen = HashSet::new();
+    let is_new = |thread: &&Thread| {
+        let keys =
+            thread.tracks.iter().map(|(traced, track)| (std::ptr::from_ref(*traced), track.process, track.thread));
+        keys.filter(|&key| !seen.insert(key)).count() == 0
+    };
+    threads.iter().filter(is_new).count()
+}
+
 /// When the first profile began, if any knew the date.
 pub fn start_unix_ns(summary: &Summary) -> u64 {
     let starts = summary.traces.iter().map(|traced| traced.trace.header.start_unix_ns);

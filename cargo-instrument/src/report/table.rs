@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use anstyle::Style;
@@ -76,7 +76,7 @@ impl Printer<'_> {
         let mut text = format!("{}: {} of {functions} ran, ", summary.title(), whole.called);
         text += &format!("{} {calls}", self.screen.count(whole.calls));
         if summary.is_traced() {
-            text += &format!(", {} on {}", duration(whole.self_ns), counted(self.report.threads.len(), "thread"));
+            text += &format!(", {} on {}", duration(whole.self_ns), counted(self.report.thread_count(), "thread"));
         }
         if summary.profiles > 1 {
             text += &format!(", from {} profiles", summary.profiles);
@@ -115,8 +115,9 @@ impl Printer<'_> {
         }
         let mut unused = self.report.functions.sorted(Sort::Size);
         unused.retain(|group| group.is_unused());
+        let shared = shared_names(&unused[..unused.len().min(limit)]);
         let line = |group: &&Group| {
-            let Line { name, remark, .. } = self.function_line(group, false);
+            let Line { name, remark, .. } = self.function_line(group, shared.contains(group.name.as_str()));
             let label = self.report.summary.row(group.first).function.label.clone();
             Line { cells: vec![bytes(group.size), label], name, remark, ..Line::default() }
         };
@@ -176,9 +177,8 @@ impl Printer<'_> {
     }
 
     fn function_table(&self, groups: &[&Group]) -> Table {
-        let mut namesakes = HashMap::<&str, usize>::new();
-        groups.iter().for_each(|group| *namesakes.entry(&group.name).or_default() += 1);
-        let lines = groups.iter().map(|group| self.function_line(group, namesakes[group.name.as_str()] > 1));
+        let shared = shared_names(groups);
+        let lines = groups.iter().map(|group| self.function_line(group, shared.contains(group.name.as_str())));
         let mut columns = self.figure_columns();
         columns.extend([Column::detail("size"), Column::text("label")]);
         Table { columns, name_heading: "function", lines: lines.collect() }
@@ -258,4 +258,10 @@ impl Printer<'_> {
 
 fn style(group: &Group) -> Style {
     if group.is_unused() { UNUSED } else { Style::new() }
+}
+
+/// The names that more than one of the groups has.
+fn shared_names<'a>(groups: &[&'a Group]) -> HashSet<&'a str> {
+    let mut seen = HashSet::new();
+    groups.iter().map(|group| group.name.as_str()).filter(|name| !seen.insert(*name)).collect()
 }

@@ -11,31 +11,40 @@ use crate::report::{By, Report};
 
 /// More frames than a screen has room to tell apart.
 const DRAWN_FRAMES: usize = 20_000;
+/// inferno adds the weights up in a `usize` and multiplies that, so heavier graphs are drawn in larger units.
+const DRAWN_WEIGHT: u128 = (usize::MAX >> 10) as u128;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    write_stacks(report, usize::MAX, out)
+    each_stack(report, usize::MAX, |path, weight| Ok(writeln!(out, "{path} {weight}")?))
 }
 
 pub fn write_flame_graph(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut stacks = Vec::new();
-    write_stacks(report, DRAWN_FRAMES, &mut stacks)?;
+    each_stack(report, DRAWN_FRAMES, |path, weight| {
+        stacks.push((path.to_owned(), u128::from(weight)));
+        Ok(())
+    })?;
     ensure!(!stacks.is_empty(), "there is nothing to draw: no call was recorded");
     let mut options = flamegraph::Options::default();
     options.title = printable(&report.summary.title()).into();
-    options.count_name = if report.summary.is_traced() { "ns" } else { "calls" }.to_owned();
+    let unit = if report.summary.is_traced() { "ns" } else { "calls" };
+    let scale = stacks.iter().map(|(_, weight)| weight).sum::<u128>().div_ceil(DRAWN_WEIGHT);
+    options.count_name = if scale > 1 { format!("× {scale} {unit}") } else { unit.to_owned() };
     options.deterministic = true;
-    Ok(flamegraph::from_lines(&mut options, String::from_utf8(stacks)?.lines(), out)?)
+    let lines = Vec::from_iter(stacks.into_iter().map(|(path, weight)| format!("{path} {}", weight.div_ceil(scale))));
+    Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
 }
 
-/// Writes the `limit` heaviest paths. The time of the others goes to their callers.
-fn write_stacks(report: &Report, limit: usize, out: &mut dyn Write) -> Result<()> {
+/// Visits the `limit` heaviest paths with their weights. The time of the others goes to their callers.
+fn each_stack(report: &Report, limit: usize, mut visit: impl FnMut(&str, u64) -> Result<()>) -> Result<()> {
     let groups = &report.chosen().groups;
     if !report.summary.is_traced() {
         for group in groups.iter().filter(|group| group.calls > 0) {
+            let mut path = frame(&group.name);
             if report.view.by() == By::Function {
-                write!(out, "{};", frame(&report.summary.row(group.first).function.label))?;
+                path = format!("{};{path}", frame(&report.summary.row(group.first).function.label));
             }
-            writeln!(out, "{} {}", frame(&group.name), group.calls)?;
+            visit(&path, group.calls)?;
         }
         return Ok(());
     }
@@ -56,7 +65,7 @@ fn write_stacks(report: &Report, limit: usize, out: &mut dyn Write) -> Result<()
         path += &frame(&groups[node.group].name);
         ends.push(path.len());
         if total > below[index] {
-            writeln!(out, "{path} {}", total - below[index])?;
+            visit(&path, total - below[index])?;
         }
     }
     Ok(())

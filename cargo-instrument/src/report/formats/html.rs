@@ -73,7 +73,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let data = Data {
         title: report.summary.title(),
         profiles: report.summary.profiles,
-        threads: report.summary.is_traced().then_some(report.threads.len()),
+        threads: report.summary.is_traced().then(|| report.thread_count()),
         notes: report.notes(),
         exclude: report.exclude_line(),
         labels: report.labels.groups.iter().map(|label| (label.name.as_str(), label.total_ns)).collect(),

@@ -79,7 +79,7 @@ pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Resul
     let functions = report.listed(&report.functions).into_iter().map(|group| function(report, group)).collect();
     let whole = &report.whole;
     let trace = report.summary.is_traced().then(|| Trace {
-        threads: report.threads.len(),
+        threads: report.thread_count(),
         timed_calls: whole.timed_calls,
         dropped_calls: whole.calls.saturating_sub(whole.timed_calls),
         probe_cost_ns: report.probe_cost_ns(),
