@@ -198,12 +198,12 @@ fn an_exported_logger_runs_without_the_constructors_and_exit_handlers() {
         ))
     };
     let folder = command("local.get 0 local.get 1 call 1");
-    assert!(!folder.rewrite("log", &[]).stderr.contains("constructors"));
+    folder.rewrite("log", &[]);
     let script = "const { _start, starts, logs, ends } = (await WebAssembly.instantiate(bytes)).instance.exports;
         _start();
         console.log(starts.value, logs.value, ends.value)";
     assert_eq!(folder.script(script).succeeds().stdout, "1 4 1\n");
-    assert!(command("local.get 0 global.set 1").rewrite("log", &[]).stderr.contains("constructors"));
+    assert!(command("local.get 0 global.set 1").rewriting("log", &[]).fails().stderr.contains("constructors"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use walrus::{FunctionBuilder, FunctionId, GlobalId, InstrSeqBuilder, Module, ValType};
 
 use super::calls;
@@ -49,13 +49,7 @@ pub struct Callbacks {
 
 impl Callbacks {
     /// `functions` holds the input's functions by index.
-    pub fn resolve(
-        module: &mut Module,
-        functions: &[FunctionId],
-        plan: &Plan,
-        labels: &Labels,
-        warnings: &mut Vec<String>,
-    ) -> Result<Self> {
+    pub fn resolve(module: &mut Module, functions: &[FunctionId], plan: &Plan, labels: &Labels) -> Result<Self> {
         let options = &plan.options;
         let (namespace, enter, exit) = match options.probe {
             Probe::Log => (&options.logger_module, Some(&options.logger_name), None),
@@ -66,8 +60,7 @@ impl Callbacks {
         let mut resolve = |name: &String| {
             let defined = (plan.entries.iter().map(|entry| &entry.function))
                 .find(|function| function.symbol == *name || function.aliases.contains(name))
-                .map(|function| functions[function.id.0 as usize])
-                .map(|function| unwrapped(module, function, name, warnings));
+                .map(|function| functions[function.id.0 as usize]);
             callbacks.find_or_import(module, namespace, name, defined, labels.ty())
         };
         let (enter, exit) = (enter.map(&mut resolve).transpose()?, exit.map(&mut resolve).transpose()?);
@@ -90,6 +83,7 @@ impl Callbacks {
             return Ok(Callback { function, parameters });
         }
         if let Some(function) = defined {
+            let function = unwrapped(module, function, name)?;
             let parameters = parameters(module, function, label, &format!("the module's function `{name}`"))?;
             self.defined.push(function);
             let busy = *self.busy.get_or_insert_with(|| add_global(module, ValType::I32));
@@ -128,16 +122,15 @@ impl Callback {
 }
 
 /// The function behind a WASI command's export, whose wrapper would have every probe start and end the program.
-fn unwrapped(module: &Module, function: FunctionId, name: &str, warnings: &mut Vec<String>) -> FunctionId {
+fn unwrapped(module: &Module, function: FunctionId, name: &str) -> Result<FunctionId> {
     match command::classify(module, function) {
-        Export::Wraps(inner) => return inner,
-        Export::Merged => warnings.push(format!(
-            "the export `{name}` starts or ends with the same call as `_start`, so every probe may run the program's \
-             constructors or exit handlers; instrument the module before wasm-opt, or import the function"
-        )),
-        Export::Plain => {}
+        Export::Plain => Ok(function),
+        Export::Wraps(inner) => Ok(inner),
+        Export::Merged => bail!(
+            "the export `{name}` cannot be the logger or a hook: like `_start`, it runs the program's constructors or \
+             exit handlers; rewrite the module before wasm-opt merges those into it, or have the host supply it"
+        ),
     }
-    function
 }
 
 /// Either integer type holds an id, so hooks declared with two pointers serve in a 64-bit memory too.

@@ -12,6 +12,9 @@ pub enum Export {
 }
 
 pub fn classify(module: &Module, function: FunctionId) -> Export {
+    if module.funcs.get(function).name.as_ref().is_some_and(|name| !name.contains(".command_export")) {
+        return Export::Plain;
+    }
     let start = module.exports.get_func("_start").ok().and_then(|start| body(module, start));
     let exported = module.exports.get_exported_func(function).and(body(module, function));
     let (Some((_, start @ [start_first, .., start_last])), Some((own, mut code))) = (start, exported) else {

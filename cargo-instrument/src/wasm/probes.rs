@@ -57,7 +57,7 @@ pub fn insert(module: &mut Module, outline: &Outline, plan: &Plan, oversized: &[
     let mut warnings = Vec::new();
     let scheme = Scheme::detect(outline, module);
     let labels = Labels::place(module, outline, plan, &mut warnings)?;
-    let callbacks = Callbacks::resolve(module, &functions, plan, &labels, &mut warnings)?;
+    let callbacks = Callbacks::resolve(module, &functions, plan, &labels)?;
     let tracer = (plan.options.probe == Probe::Trace).then(|| Tracer::new(module, before_bindgen));
     let has_exits = tracer.is_some() || callbacks.exit.is_some();
     let exceptions = if has_exits { exceptions(module, tracer.is_some(), &mut warnings) } else { None };
