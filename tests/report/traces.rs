@@ -54,6 +54,8 @@ fn recursion_counts_once_and_open_frames_close() {
   4.0 ms   4.0 ms      1    3.7%      walk
 ";
     assert_contains(&report(&folder, ".").succeeds().stdout, &[tree, "measured cost is 25.5 ns a call"]);
+    let filtered = report(&folder, ". --tree --hide walk").succeeds().stdout;
+    assert_contains(&filtered, &["100.0%  main\n", " 12.1%    leaf\n"]);
     let folded = |arguments: &str| report(&folder, &format!(". --format folded {arguments}")).succeeds().stdout;
     assert_eq!(folded("--hide walk"), "main 94000000\nmain;leaf 13000000\n");
     assert_eq!(folded("--by label"), "app 61000000\napp;tree 46000000\n");

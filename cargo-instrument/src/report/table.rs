@@ -7,6 +7,7 @@ use anstyle::Style;
 
 use super::groups::{Group, Sort};
 use super::text::{Column, FAINT, HEADING, Line, Screen, Table, UNUSED, bytes, counted, duration, percent, printable};
+use super::tree::ROOT;
 use super::{By, Report};
 
 /// The rows of each table in an overview, unless the user asks for another number.
@@ -223,9 +224,11 @@ impl Printer<'_> {
 
     fn tree(&mut self, limit: usize) -> io::Result<()> {
         let Report { tree, .. } = self.report;
+        // The time of a function that is filtered out stays in its caller here, so this can exceed the headline's.
+        let whole_ns = tree.totals()[ROOT];
         let line = |(index, total_ns): (usize, u64)| {
             let node = &tree.nodes[index];
-            let share = percent(total_ns, self.report.whole.self_ns.max(total_ns));
+            let share = percent(total_ns, whole_ns);
             let recursive = node.recursive && self.report.view.by() == By::Function;
             Line {
                 cells: vec![duration(total_ns), duration(node.self_ns), self.screen.count(node.calls), share],
