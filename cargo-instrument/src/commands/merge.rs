@@ -1,7 +1,6 @@
 //! `cargo instrument merge`.
 
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -83,18 +82,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         profdata: Profdata::new(llvm.llvm_profdata.clone()),
     };
     let mut merged = merge::merge(&inputs, options)?;
-    write_output(output, |out| merged.write(out))?;
+    files::write_output(output, |out| merged.write(out))?;
     let plural = if inputs.len() == 1 { "" } else { "s" };
     shell::status("Merged", format_args!("{} profile{plural} into {}", inputs.len(), output.display()));
     Ok(ExitCode::SUCCESS)
-}
-
-/// Writes a file whole or not at all, or for `-` to stdout.
-pub(super) fn write_output(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    if path != "-" {
-        return files::write_atomically(path, fill);
-    }
-    let mut out = BufWriter::new(std::io::stdout().lock());
-    fill(&mut out)?;
-    Ok(out.flush()?)
 }

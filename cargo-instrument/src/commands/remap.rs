@@ -5,10 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::merge::write_output;
 use crate::merge::llvm::Profdata;
 use crate::remap::{self, Inventory, Rules};
-use crate::shell;
+use crate::{files, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let old = Inventory::read(&args.old, &mut profdata)?;
     let new = Inventory::read(&args.new, &mut profdata)?;
     let outcome = remap::between(&old, &new, &mut rules);
-    write_output(&args.output, |out| Ok(write!(out, "{outcome}")?))?;
+    files::write_output(&args.output, |out| Ok(write!(out, "{outcome}")?))?;
 
     for rule in rules.unused() {
         shell::warn(format_args!("{}: nothing in `{}` is named `{}`", rule.place, args.old.display(), rule.old));

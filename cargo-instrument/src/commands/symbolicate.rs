@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let name = input.map_or_else(|| "standard input".to_owned(), |path| format!("`{}`", path.display()));
     let text = read(input, args.input.is_some()).with_context(|| format!("cannot read {name}"))?;
     let named = symbolicate::symbolicate(&text, &mut resolver).with_context(|| format!("cannot symbolicate {name}"))?;
-    write(&named, args.output.as_deref().filter(|&path| path != "-"))?;
+    write(&named, args.output.as_deref().unwrap_or(Path::new("-")))?;
 
     for tally in &resolver.tallies {
         let Some(file) = &tally.file else {
@@ -85,9 +85,8 @@ fn read(input: Option<&Path>, was_named: bool) -> Result<Vec<u8>> {
     symbolicate::unpack(stdin, 0)
 }
 
-fn write(named: &Splice, output: Option<&Path>) -> Result<()> {
-    let Some(path) = output else { return Ok(named.write_to(&mut BufWriter::new(std::io::stdout().lock()))?) };
-    files::write_atomically(path, |file| {
+fn write(named: &Splice, path: &Path) -> Result<()> {
+    files::write_output(path, |file| {
         if path.extension().is_some_and(|extension| extension == "gz") {
             let mut compressor = GzEncoder::new(file, Compression::fast());
             named.write_to(&mut BufWriter::new(&mut compressor))?;

@@ -63,6 +63,16 @@ pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result
     outputs.commit()
 }
 
+/// Writes a file whole or not at all, or for `-` to stdout.
+pub fn write_output(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if path != "-" {
+        return write_atomically(path, fill);
+    }
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    fill(&mut out)?;
+    Ok(out.flush()?)
+}
+
 /// `path` with `suffix` added to its file name.
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
