@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::{self, Display};
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,7 @@ use crate::plan::Plan;
 /// A stale list can miss thousands of names, and each search reads all of the artifact's.
 const EXPLAINED: usize = 20;
 const NEAR_NAMES: usize = 3;
+const LONG_NAME: usize = 60;
 
 /// A pattern or listed name that matches no function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,8 +83,8 @@ fn hints(
     }
     let near = near_names(&miss.text, plan, plain_names);
     if !near.is_empty() {
-        let names: Vec<_> = near.iter().map(|&place| plan.entries[place].name.as_str()).collect();
-        hints.push(format!("help: did you mean `{}`?", names.join("`, `")));
+        let names: IndexSet<_> = near.iter().map(|&place| suggestion(&plan.entries[place].name)).collect();
+        hints.push(format!("help: did you mean `{}`?", Vec::from_iter(names).join("`, `")));
     }
     if plan.entries.iter().filter(|entry| entry.name.starts_with("wasm-function[")).count() * 2 > plan.entries.len() {
         hints.push("help: the module has no names; give an unstripped copy or a symbol map with `--names`".to_owned());
@@ -156,5 +158,30 @@ impl<'a> Word<'a> {
             edits.or((text.len() > 3 && word.contains(text)).then_some(allowed + 1))
         };
         words(name).filter_map(|word| *self.distances.entry(word).or_insert_with(|| measure(word))).min()
+    }
+}
+
+/// A long name gives way to a plain form of it, which selects the function too.
+fn suggestion(name: &str) -> String {
+    if name.len() <= LONG_NAME {
+        return name.to_owned();
+    }
+    let mut forms = path::plain_forms(name);
+    let fitting = forms.iter().position(|form| form.len() <= LONG_NAME);
+    fitting
+        .map(|place| forms.swap_remove(place))
+        .or_else(|| forms.into_iter().min_by_key(String::len))
+        .unwrap_or(name.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_long_names_lose_their_arguments() {
+        assert_eq!(suggestion("game::step::<f32>"), "game::step::<f32>");
+        let arguments = "alloc::vec::Vec<u8>, ".repeat(9);
+        assert_eq!(suggestion(&format!("<game::Body<{arguments}> as game::Unit>::mass")), "game::Body::mass");
     }
 }
