@@ -26,9 +26,7 @@ fn python(folder: &TempDir, program: &str) -> Value {
 
 /// The first thread's functions in the Firefox Profiler, with their total and self times.
 fn read_by_mozilla(folder: &TempDir, file: &str) -> Value {
-    let cli = repository("node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js");
-    let mut reader = offline(repository("tests/report/readers/mozilla.sh"), folder);
-    let mut listing = reader.arg(installed("node/bin/node")).arg(cli).arg(file).succeeds().json();
+    let [mut listing] = support::read_by_mozilla(folder.path(), 1, [file]);
     for function in listing["functions"].as_array_mut().unwrap() {
         for time in ["totalSamples", "selfSamples"] {
             function[time] = json!(function[time].as_f64().unwrap().round() as u64);

@@ -73,11 +73,7 @@ impl Project {
 
     /// The names of the functions that Mozilla's reader finds in the samples of each profile.
     pub fn read_by_mozilla<const N: usize>(&self, profiles: [&str; N]) -> [BTreeSet<String>; N] {
-        let cli = support::repository("node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js");
-        let path = format!("{}:{}", support::installed("node/bin").display(), std::env::var("PATH").unwrap());
-        self.offline(fixture("reader.sh")).arg(cli).args(profiles).env("PATH", path).succeeds();
-        profiles.map(|profile| {
-            let listing = support::read_json(self.path(&format!("{profile}.functions")));
+        support::read_by_mozilla(self.0.path(), u16::MAX, profiles).map(|listing| {
             listing["functions"].as_array().unwrap().iter().map(|function| text(&function["name"])).collect()
         })
     }

@@ -162,3 +162,13 @@ pub fn offline(program: impl AsRef<OsStr>, folder: impl AsRef<Path>) -> Command 
     unshare.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(program);
     unshare
 }
+
+/// What Mozilla's reader lists of the functions in the first `threads` threads of each profile in `folder`. It drops
+/// the samples' weights when it merges threads.
+#[track_caller]
+pub fn read_by_mozilla<const N: usize>(folder: &Path, threads: u16, profiles: [&str; N]) -> [serde_json::Value; N] {
+    let cli = repository("node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js");
+    let mut reader = offline(repository("tests/support/mozilla.sh"), folder);
+    reader.arg(installed("node/bin/node")).arg(cli).arg(threads.to_string()).args(profiles).succeeds();
+    profiles.map(|profile| read_json(folder.join(format!("{profile}.functions"))))
+}
