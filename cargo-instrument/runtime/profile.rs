@@ -111,7 +111,15 @@ unsafe fn fill_and_map(file: &File) -> Result<*mut Header, Errno> {
     file.write_at(0, &raw const *template as usize, size_of::<Header>())?;
     file.write_at(template.catalog_offset as usize, placed(settings().catalog), template.catalog_length as usize)?;
     file.fill(template.counters_offset as usize, (end - template.counters_offset) as usize)?;
-    let header = file.map_shared((end + template.chunk_limit * template.chunk_size) as usize)? as *mut Header;
+    // Under a limit on address space, a shorter trace is better than no counts.
+let mut chunk_limit = template.chunk_limit;
+let header = loop {
+match file.map_shared((end + chunk_limit * template.chunk_size) as usize) {
+Err(_) if chunk_limit != 0 => chunk_limit /= 16,
+mapped => break mapped? as *mut Header,
+}
+};
+(*header).chunk_limit = chunk_limit;
     (*header).shard_count = shard_count;
     if template.chunk_size != 0 {
         crate::clock::start(&mut *header);

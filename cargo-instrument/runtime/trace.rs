@@ -26,6 +26,8 @@ pub struct Lane {
     capacity: usize,
     /// 0 before the first event, and [`STOPPED`] when there is no room for more.
     track: u64,
+/// What [`Lane::parity`] is between probes.
+settled_parity: usize,
 }
 
 const STOPPED: u64 = u64::MAX;
@@ -50,8 +52,7 @@ pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_re
         }
         let return_address = arch::return_address(stack, link_register);
         lane.frames.add(lane.depth).write(Frame { function: function.into(), stack, return_address });
-        lane.depth += 1;
-        lane.record(thread, ENTER, function.into());
+        lane.record(thread, ENTER, function.into(), lane.depth + 1);
     });
 }
 
@@ -66,8 +67,7 @@ pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
         if ours + 1 != lane.depth {
             lane.unwind_to(thread, ours + 1);
         }
-        lane.depth = ours;
-        lane.record(thread, EXIT, function.into());
+        lane.record(thread, EXIT, function.into(), ours);
     });
 }
 
@@ -79,7 +79,7 @@ unsafe fn with_lane(stack: usize, work: impl FnOnce(*const Thread, &mut Lane)) {
     }
     let mut lane = (&raw mut (*thread).lanes).cast::<Lane>();
     if (&raw const (*lane).busy).read_volatile() != 0 {
-        lane = lane_for_interruption(lane, stack);
+        lane = lane_for_interruption(thread, lane, stack);
         if lane.is_null() {
             return note_dropped();
         }
@@ -98,10 +98,24 @@ unsafe fn with_lane(stack: usize, work: impl FnOnce(*const Thread, &mut Lane)) {
 
 #[cold]
 #[inline(never)]
-unsafe fn lane_for_interruption(lanes: *mut Lane, stack: usize) -> *mut Lane {
-    // A probe at or below our place on the same stack will never finish: its handler left by `siglongjmp`.
-    let is_free = |busy: usize| busy == 0 || (busy <= stack && on_this_stack(busy));
-    (0..LANES).map(|n| lanes.add(n)).find(|&lane| is_free((*lane).busy)).unwrap_or(null_mut())
+unsafe fn lane_for_interruption(thread: *const Thread, lanes: *mut Lane, stack: usize) -> *mut Lane {
+    for n in 0..LANES {
+        let busy = (*lanes.add(n)).busy;
+        if busy == 0 {
+            return lanes.add(n);
+        }
+        // A probe at or below our place on the same stack will never finish: its handler left by `siglongjmp`.
+        if busy <= stack && on_this_stack(busy) {
+            let _blocked = linux::SignalsBlocked::new();
+            (*lanes.add(n)).settle();
+            for handlers in (n + 1..LANES).map(|later| lanes.add(later)) {
+                (*handlers).settle();
+                (*handlers).unwind_to(thread, 0);
+            }
+            return lanes.add(n);
+        }
+    }
+    null_mut()
 }
 
 /// False if we are on the alternate signal stack and `address` is not.
@@ -132,8 +146,7 @@ impl Frame {
 impl Lane {
     /// Makes the next event start a new track. The child of a `fork` is still inside its parent's frames.
     pub fn restart(&mut self, keep_frames: bool) {
-        (self.busy, self.track) = (0, 0);
-        self.next = self.end;
+        (self.busy, self.track, self.next, self.end) = (0, 0, null_mut(), null_mut());
         if !keep_frames {
             self.depth = 0;
         }
@@ -147,10 +160,9 @@ impl Lane {
     #[cold]
     #[inline(never)]
     unsafe fn open_track(&mut self, thread: *const Thread) {
-        self.track = AtomicU64::from_ptr(&raw mut (*profile::header()).tracks_taken).fetch_add(1, Relaxed) + 1;
-        for depth in 0..self.depth {
-            self.record(thread, INHERITED, self.frame(depth).function);
-        }
+        let _blocked = linux::SignalsBlocked::new();
+self.track = AtomicU64::from_ptr(&raw mut (*profile::header()).tracks_taken).fetch_add(1, Relaxed) + 1;
+        for depth in 0..core::mem::take(&mut self.depth) { self.record(thread, INHERITED, self.frame(depth).function, depth + 1); }
     }
 
     unsafe fn stop(&mut self) {
@@ -171,8 +183,7 @@ impl Lane {
     #[inline(never)]
     unsafe fn unwind_to(&mut self, thread: *const Thread, depth: usize) {
         while self.depth > depth {
-            self.depth -= 1;
-            self.record(thread, UNWOUND, self.frame(self.depth).function);
+            self.record(thread, UNWOUND, self.frame(self.depth - 1).function, self.depth - 1);
         }
     }
 
@@ -180,7 +191,8 @@ impl Lane {
     #[inline(never)]
     unsafe fn grow_frames(&mut self) -> bool {
         const MAY_MOVE: usize = 1;
-        let capacity = (2 * self.capacity).max(512);
+        let _blocked = linux::SignalsBlocked::new();
+let capacity = (2 * self.capacity).max(512);
         let (old_size, size) = (self.capacity * size_of::<Frame>(), capacity * size_of::<Frame>());
         let grown = match self.capacity {
             0 => linux::allocate(size),
@@ -189,17 +201,34 @@ impl Lane {
         grown.map(|frames| (self.frames, self.capacity) = (frames as *mut Frame, capacity)).is_ok()
     }
 
+    /// Writes an event, and then sets the depth that it leads to.
     #[inline(always)]
-    unsafe fn record(&mut self, thread: *const Thread, kind: u64, function: u64) {
+    unsafe fn record(&mut self, thread: *const Thread, kind: u64, function: u64, depth: usize) {
         let mut elapsed = ticks().saturating_sub(self.base_ticks);
         if self.next == self.end || elapsed >> TICK_BITS != 0 {
             if !self.take_chunk(thread) {
+                self.depth = depth;
                 return;
             }
             elapsed = 0;
         }
         self.next.write_volatile(layout::event(kind, function, elapsed));
-        self.next = self.next.add(1);
+        (&raw mut self.next).write_volatile(self.next.add(1));
+        (&raw mut self.depth).write_volatile(depth);
+    }
+
+    /// Each event moves the depth by one, so this changes only while one is half recorded.
+    fn parity(&self) -> usize {
+        (self.depth ^ (self.next as usize / size_of::<u64>())) & 1
+    }
+
+    /// Finishes what an abandoned probe left undone.
+    unsafe fn settle(&mut self) {
+        if self.busy != 0 && self.track != STOPPED && !self.next.is_null() && self.parity() != self.settled_parity {
+            let entered = *self.next.sub(1) & ((1 << layout::KIND_BITS) - 1) == ENTER;
+            self.depth = if entered { self.depth + 1 } else { self.depth - 1 };
+        }
+        self.busy = 0;
     }
 
     #[cold]
@@ -227,7 +256,8 @@ impl Lane {
             base_ticks: self.base_ticks,
         });
         (self.next, self.end) = (chunk.add(1).cast(), chunk.byte_add(size).cast());
-        true
+self.settled_parity = self.parity();
+true
     }
 }
 
@@ -254,6 +284,8 @@ pub unsafe fn calibrate() {
     let start = ticks();
     (*lane).take_chunk(thread);
     let for_chunk = ticks().wrapping_sub(start);
-    let milliticks = 1000 * fastest / CALLS as u64 + 1000 * for_chunk / ((*header).chunk_size / 16).max(1);
+    let for_probes = 1000 * fastest / CALLS as u64;
+// The chunk is timed only once, so an interruption must not count in full.
+let milliticks = for_probes + for_probes.min(1000 * for_chunk / ((*header).chunk_size / 16).max(1));
     (*header).probe_cost_ps = milliticks * 1_000_000 / ((*header).ticks_per_second / 1000).max(1);
 }

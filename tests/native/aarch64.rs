@@ -19,7 +19,7 @@ fn in_each_build(source: &str, abandoned: u64) {
         format!("{GCC} -Os -static"),
         format!("{GCC} -O2 {protected}"),
         format!("{CLANG} -O2 {protected}"),
-        format!("{CLANG} -Os"),
+        format!("{CLANG} -Os -mharden-sls=all"),
     ];
     for build in builds {
         let build =
@@ -131,4 +131,22 @@ fn rust_panics_and_backtraces_are_as_before() {
         format!("rustc --edition 2024 -O -g --target aarch64-unknown-linux-gnu -Clinker={GCC} panics.rs -o program");
     shop.command(&build).with_cross_rust().succeeds();
     crate::unwinding::check_rust_panics(&shop);
+}
+
+#[test]
+fn a_static_program_unwinds_from_a_hook_even_when_stripped() {
+    let shop = Workshop::aarch64(CPU);
+    let hook = "void enter(void *f, void *s) { void *all[32]; __builtin_printf(\"%d\\n\", backtrace(all, 32) > 5); }";
+    shop.write("hook.c", &format!("#include <execinfo.h>\n{hook}"));
+    shop.sh(&format!("{GCC} -O2 -static ending.c hook.c -o program"));
+    shop.rewrite(&format!("program -o out --hooks-enter enter {T}"));
+    shop.sh("aarch64-linux-gnu-strip out");
+    assert!(shop.run("out").outcome.stdout.ends_with("1\n1\n1\ncalls t_work 3\n"));
+}
+
+#[test]
+fn the_b_key_is_refused_by_name() {
+    let shop = Workshop::aarch64(CPU);
+    shop.sh(&format!("{GCC} -O2 -mbranch-protection=pac-ret+b-key ipa_ra.c -o program"));
+    assert!(shop.tool("rewrite program -o out").fails().stderr.contains("+b-key"));
 }

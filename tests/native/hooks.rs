@@ -1,5 +1,7 @@
 //! Where hooks come from, and what they are given.
 
+use support::Run;
+
 use crate::cases::T;
 use crate::workshop::{Workshop, text};
 
@@ -46,7 +48,7 @@ fn hooks_come_from_a_linked_or_preloaded_library() {
 fn a_static_program_without_the_hook_is_refused() {
     let shop = Workshop::new();
     shop.sh("gcc -static ipa_ra.c -o program");
-    let error = support::Run::fails(&mut shop.tool("rewrite program -o out --probe hooks")).stderr;
+    let error = shop.tool("rewrite program -o out --probe hooks").fails().stderr;
     assert!(error.contains("`__cyg_profile_func_enter` is not defined"), "{error}");
 }
 
@@ -81,4 +83,37 @@ pub fn check_logger(shop: &Workshop, compiler: &str) {
 #[test]
 fn the_logger_gets_ids_and_labels_and_does_not_recurse() {
     check_logger(&Workshop::new(), "gcc");
+}
+
+#[test]
+fn a_hook_may_use_a_static_c_library_in_new_threads() {
+    let shop = Workshop::new();
+    let hook = "#include <stdio.h>\nvoid enter(void *f, void *s) { char text[32]; snprintf(text, 32, \"%f\", 0.5); }";
+    shop.write("formats.c", hook);
+    shop.sh("g++ -O2 -static -pthread timed.cpp -x c formats.c -o program");
+    shop.rewrite("program -o out --hooks-enter enter");
+    shop.compare("program", "out");
+}
+
+#[test]
+fn a_rust_hook_that_prints_inside_the_standard_library_is_warned_of() {
+    let shop = Workshop::new();
+    shop.sh("rustc --edition 2024 panics.rs -o program");
+    let warns = |selection: &str| {
+        shop.rewrite(&format!("program -o out --hooks-enter on_enter {selection}")).stderr.contains("re-entered")
+    };
+    assert!(warns("--functions std::io::*") && !warns("--functions panics::*"));
+}
+
+#[test]
+fn a_real_test_suite_passes_with_every_function_hooked() {
+    let shop = Workshop::new();
+    let source = support::installed("smallvec/src/lib.rs");
+    shop.command("rustc --test --edition 2018 --cap-lints allow -o suite").arg(source).succeeds();
+    shop.sh("gcc -O2 -shared -fPIC tally.c -o tally.so");
+    shop.rewrite("suite -o hooked --probe hooks");
+    assert!(shop.skipped("hooked").len() < 5);
+    let outcome = shop.run_with("hooked", &[("LD_PRELOAD", "./tally.so")]).outcome;
+    assert!(outcome.status.success() && outcome.stdout.contains("should panic ... ok"), "{}", outcome.stdout);
+    assert!(outcome.stderr.lines().count() > 1000, "few functions called the hooks");
 }

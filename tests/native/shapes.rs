@@ -67,3 +67,28 @@ fn a_moved_call_withdraws_the_mark_for_shadow_stacks() {
     assert!(shop.rewrite("program -o withdrawn --functions t_call_first").stderr.contains("shadow stacks"));
     assert!(!shop.sh("readelf -n withdrawn").stdout.contains("SHSTK"));
 }
+
+#[test]
+fn computed_gotos_through_a_retpoline_are_not_taken_for_exits() {
+    let shop = Workshop::new();
+    shop.sh("gcc -O2 -mindirect-branch=thunk shapes.c hooks.c -o program");
+    shop.rewrite(&format!("program -o out --probe hooks {T}"));
+    assert_eq!(Vec::from_iter(shop.skipped("out").into_keys()), ["t_computed_goto"]);
+    let [enters, exits, misnested] = shop.compare("program", "out").hook_calls();
+    assert_eq!((exits, misnested), (enters, 0));
+}
+
+#[test]
+fn a_loop_through_a_table_is_told_from_a_tail_call_to_the_same_entry() {
+    check(&Workshop::new(), "gcc -O2 -fno-pie -no-pie", "self_tail.c", T, 0);
+}
+
+#[test]
+fn split_stacks_are_counted_but_not_hooked() {
+    let shop = Workshop::new();
+    shop.sh("gcc -O0 -fsplit-stack ipa_ra.c -o program");
+    shop.rewrite(&format!("program -o out {T}"));
+    shop.compare("program", "out").assert_stated_counts("count");
+    shop.rewrite(&format!("program -o out --probe hooks {T}"));
+    assert!(shop.skipped("out")["t_quiet"].contains("-fsplit-stack"));
+}

@@ -65,3 +65,22 @@ fn counts_stay_exact_past_the_limit() {
     let shown = support::tool(&ran.profiles).args(["report", "."]).succeeds();
     assert!((shown.stdout + &shown.stderr).contains("trace-limit"));
 }
+
+#[test]
+fn a_handler_may_jump_out_of_a_probe() {
+    let shop = Workshop::new();
+    shop.sh("gcc -O2 timeouts.c -o program");
+    shop.rewrite(&format!("program -o out --probe trace {T}"));
+    let stacks = stacks(&shop.compare("program", "out"));
+    let without_handlers = stacks.iter().filter(|stack| !stack.ends_with("t_on_timer"));
+    assert_eq!(Vec::from_iter(without_handlers), ["t_loop", "t_loop;t_work"]);
+}
+
+#[test]
+fn a_limit_on_address_space_shortens_the_trace() {
+    let shop = Workshop::new();
+    shop.sh("gcc -O2 ending.c -o program");
+    shop.rewrite("program -o out --probe trace");
+    let outcome = shop.command("prlimit --as=200000000 ./out").env("INSTRUMENT_PROFILE_DIR", "limited").succeeds();
+    Ran { outcome, profiles: shop.path("limited") }.assert_stated_counts("limited");
+}

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use object::elf as abi;
 
-use super::bodies::Body;
+use super::bodies::{self, Body};
 use super::elf::Import;
 use super::instruction::Flow;
 use super::isa::Isa;
@@ -33,7 +33,10 @@ pub enum Place {
 
 impl Callee {
     pub fn in_runtime(isa: &dyn Isa, text: &Text, entry: Address) -> Self {
-        Self { place: Place::At(entry), code: reach(isa, entry, |at| text.bytes.get((at - text.start) as usize..)) }
+        Self {
+            place: Place::At(entry),
+            code: reach(isa, entry, |_| true, |at| text.bytes.get((at - text.start) as usize..)),
+        }
     }
 
     /// The hook that the file defines, or else an import of it into `slot`.
@@ -49,7 +52,11 @@ impl Callee {
             |at| elf.code_sections().find(|s| s.range().contains(&at)).map(|s| &s.bytes[(at - s.address) as usize..]);
         match defined[..] {
             [hook] if hook.kind != abi::STT_GNU_IFUNC && code_at(hook.address).is_some() => {
-                Ok(Self { place: Place::At(hook.address), code: reach(program.code.isa, hook.address, code_at) })
+                let is_function = |at| bodies::starting_at(&program.bodies, at).is_some();
+                Ok(Self {
+                    place: Place::At(hook.address),
+                    code: reach(program.code.isa, hook.address, is_function, code_at),
+                })
             }
             [_] => bail!("the hook `{name}` is not a plain function: give the name of one"),
             [_, _, ..] => bail!("{} local functions are named `{name}`: make the hook a global one", defined.len()),
@@ -77,6 +84,7 @@ impl Callee {
 fn reach<'a>(
     isa: &dyn Isa,
     entry: Address,
+    is_function: impl Fn(Address) -> bool,
     code_at: impl Fn(Address) -> Option<&'a [u8]>,
 ) -> Option<BTreeMap<Address, Vec<u8>>> {
     let mut seen = BTreeMap::new();
@@ -86,8 +94,13 @@ fn reach<'a>(
         let mut known = true;
         isa.decode(bytes, start, &Default::default(), &mut |instruction| {
             let own = &bytes[(instruction.address - start) as usize..][..instruction.length.into()];
-            known = !matches!(instruction.flow, Flow::Call(None) | Flow::IndirectJump | Flow::Invalid)
-                && seen.len() < MOST_INSTRUCTIONS;
+            known = seen.len() < MOST_INSTRUCTIONS
+                && match instruction.flow {
+                    // A call to a mere label is how a retpoline makes an indirect jump.
+                    Flow::Call(target) => target.is_some_and(&is_function),
+                    Flow::IndirectJump | Flow::Invalid => false,
+                    _ => true,
+                };
             let new = seen.insert(instruction.address, own.to_vec()).is_none();
             pending.extend(instruction.target().filter(|_| new));
             known && new && instruction.falls_through()

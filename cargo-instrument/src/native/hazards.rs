@@ -7,7 +7,10 @@ use object::elf as abi;
 
 use super::bodies::Body;
 use super::elf::{ADDED_CODE, Elf};
+use super::job::Probes;
+use super::program::Program;
 use crate::function::Address;
+use crate::plan::Plan;
 use crate::probe::Probe;
 
 /// Refuses a whole file.
@@ -39,6 +42,7 @@ pub struct Hazards {
     entry: Option<Address>,
     has_v8_builtins: bool,
     is_static: bool,
+    holds_libc: bool,
 }
 
 impl Hazards {
@@ -49,6 +53,7 @@ impl Hazards {
             entry: elf.is_program().then(|| elf.entry()),
             has_v8_builtins: elf.symbols.iter().any(|symbol| symbol.name.starts_with(b"v8_Default_embedded_blob_code")),
             is_static: elf.is_static(),
+            holds_libc: elf.holds_libc(),
         }
     }
 
@@ -64,6 +69,11 @@ impl Hazards {
         } else if has_exits && self.entry == Some(body.entry) {
             Some("it has no caller to return to")
         } else if calls_hooks
+            && self.holds_libc
+            && ["start_thread", "__ctype_init"].iter().any(|name| body.is_named(name))
+        {
+            Some("it runs in a new thread before hooks can use the C library")
+        } else if calls_hooks
             && self.is_static
             && ["__libc_csu_init", "__libc_start_init"].iter().any(|n| body.is_named(n))
         {
@@ -72,4 +82,27 @@ impl Hazards {
             body.flaw
         }
     }
+}
+
+/// Warns of a hook that prints through Rust's standard library while that library has probes too. The hook could then
+/// run in the middle of the program's own printing, or of a thread's start, and the library aborts when re-entered.
+pub fn reentry_warning(program: &Program, plan: &Plan, probes: &Probes) -> Option<String> {
+    let is_hook = |n: &usize| probes.calls().any(|call| call.callee.is(&program.bodies[*n]));
+    let mut pending: Vec<usize> = (0..program.bodies.len()).filter(is_hook).collect();
+    let mut reached: HashSet<usize> = HashSet::new();
+    while let Some(n) = pending.pop() {
+        let name = &plan.entries[n].name;
+        // Every path through the library itself leads to a panic's message, which is not the hook's printing.
+        if reached.insert(n) && !["std::", "core::", "alloc::"].iter().any(|library| name.starts_with(library)) {
+            pending.extend(program.survey.shapes[n].callees.iter().map(|callee| callee.0 as usize));
+        }
+    }
+    let in_stdio = |name: &str| name.starts_with("std::io::stdio::");
+    (reached.iter().any(|&n| in_stdio(&plan.entries[n].name))
+        && plan.selected().any(|(entry, _)| in_stdio(&entry.name)))
+    .then(|| {
+        "a hook prints through Rust's standard library, whose own functions call the hook and cannot be re-entered, so \
+         the program may abort: exclude `std::*`, `core::*`, `alloc::*` and `__r*`, or print with `write(2)`"
+            .to_owned()
+    })
 }

@@ -21,7 +21,7 @@ mod runtime;
 mod space;
 mod startup;
 mod survey;
-mod tables;
+
 mod text;
 mod unwind;
 mod x86_64;

@@ -44,6 +44,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     let hazards = Hazards::of(&elf, plan.options.probe);
     let targets = targets(&program, plan, &probes, &hazards, &mut runtime.text, &mut result.skipped);
     probes.drop_needless_guards(&targets);
+    result.warnings.extend(hazards::reentry_warning(&program, plan, &probes));
     probes.sample = (plan.options.probe == Probe::Trace).then_some(Identity {
         id: FunctionId(0),
         address: Address(0),
@@ -63,7 +64,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         isa.instrument(&Job { program: &program, targets, probes, hazards }, &mut runtime.text, &mut image)?;
     result.skipped.extend(outcome.skipped);
     result.skipped.sort_by_key(|skip| skip.function);
-    result.warnings = outcome.warnings;
+    result.warnings.extend(outcome.warnings);
     result.warnings.extend(imports.iter().map(|import| {
         format!("`{}` is not defined in this file, so a linked or preloaded library must supply it", import.name)
     }));

@@ -79,8 +79,14 @@ fn first_initialiser(elf: &Elf) -> Option<(Address, Address)> {
     Some((place, elf.pointer_at(place)?))
 }
 
+impl Elf<'_> {
+    /// Whether the C library's own code is in this file.
+    pub fn holds_libc(&self) -> bool {
+        self.symbols.iter().any(|symbol| symbol.name == b"__libc_start_main" && symbol.section.is_some())
+    }
+}
+
 /// Whether some C library sets up the thread pointer.
 pub fn has_thread_pointer(elf: &Elf) -> bool {
-    let has_libc = || elf.symbols.iter().any(|symbol| symbol.name == b"__libc_start_main" && symbol.section.is_some());
-    !elf.is_static() || (first_initialiser(elf).is_some() && has_libc())
+    !elf.is_static() || (first_initialiser(elf).is_some() && elf.holds_libc())
 }

@@ -10,7 +10,8 @@ thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
-/// A hook may print and allocate: while it runs, this thread calls no hook.
+/// While a hook runs, its thread calls no hook, so it may allocate. It may print too, as long as the standard
+/// library's own functions are not selected.
 #[unsafe(no_mangle)]
 extern "C" fn on_enter(function: *const c_void, _call_site: *const c_void) {
     let name = if function == sort::merge as *const c_void { "merge" } else { "sorted" };

@@ -110,8 +110,18 @@ pub fn all(code: &[u8], start: Address, each: &mut dyn FnMut(Instruction) -> boo
     }
     // The page that each register got from an `adrp`, to make whole addresses of the instructions that follow.
     let mut pages = [None; 32];
-    for (&word, offset) in words.iter().zip((0..).step_by(4)) {
-        if !each(convert(u32::from_le_bytes(word), start + offset, &mut pages)) {
+    let mut is_dead = false;
+    for (word, offset) in words.iter().map(|&word| u32::from_le_bytes(word)).zip((0..).step_by(4)) {
+        let mut instruction = convert(word, start + offset, &mut pages);
+        // `-mharden-sls` puts `dsb`, `isb` or `sb` after jumps and returns, where they never run.
+        if is_dead && word & 0xffff_f01f == 0xd503_301f && word >> 5 & 7 != 5 {
+            instruction.flow = Flow::Filler;
+        }
+        is_dead = !instruction.falls_through() || (is_dead && instruction.is_filler());
+        if is_dead || instruction.is_call() {
+            pages[..if is_dead { 32 } else { 19 }].fill(None);
+        }
+        if !each(instruction) {
             return;
         }
     }
@@ -127,7 +137,7 @@ fn convert(word: u32, at: Address, pages: &mut [Option<Address>; 32]) -> Instruc
     let low_bits = u64::from(word >> 10 & 0xfff);
     let is_access = word >> 25 & 0b0101 == 0b0100;
     let mut address_bits = 0;
-    if !is_access || word >> 22 & 1 != 0 {
+    if !is_access || word >> 22 & 1 != 0 || word & 0x3e80_0000 == 0x3880_0000 {
         pages[destination(word).0 as usize].take_if(|_| instruction.flow == Flow::Next);
     }
     match (relative(word, at), page) {
@@ -147,8 +157,8 @@ fn convert(word: u32, at: Address, pages: &mut [Option<Address>; 32]) -> Instruc
             (address_bits, instruction.reference) = (0xfff << 10, Reference::Takes(page + low_bits));
         }
         (None, Some(page)) if word & 0x3b00_0000 == 0x3900_0000 => {
-            (address_bits, instruction.reference) =
-                (0xfff << 10, Reference::Accesses(page + (low_bits << (word >> 30))));
+            let scale = if word & 0x0480_0000 == 0x0480_0000 { 4 } else { word >> 30 };
+            (address_bits, instruction.reference) = (0xfff << 10, Reference::Accesses(page + (low_bits << scale)));
         }
         _ => {}
     }

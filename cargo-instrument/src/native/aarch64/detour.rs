@@ -194,7 +194,7 @@ pub fn loop_heads(graph: &Graph, words: &[u32], jump: usize) -> Vec<Address> {
     let last_write = words[jump.saturating_sub(4)..jump].iter().rfind(|&&word| decode::destination(word) == aimed);
     let is_table = last_write.is_some_and(|&word| decode::is_register_add(word));
     let frameless = graph.row(jump).map(|row| &row.cfa) == graph.row(graph.entry).map(|row| &row.cfa);
-    let entry = (graph.table_loops || (is_table && frameless)).then_some(graph.entry);
+    let entry = (graph.table_loops.contains(&jump) || (is_table && frameless)).then_some(graph.entry);
     let start = graph.nodes[graph.start].table_target.then_some(graph.start);
     entry.into_iter().chain(start).map(|n| graph.nodes[n].instruction.address).collect()
 }

@@ -10,6 +10,9 @@ use object::elf::{self as abi, FileHeader64, ProgramHeader64};
 use super::{Elf, Section};
 use crate::function::Address;
 
+/// The size of the ELF header, which the program headers follow.
+pub(super) const HEADER: u64 = size_of::<FileHeader64<LE>>() as u64;
+
 /// Data, code and constants.
 const NEW_SEGMENTS: usize = 3;
 
@@ -42,7 +45,6 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(elf: &Elf, page: u64) -> Result<Self> {
-        const HEADER: u64 = size_of::<FileHeader64<LE>>() as u64;
         let count = elf.segments.len() + NEW_SEGMENTS + usize::from(elf.segment(abi::PT_GNU_EH_FRAME).is_none());
         let headers_end = HEADER + (count * size_of::<ProgramHeader64<LE>>()) as u64;
         let first = elf.loads().next().filter(|first| first.offset == 0);

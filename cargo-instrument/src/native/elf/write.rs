@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use object::LittleEndian as LE;
-use object::elf::{self as abi, FileHeader64, Sym64};
+use object::elf::{self as abi, Sym64};
 
-use super::layout::TABLE_TAGS;
+use super::layout::{HEADER, TABLE_TAGS};
 use super::{ADDED_CODE, Elf, Import, Layout, NewSymbol, Section, Segment, Symbol, add_string, dynamic, symbols};
 use crate::function::Address;
 use crate::probe::Contents;
@@ -288,9 +288,30 @@ impl Output<'_> {
         offset
     }
 
+    /// `__ehdr_start` still names the old header, through which a static C library may look for the program headers.
+    fn forward_old_header(&mut self, layout: &Layout) {
+        let mut old = *self.image.elf.header;
+        old.e_phoff.set(LE, HEADER.wrapping_sub(layout.prefix));
+        old.e_phnum.set(LE, self.segments.len() as u16);
+        self.image.put(0, object::bytes_of(&old));
+        let address = self.image.elf.loads().next().map_or(Address(0), |first| first.address);
+        let (kind, flags) = (abi::SHT_PROGBITS, abi::SHF_ALLOC);
+        self.sections.push(Section {
+            name: b".instrument.old_header",
+            kind,
+            flags,
+            address,
+            size: HEADER,
+            alignment: 8,
+            ..Section::default()
+        });
+    }
+
     fn write_headers(mut self, layout: &Layout) -> Result<Contents> {
-        const HEADER: u64 = size_of::<FileHeader64<LE>>() as u64;
         let mut header = *self.image.elf.header;
+        if layout.prefix != 0 {
+            self.forward_old_header(layout);
+        }
         let names_index = usize::from(header.e_shstrndx.get(LE).0);
         let old_names = self.sections.get(names_index).context("this ELF file is damaged: it has no section names")?;
         // Some linkers keep symbol names in the same table.

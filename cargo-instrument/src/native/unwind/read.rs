@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, LittleEndian, RegisterRule, UnwindSection};
 
 use super::{Cfa, Conventions, Row, Rule, landing_pads};
@@ -46,7 +46,10 @@ impl<'a> Frames<'a> {
     pub fn of(elf: &Elf<'a>, conventions: Conventions) -> Result<Self> {
         let section = elf.section(".eh_frame").copied().unwrap_or_default();
         Self::parse(section.bytes, section.address, conventions)
-            .context("cannot read this ELF file's unwind tables (`.eh_frame`)")
+            .map_err(|error| match error.downcast_ref() {
+Some(gimli::Error::UnknownAugmentation) => anyhow!("this ELF file's unwind tables use an extension that is not supported, such as the B key of pointer authentication or tagged stacks: build without `+b-key` and `-fsanitize=memtag`"),
+_ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
+})
     }
 
     pub fn parse(bytes: &'a [u8], address: Address, conventions: Conventions) -> Result<Self> {

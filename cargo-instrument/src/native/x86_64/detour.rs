@@ -201,7 +201,8 @@ impl<'a> Emitter<'a, '_> {
         let Detour { graph, body, stranded, .. } = self.detour;
         let row = graph.row(n);
         let may_exit = graph.nodes[n].role == Role::MaybeExit && self.exit_probe().is_some();
-        if stranded.is_empty() && !may_exit {
+        let looping = graph.table_loops.contains(&n).then_some((body.entry, graph.start));
+        if stranded.is_empty() && looping.is_none() && !may_exit {
             return self.copy(n);
         }
         let compare = |asm: &mut Asm, address: Address, code: Code| {
@@ -220,7 +221,7 @@ impl<'a> Emitter<'a, '_> {
         self.asm.put(&load_target(below_stack(jump, DEPTH)))?;
         flags_to_ax(self.asm)?;
         let mut hits = Vec::new();
-        for &(address, node) in stranded {
+        for &(address, node) in stranded.iter().chain(&looping) {
             hits.push((compare(self.asm, address, Code::Je_rel32_64)?, node));
         }
         if may_exit {

@@ -79,7 +79,8 @@ impl<'a> Solver<'a> {
             })
             .collect();
         // A loop through a table must not take the entry's door, which leads to the probe.
-        if graph.table_loops || graph.nodes[graph.start].table_target {
+        required.extend(&graph.table_loops);
+        if graph.nodes[graph.start].table_target {
             required.extend(&self.indirect_jumps);
         }
         required.push(graph.start);

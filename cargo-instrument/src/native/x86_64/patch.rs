@@ -243,6 +243,5 @@ impl Patcher<'_, '_, '_> {
 fn stranded(graph: &Graph, arrangement: &Arrangement) -> Vec<(Address, usize)> {
     let has_door = |n: usize| n != graph.start && arrangement.doors.binary_search_by_key(&n, |&(door, _)| door).is_ok();
     let lost = arrangement.moved.iter().copied().filter(|&n| graph.nodes[n].table_target && !has_door(n));
-    let looping = graph.table_loops.then_some((graph.entry, graph.start));
-    lost.map(|n| (n, n)).chain(looping).map(|(aimed, node)| (graph.nodes[aimed].instruction.address, node)).collect()
+    lost.map(|n| (graph.nodes[n].instruction.address, n)).collect()
 }

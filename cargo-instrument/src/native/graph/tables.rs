@@ -1,10 +1,10 @@
 //! Finds where a function's jump tables may lead. It errs towards too many targets: any data that the function
 //! refers to is read as a table, in both of the forms that compilers use.
 
-use super::bodies::Body;
-use super::code::Code;
-use super::instruction::Instruction;
 use crate::function::Address;
+use crate::native::bodies::Body;
+use crate::native::code::Code;
+use crate::native::instruction::Instruction;
 
 /// Entries may point outside the function, for cases that cannot happen. After this many in a row, the table is over.
 const MOST_FOREIGN_ENTRIES: usize = 256;
@@ -13,8 +13,8 @@ const MOST_FOREIGN_ENTRIES: usize = 256;
 pub struct Found {
     /// Addresses in the function, other than its entry.
     pub targets: Vec<Address>,
-    /// Whether a table of the function's labels also holds its entry.
-    pub loops: bool,
+    /// The tables of the function's labels that also hold its entry.
+    pub looping: Vec<Address>,
 }
 
 pub fn targets<'a>(code: &Code, body: &Body, instructions: impl Iterator<Item = &'a Instruction>) -> Found {
@@ -27,14 +27,14 @@ pub fn targets<'a>(code: &Code, body: &Body, instructions: impl Iterator<Item = 
         // Offsets count from their own table's start, so the next table's would only mislead.
         let before_next = places(4).take_while(|place| starts.get(n + 1).is_none_or(|next| place < next));
         let offsets = before_next.map_while(|place| code.elf.read_array(place));
-        found.add(code, body, offsets.map(|offset| start.offset(i32::from_le_bytes(offset).into())));
-        found.add(code, body, places(8).map_while(|place| code.elf.pointer_at(place)));
+        found.add(code, body, start, offsets.map(|offset| start.offset(i32::from_le_bytes(offset).into())));
+        found.add(code, body, start, places(8).map_while(|place| code.elf.pointer_at(place)));
     }
     found
 }
 
 impl Found {
-    fn add(&mut self, code: &Code, body: &Body, entries: impl Iterator<Item = Address>) {
+    fn add(&mut self, code: &Code, body: &Body, table: Address, entries: impl Iterator<Item = Address>) {
         let known = self.targets.len();
         let (mut foreign, mut holds_entry) = (0, false);
         for target in entries.take_while(|target| code.span.start <= *target && *target <= code.span.end) {
@@ -46,6 +46,6 @@ impl Found {
                 _ => {}
             }
         }
-        self.loops |= holds_entry && self.targets.len() > known;
+        self.looping.extend((holds_entry && self.targets.len() > known).then_some(table));
     }
 }
