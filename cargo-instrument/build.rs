@@ -27,7 +27,9 @@ fn main() -> io::Result<()> {
     let mut objects = Vec::new();
     for target in RUNTIME_TARGETS {
         let object = out.join(format!("{target}.o"));
-        if recipe::compile(&package, target, &object)? {
+        if recipe::compile(&package, target, &object)
+            .unwrap_or_else(|error| panic!("cannot compile the runtime:\n{error}"))
+        {
             objects.push((target.to_owned(), object));
         }
     }

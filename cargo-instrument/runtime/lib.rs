@@ -13,6 +13,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod clock;
+mod lane;
 #[path = "../src/profile/layout.rs"]
 pub mod layout;
 mod linux;

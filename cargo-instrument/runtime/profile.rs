@@ -107,19 +107,21 @@ unsafe fn fill_and_map(file: &File) -> Result<*mut Header, Errno> {
     const PAGE: u64 = 4096;
     let template = &settings().header;
     let shard_count = shard_count();
-    let end = (template.counters_offset + shard_count * template.shard_stride).next_multiple_of(PAGE);
+    // Aligned chunks let the kernel use larger pages.
+    let end = (template.counters_offset + shard_count * template.shard_stride)
+        .next_multiple_of(template.chunk_size.max(PAGE));
     file.write_at(0, &raw const *template as usize, size_of::<Header>())?;
     file.write_at(template.catalog_offset as usize, placed(settings().catalog), template.catalog_length as usize)?;
     file.fill(template.counters_offset as usize, (end - template.counters_offset) as usize)?;
     // Under a limit on address space, a shorter trace is better than no counts.
-let mut chunk_limit = template.chunk_limit;
-let header = loop {
-match file.map_shared((end + chunk_limit * template.chunk_size) as usize) {
-Err(_) if chunk_limit != 0 => chunk_limit /= 16,
-mapped => break mapped? as *mut Header,
-}
-};
-(*header).chunk_limit = chunk_limit;
+    let mut chunk_limit = template.chunk_limit;
+    let header = loop {
+        match file.map_shared((end + chunk_limit * template.chunk_size) as usize) {
+            Err(_) if chunk_limit != 0 => chunk_limit /= 16,
+            mapped => break mapped? as *mut Header,
+        }
+    };
+    (*header).chunk_limit = chunk_limit;
     (*header).shard_count = shard_count;
     if template.chunk_size != 0 {
         crate::clock::start(&mut *header);

@@ -5,8 +5,8 @@ use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
+use crate::lane::{LANES, Lane};
 use crate::linux::{self, Errno, SignalsBlocked};
-use crate::trace::{LANES, Lane};
 use crate::{arch, settings};
 
 const TABLE_BITS: u32 = 16;
@@ -39,8 +39,19 @@ pub fn create_table() -> bool {
 #[inline(always)]
 pub unsafe fn current() -> *mut Thread {
     let key = if settings().has_thread_pointer != 0 { arch::thread_pointer() } else { linux::ask(linux::GETTID) };
-    let home = TABLE.load(Relaxed).add(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - TABLE_BITS));
-    if is_ours(home, key) { home } else { search(home, key) }
+    if is_ours(home(key), key) { home(key) } else { search(home(key), key) }
+}
+
+/// This thread's record, if the first look finds it.
+#[inline(always)]
+pub unsafe fn at_home() -> Option<*mut Thread> {
+    let key = (settings().has_thread_pointer != 0).then(|| arch::thread_pointer())?;
+    is_ours(home(key), key).then_some(home(key))
+}
+
+#[inline(always)]
+unsafe fn home(key: usize) -> *mut Thread {
+    TABLE.load(Relaxed).add(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - TABLE_BITS))
 }
 
 #[inline(always)]

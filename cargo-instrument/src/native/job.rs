@@ -90,8 +90,8 @@ pub struct Counting {
 pub struct Call {
     pub callee: Callee,
     pub arguments: Arguments,
-    /// Called first, if the callee may run instrumented code. It returns null to say that this thread is in a hook
-    /// already, or else a 32-bit word to clear after the call.
+    /// Called first, with the same arguments. It returns null to leave the call out, or else a 32-bit word to clear
+    /// after the call. For a hook it guards against recursion, and for a trace it does the usual case itself.
     pub guard: Option<Callee>,
 }
 

@@ -17,6 +17,7 @@ mod job;
 mod probes;
 mod program;
 mod rewrite;
+mod routines;
 mod runtime;
 mod space;
 mod startup;

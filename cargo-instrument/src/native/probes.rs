@@ -19,7 +19,9 @@ pub fn choose(
     imports: &mut Vec<Import>,
 ) -> Result<Probes> {
     let built_in = |name| Callee::in_runtime(program.code.isa, &runtime.text, runtime.function(name));
-    let traced = |name| Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: None });
+    let traced = |name, shortcut| {
+        Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: Some(built_in(shortcut)) })
+    };
     let mut hook = |name: Option<&String>, arguments| -> Result<Option<Call>> {
         let Some(name) = name else { return Ok(None) };
         let slot = runtime.reserved + 8 * imports.len() as u64;
@@ -28,7 +30,10 @@ pub fn choose(
     };
     let (enter, exit) = match options.probe {
         Probe::Count => (None, None),
-        Probe::Trace => (traced("__instrument_enter"), traced("__instrument_exit")),
+        Probe::Trace => (
+            traced("__instrument_enter", "__instrument_enter_quickly"),
+            traced("__instrument_exit", "__instrument_exit_quickly"),
+        ),
         Probe::Log => (hook(Some(&options.logger_name), Arguments::Log)?, None),
         Probe::Hooks => {
             (hook(options.enter_hook.as_ref(), Arguments::Hook)?, hook(options.exit_hook.as_ref(), Arguments::Hook)?)
@@ -48,7 +53,10 @@ impl Probes {
     /// Hooks that can reach no probe need no guard against recursion. That is faster, and lets them see the signal
     /// handlers that interrupt them.
     pub fn drop_needless_guards(&mut self, targets: &[Target]) {
-        if !self.calls().any(|call| targets.iter().any(|target| call.callee.may_run(target.body))) {
+        let needs_guard = |call: &Call| {
+            call.arguments == Arguments::Trace || targets.iter().any(|target| call.callee.may_run(target.body))
+        };
+        if !self.calls().any(needs_guard) {
             self.enter.iter_mut().chain(&mut self.exit).for_each(|call| call.guard = None);
         }
     }

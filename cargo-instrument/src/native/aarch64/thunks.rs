@@ -10,8 +10,10 @@ use super::decode::may_change_vectors;
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
 use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
+use crate::native::routines::Routines;
 use crate::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::native::startup::{Caller, Startup};
+use crate::native::text::Text;
 use crate::native::unwind::{Cfa, Row, Rule};
 
 /// What a site puts on the stack before it calls a thunk: `x0`, `x1`, the address that backtraces are to show, and
@@ -27,41 +29,22 @@ const FRAME_STATUS: i32 = 176;
 const FRAME_GUARD: u32 = 192;
 const FRAME_HAS_SVE: u32 = 200;
 
-/// The shared routines.
-pub struct Thunks {
-    /// The table of shards, and the routine that fills an empty place in it.
-    counting: Option<(Address, Address)>,
-    enter: Option<(Address, Arguments)>,
-    exit: Option<(Address, Arguments)>,
-}
+pub struct Thunks(Routines);
 
 impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
-        let mut thunks = Self { counting: None, enter: None, exit: None };
-        let calls = [(&mut thunks.enter, &probes.enter, "entry"), (&mut thunks.exit, &probes.exit, "exit")];
-        for (thunk, call, moment) in calls {
-            let Some(call) = call else { continue };
-            let start = asm.text.align(16);
-            call_thunk(asm, probes, call)?;
-            asm.text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
-            *thunk = Some((start, call.arguments));
-        }
-        if let Some(counting) = &probes.counting {
-            let start = asm.text.align(16);
-            attach_thunk(asm, probes, counting)?;
-            asm.text.end_routine(b"__instrument_on_new_stack", start);
-            thunks.counting = Some((counting.shards, start));
-        }
-        Ok(thunks)
+        let call = |text: &mut Text, call: &Call| call_thunk(&mut Asm { text }, probes, call);
+        Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm { text }, probes, counting))
+            .map(Self)
     }
 
     pub fn entry(&self, asm: &mut Asm, site: Site) -> Result<()> {
-        self.counting.map_or(Ok(()), |(shards, attach)| count(asm, site, shards, attach))?;
-        self.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
+        self.0.counting.map_or(Ok(()), |(shards, attach)| count(asm, site, shards, attach))?;
+        self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
 
     pub fn exit(&self, asm: &mut Asm, site: Site) -> Result<()> {
-        self.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
+        self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
 }
 
@@ -223,16 +206,21 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
     asm.address(IP0, probes.ready)?;
     asm.emit([half(Load, IP0, IP0)]);
     let mut left_out = vec![asm.forward(cbz(IP0))];
+    let pass_arguments = |asm: &mut Asm| {
+        asm.emit([pair(Load, X(0), X(1), FP, FRAME_REGISTERS)]);
+        match hook.arguments {
+            Arguments::Hook => asm.emit([word(Load, LR, FP, (FRAME + SITE_LR) as u32), XPACLRI, add(X(1), LR, 0)]),
+            Arguments::Trace => asm.emit([add(X(1), FP, FRAME + SITE), word(Load, X(2), FP, (FRAME + SITE_LR) as u32)]),
+            Arguments::Log => {}
+        }
+    };
     if let Some(guard) = &hook.guard {
+        pass_arguments(asm);
         preserving_call(asm, probes, guard)?;
         left_out.push(asm.forward(cbz(X(0))));
-        asm.emit([word(Store, X(0), FP, FRAME_GUARD), pair(Load, X(0), X(1), FP, FRAME_REGISTERS)]);
+        asm.emit([word(Store, X(0), FP, FRAME_GUARD)]);
     }
-    match hook.arguments {
-        Arguments::Hook => asm.emit([word(Load, LR, FP, (FRAME + SITE_LR) as u32), XPACLRI, add(X(1), LR, 0)]),
-        Arguments::Trace => asm.emit([add(X(1), FP, FRAME + SITE), word(Load, X(2), FP, (FRAME + SITE_LR) as u32)]),
-        Arguments::Log => {}
-    }
+    pass_arguments(asm);
     preserving_call(asm, probes, &hook.callee)?;
     if hook.guard.is_some() {
         asm.emit([word(Load, IP0, FP, FRAME_GUARD), half(Store, ZERO, IP0)]);

@@ -110,7 +110,8 @@ impl Saved {
         Ok(saved)
     }
 
-    /// The stack pointer must be as [`Self::push`] left it. This changes `rax` and the flags.
+    /// The stack pointer must be as [`Self::push`] left it. For a callee outside the runtime, this changes
+    /// `rax` and the flags.
     pub fn pop(&self, asm: &mut Asm) -> Result<()> {
         if self.clobbers.all_vector_state {
             self.either_format(

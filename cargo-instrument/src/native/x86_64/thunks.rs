@@ -10,8 +10,10 @@ use super::{CONVENTIONS, RED_ZONE};
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
 use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
+use crate::native::routines::Routines;
 use crate::native::runtime::settings::STACK_REGION_SHIFT;
 use crate::native::startup::{Caller, Startup};
+use crate::native::text::Text;
 use crate::native::unwind::{Cfa, Row, Rule};
 
 /// What a site puts on the stack before it calls a thunk: the address that backtraces are to show, `rdi`, `rsi`, and
@@ -22,50 +24,30 @@ const SITE_RSI: i32 = 16;
 /// From a thunk's `rbp` to what the site put on the stack.
 const TO_SITE: i32 = 16;
 
-/// The shared routines.
-pub struct Thunks {
-    /// The table of shards, and the routine that fills an empty place in it.
-    counting: Option<(Address, Address)>,
-    enter: Option<(Address, Arguments)>,
-    exit: Option<(Address, Arguments)>,
-}
+pub struct Thunks(Routines);
 
 impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
-        let mut routine = |name: &[u8], body: &dyn Fn(&mut Asm) -> Result<()>| -> Result<Address> {
-            let start = asm.text.align(32);
-            body(asm)?;
-            asm.text.end_routine(name, start);
-            Ok(start)
-        };
-        let mut calling = |name, call: &Option<Call>| {
-            let thunk = |call: &Call| Ok((routine(name, &|asm| call_thunk(asm, probes, call))?, call.arguments));
-            call.as_ref().map::<Result<_>, _>(thunk).transpose()
-        };
-        let (enter, exit) =
-            (calling(b"__instrument_on_entry", &probes.enter)?, calling(b"__instrument_on_exit", &probes.exit)?);
-        let counting = probes.counting.as_ref().map::<Result<_>, _>(|counting| {
-            Ok((counting.shards, routine(b"__instrument_on_new_stack", &|asm| attach_thunk(asm, counting))?))
-        });
-        Ok(Self { counting: counting.transpose()?, enter, exit })
+        let call = |text: &mut Text, call: &Call| call_thunk(&mut Asm::new(text), probes, call);
+        Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm::new(text), counting)).map(Self)
     }
 
     /// Emits the entry probe, and returns the address to jump to for it.
     pub fn entry(&self, asm: &mut Asm, site: Site, flags_are_live: bool) -> Result<Address> {
         let mut start = asm.here();
-        if let Some((shards, attach)) = self.counting {
+        if let Some((shards, attach)) = self.0.counting {
             start = count(asm, site, shards, attach, flags_are_live)?;
         }
-        self.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))?;
+        self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))?;
         Ok(start)
     }
 
     pub fn exit(&self, asm: &mut Asm, site: Site) -> Result<()> {
-        self.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
+        self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
 
     pub fn has_exit(&self) -> bool {
-        self.exit.is_some()
+        self.0.exit.is_some()
     }
 }
 
@@ -222,10 +204,10 @@ fn guarded_call(asm: &mut Asm, probes: &Probes, callee: &Callee, guard: &Callee,
     let word = above + 8;
     let saved = Saved::push(asm, Clobbers::of(guard), word, None)?;
     call(asm, guard)?;
-    asm.emit(|a| a.mov(rbp - word, rax))?;
     saved.pop(asm)?;
-    asm.emit(|a| a.cmp(qword_ptr(rbp - word), 0))?;
+    asm.emit(|a| a.test(rax, rax))?;
     let in_hook = asm.forward(Code::Je_rel32_64)?;
+    asm.emit(|a| a.mov(rbp - word, rax))?;
     preserving_call(asm, probes, callee, word)?;
     asm.emit(|a| a.mov(rax, rbp - word))?;
     asm.emit(|a| a.mov(dword_ptr(rax), 0))?;

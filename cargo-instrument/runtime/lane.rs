@@ -1,0 +1,220 @@
+//! One track of a trace as it is written. A shadow stack shows which frames were left without an exit, so that the
+//! track's events always nest.
+
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::arch::{self, ticks};
+use crate::layout::{self, ChunkHeader, ENTER, INHERITED, TICK_BITS, UNWOUND};
+use crate::threads::Thread;
+use crate::{linux, profile};
+
+/// A signal handler that interrupts a probe records into the thread's next lane.
+pub const LANES: usize = 3;
+
+/// One track that is being written.
+#[repr(C)]
+pub struct Lane {
+    /// The stack pointer of the probe that is using the lane, or 0.
+    pub busy: usize,
+    pub next: *mut u64,
+    pub end: *mut u64,
+    chunk: *mut ChunkHeader,
+    pub base_ticks: u64,
+    frames: *mut Frame,
+    pub depth: usize,
+    pub capacity: usize,
+    /// 0 before the first event, and [`STOPPED`] when there is no room for more.
+    pub track: u64,
+    /// What [`Lane::parity`] is between probes.
+    settled_parity: usize,
+    /// The chunks that it has started, and those after the current one that are reserved for it.
+    chunks_used: u32,
+    chunks_reserved: u32,
+}
+
+pub const STOPPED: u64 = u64::MAX;
+
+#[repr(C)]
+pub struct Frame {
+    function: u64,
+    stack: usize,
+    return_address: usize,
+}
+
+/// False if we are on the alternate signal stack and `address` is not.
+pub fn on_this_stack(address: usize) -> bool {
+    const ON_STACK: usize = 1;
+    let mut alternate = [0_usize; 3];
+    // SAFETY: the pointer is to a `stack_t`.
+    let _ = unsafe { linux::call(linux::SIGALTSTACK, [0, alternate.as_mut_ptr() as usize]) };
+    let [start, flags, size] = alternate;
+    flags & ON_STACK == 0 || address.wrapping_sub(start) < size
+}
+
+pub unsafe fn note_dropped() {
+    AtomicU64::from_ptr(&raw mut (*profile::header()).events_dropped).store(1, Relaxed);
+}
+
+impl Frame {
+    #[inline(always)]
+    pub fn is(&self, function: u32, stack: usize) -> bool {
+        self.stack == stack && self.function == u64::from(function)
+    }
+
+    /// Whether a function entered at `stack` cannot be running inside this frame, if both are on one stack.
+    #[inline(always)]
+    pub unsafe fn may_be_gone(&self, stack: usize) -> bool {
+        // Farther away than this, the frame could be on a coroutine's stack that is no longer mapped.
+        const NEAR: usize = 4096;
+        self.stack <= stack
+            || (self.stack - stack < NEAR && !arch::holds_return_address(stack..self.stack, self.return_address))
+    }
+}
+
+impl Lane {
+    /// Makes the next event start a new track. The child of a `fork` is still inside its parent's frames.
+    pub fn restart(&mut self, keep_frames: bool) {
+        (self.busy, self.track, self.next, self.end) = (0, 0, null_mut(), null_mut());
+        (self.chunks_used, self.chunks_reserved) = (0, 0);
+        if !keep_frames {
+            self.depth = 0;
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn frame(&self, depth: usize) -> &Frame {
+        &*self.frames.add(depth)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn open_track(&mut self, thread: *const Thread) {
+        let _blocked = linux::SignalsBlocked::new();
+        self.track = AtomicU64::from_ptr(&raw mut (*profile::header()).tracks_taken).fetch_add(1, Relaxed) + 1;
+        for depth in 0..core::mem::take(&mut self.depth) {
+            self.record(thread, INHERITED, self.frame(depth).function, depth + 1);
+        }
+    }
+
+    pub unsafe fn stop(&mut self) {
+        self.track = STOPPED;
+        self.next = self.end;
+        note_dropped();
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn close_gone_frames(&mut self, thread: *const Thread, stack: usize) {
+        let is_gone = |frame: &Frame| frame.may_be_gone(stack) && on_this_stack(frame.stack);
+        let alive = (0..self.depth).rfind(|&depth| !is_gone(self.frame(depth)));
+        self.unwind_to(thread, alive.map_or(0, |depth| depth + 1));
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn unwind_to(&mut self, thread: *const Thread, depth: usize) {
+        while self.depth > depth {
+            self.record(thread, UNWOUND, self.frame(self.depth - 1).function, self.depth - 1);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn grow_frames(&mut self) -> bool {
+        const MAY_MOVE: usize = 1;
+        let _blocked = linux::SignalsBlocked::new();
+        let capacity = (2 * self.capacity).max(512);
+        let (old_size, size) = (self.capacity * size_of::<Frame>(), capacity * size_of::<Frame>());
+        let grown = match self.capacity {
+            0 => linux::allocate(size),
+            _ => linux::call(linux::MREMAP, [self.frames as usize, old_size, size, MAY_MOVE]),
+        };
+        grown.map(|frames| (self.frames, self.capacity) = (frames as *mut Frame, capacity)).is_ok()
+    }
+
+    /// Fills in the frame above the innermost. Its event makes it count.
+    #[inline(always)]
+    pub unsafe fn open_frame(&mut self, function: u32, stack: usize, link_register: usize) {
+        let return_address = arch::return_address(stack, link_register);
+        self.frames.add(self.depth).write(Frame { function: function.into(), stack, return_address });
+    }
+
+    pub unsafe fn record(&mut self, thread: *const Thread, kind: u64, function: u64, depth: usize) {
+        if !self.record_in_chunk(ticks(), kind, function, depth) {
+            // Without another chunk the track has stopped, and only the depth is kept.
+            self.take_chunk(thread);
+            self.record_in_chunk(self.base_ticks, kind, function, depth);
+            self.depth = depth;
+        }
+    }
+
+    /// Writes an event and then sets the depth that it leads to, if the current chunk can hold it.
+    #[inline(always)]
+    pub unsafe fn record_in_chunk(&mut self, now: u64, kind: u64, function: u64, depth: usize) -> bool {
+        let elapsed = now.saturating_sub(self.base_ticks);
+        if self.next == self.end || elapsed >> TICK_BITS != 0 {
+            return false;
+        }
+        self.next.write_volatile(layout::event(kind, function, elapsed));
+        (&raw mut self.next).write_volatile(self.next.add(1));
+        (&raw mut self.depth).write_volatile(depth);
+        true
+    }
+
+    /// Each event moves the depth by one, so this changes only while one is half recorded.
+    fn parity(&self) -> usize {
+        (self.depth ^ (self.next as usize / size_of::<u64>())) & 1
+    }
+
+    /// Finishes what an abandoned probe left undone.
+    pub unsafe fn settle(&mut self) {
+        if self.busy != 0 && self.track != STOPPED && !self.next.is_null() && self.parity() != self.settled_parity {
+            let entered = *self.next.sub(1) & ((1 << layout::KIND_BITS) - 1) == ENTER;
+            self.depth = if entered { self.depth + 1 } else { self.depth - 1 };
+        }
+        self.busy = 0;
+    }
+
+    /// A busy thread takes several at a time, which the kernel backs with fewer and larger pages.
+    unsafe fn reserve_chunks(&mut self) -> *mut ChunkHeader {
+        let header = profile::header();
+        let wanted = if self.chunks_used < 32 { 1 } else { 8 };
+        let first = AtomicU64::from_ptr(&raw mut (*header).chunks_taken).fetch_add(wanted, Relaxed);
+        let count = wanted.min((*header).chunk_limit.saturating_sub(first));
+        let offset = ((*header).chunks_offset + first * (*header).chunk_size) as usize;
+        if count == 0 || profile::grow(offset, (count * (*header).chunk_size) as usize).is_err() {
+            return null_mut();
+        }
+        self.chunks_reserved = count as u32;
+        header.byte_add(offset).cast()
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn take_chunk(&mut self, thread: *const Thread) {
+        let header = profile::header();
+        if self.track == STOPPED {
+            return;
+        }
+        // A handler that left by `siglongjmp` would leak the open file.
+        let _blocked = linux::SignalsBlocked::new();
+        let size = (*header).chunk_size as usize;
+        let chunk = if self.chunks_reserved != 0 { self.chunk.byte_add(size) } else { self.reserve_chunks() };
+        if chunk.is_null() {
+            return self.stop();
+        }
+        (self.chunk, self.chunks_used, self.chunks_reserved) =
+            (chunk, self.chunks_used.saturating_add(1), self.chunks_reserved - 1);
+        self.base_ticks = ticks();
+        chunk.write(ChunkHeader {
+            track: self.track,
+            process: (*thread).process.into(),
+            thread: (*thread).id.load(Relaxed).into(),
+            base_ticks: self.base_ticks,
+        });
+        (self.next, self.end) = (chunk.add(1).cast(), chunk.byte_add(size).cast());
+        self.settled_parity = self.parity();
+    }
+}

@@ -1,0 +1,40 @@
+//! The routines that all of a file's probes share. Each instruction set emits their code.
+
+use anyhow::Result;
+
+use super::job::{Arguments, Call, Counting, Probes};
+use super::text::Text;
+use crate::function::Address;
+
+pub struct Routines {
+    /// The table of shards, and the routine that fills an empty place in it.
+    pub counting: Option<(Address, Address)>,
+    pub enter: Option<(Address, Arguments)>,
+    pub exit: Option<(Address, Arguments)>,
+}
+
+impl Routines {
+    pub fn emit(
+        text: &mut Text,
+        probes: &Probes,
+        call_thunk: impl Fn(&mut Text, &Call) -> Result<()>,
+        attach_thunk: impl Fn(&mut Text, &Counting) -> Result<()>,
+    ) -> Result<Self> {
+        let mut routines = Self { counting: None, enter: None, exit: None };
+        let calls = [(&mut routines.enter, &probes.enter, "entry"), (&mut routines.exit, &probes.exit, "exit")];
+        for (routine, call, moment) in calls {
+            let Some(call) = call else { continue };
+            let start = text.align(64);
+            call_thunk(text, call)?;
+            text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
+            *routine = Some((start, call.arguments));
+        }
+        if let Some(counting) = &probes.counting {
+            let start = text.align(64);
+            attach_thunk(text, counting)?;
+            text.end_routine(b"__instrument_on_new_stack", start);
+            routines.counting = Some((counting.shards, start));
+        }
+        Ok(routines)
+    }
+}
