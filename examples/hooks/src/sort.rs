@@ -10,7 +10,7 @@ pub fn sorted(values: &[u32]) -> Vec<u32> {
 }
 
 #[inline(never)]
-pub fn merge(mut left: &[u32], mut right: &[u32]) -> Vec<u32> {
+pub fn merge<'a>(mut left: &'a [u32], mut right: &'a [u32]) -> Vec<u32> {
     let mut merged = Vec::with_capacity(left.len() + right.len());
     while let (Some(first), Some(second)) = (left.first(), right.first()) {
         let smaller = if first <= second { &mut left } else { &mut right };
