@@ -27,6 +27,7 @@ pub const SCHED_YIELD: Call = numbers(24, 124);
 pub const MREMAP: Call = numbers(25, 216);
 pub const MADVISE: Call = numbers(28, 233);
 pub const GETPID: Call = numbers(39, 172);
+const FTRUNCATE: Call = numbers(77, 46);
 pub const GETCWD: Call = numbers(79, 17);
 pub const GETUID: Call = numbers(102, 174);
 pub const GETGID: Call = numbers(104, 176);
@@ -136,13 +137,7 @@ impl File {
     }
 
     pub unsafe fn write_at(&self, offset: usize, bytes: usize, length: usize) -> Result<(), Errno> {
-        const FILE_SIZE: usize = 1;
-        let mut limit = [usize::MAX; 2];
-        let _ = call(PRLIMIT, [0, FILE_SIZE, 0, limit.as_mut_ptr() as usize]);
-        // A write past the limit would raise SIGXFSZ.
-        if offset + length > limit[0] {
-            return Err(Errno::TOO_BIG);
-        }
+        check_size_limit(offset + length)?;
         let mut done = 0;
         while done < length {
             match call(PWRITE, [self.0, bytes + done, length - done, offset + done])? {
@@ -166,10 +161,20 @@ impl File {
         Ok(())
     }
 
-    pub fn map_shared(&self, length: usize) -> Result<usize, Errno> {
+    /// Maps `length` bytes of a file that holds `size` so far.
+    pub fn map_shared(&self, length: usize, size: usize) -> Result<usize, Errno> {
         const SHARED: usize = 1;
-        // SAFETY: the kernel chooses the address.
-        unsafe { call(MMAP, [0, length, READ_AND_WRITE, SHARED, self.0]) }
+        // qemu-user with large pages maps no more than the file holds, so for that moment it holds all.
+        let stretch = cfg!(target_arch = "aarch64") && length > size && check_size_limit(length).is_ok();
+        // SAFETY: the kernel chooses the address, and no other argument is a pointer.
+        unsafe {
+            let stretched = stretch && call(FTRUNCATE, [self.0, length]).is_ok();
+            let mapped = call(MMAP, [0, length, READ_AND_WRITE, SHARED, self.0]);
+            if stretched {
+                call(FTRUNCATE, [self.0, size])?;
+            }
+            mapped
+        }
     }
 }
 
@@ -178,4 +183,13 @@ impl Drop for File {
         // SAFETY: the descriptor is ours.
         let _ = unsafe { call(CLOSE, [self.0]) };
     }
+}
+
+/// Growing a file past the limit would raise SIGXFSZ.
+fn check_size_limit(size: usize) -> Result<(), Errno> {
+    const FILE_SIZE: usize = 1;
+    let mut limit = [usize::MAX; 2];
+    // SAFETY: the pointer is to an `rlimit`.
+    let _ = unsafe { call(PRLIMIT, [0, FILE_SIZE, 0, limit.as_mut_ptr() as usize]) };
+    if size > limit[0] { Err(Errno::TOO_BIG) } else { Ok(()) }
 }

@@ -116,7 +116,7 @@ unsafe fn fill_and_map(file: &File) -> Result<*mut Header, Errno> {
     // Under a limit on address space, a shorter trace is better than no counts.
     let mut chunk_limit = template.chunk_limit;
     let header = loop {
-        match file.map_shared((end + chunk_limit * template.chunk_size) as usize) {
+        match file.map_shared((end + chunk_limit * template.chunk_size) as usize, end as usize) {
             Err(_) if chunk_limit != 0 => chunk_limit /= 16,
             mapped => break mapped? as *mut Header,
         }
