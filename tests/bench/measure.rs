@@ -12,9 +12,12 @@ pub struct Cost {
     pub peak_megabytes: f64,
 }
 
-/// Runs the commands in turn, `rounds` times over, so that a drift in the machine's speed touches all alike.
+/// Runs the commands in turn, `rounds` times over, so that a drift in the machine's speed touches all alike. Each
+/// timed run follows an untimed one of the same command: a virtual machine is slow to hand back memory that another
+/// program has just freed, and the first of the row would otherwise pay for that alone.
 pub fn compare<const N: usize>(rounds: usize, commands: [&Command; N]) -> [Cost; N] {
-    let runs: Vec<[Cost; N]> = (0..rounds).map(|_| commands.map(run_once)).collect();
+    let runs: Vec<[Cost; N]> =
+        (0..rounds).map(|_| commands.map(|command| [run_once(command), run_once(command)][1])).collect();
     std::array::from_fn(|n| Cost {
         seconds: median(runs.iter().map(|round| round[n].seconds)),
         peak_megabytes: median(runs.iter().map(|round| round[n].peak_megabytes)),

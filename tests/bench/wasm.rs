@@ -6,7 +6,7 @@ use support::Run;
 
 use crate::measure::{compare, median, row};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 pub fn run() {
     let folder = support::scratch();

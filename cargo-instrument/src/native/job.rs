@@ -130,9 +130,16 @@ impl<'a> Job<'a> {
         self.hazards.reason(body).is_none()
     }
 
-    /// Each target with its graph. They are built in parallel, a batch at a time to keep memory small.
-    pub fn graphs(&self) -> impl Iterator<Item = (&Target<'a>, Result<Graph>)> {
-        let batches = self.targets.chunks(256);
-        batches.flat_map(|batch| batch.par_iter().map(|target| (target, self.graph(target))).collect::<Vec<_>>())
+    /// Visits each target with its graph, in order. Graphs are built in parallel, just a batch ahead to keep memory small.
+    pub fn for_each_graph(&'a self, mut visit: impl FnMut(&'a Target<'a>, Result<Graph>) -> Result<()>) -> Result<()> {
+        std::thread::scope(|threads| {
+            let (sender, batches) = std::sync::mpsc::sync_channel::<Vec<_>>(1);
+            threads.spawn(move || {
+                let build = |batch: &'a [Target]| batch.par_iter().map(|target| (target, self.graph(target))).collect();
+                // The receiver is gone only if a visit failed.
+                self.targets.chunks(256).try_for_each(|batch| sender.send(build(batch))).is_ok()
+            });
+            batches.into_iter().flatten().try_for_each(|(target, graph)| visit(target, graph))
+        })
     }
 }

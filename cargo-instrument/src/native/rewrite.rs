@@ -12,7 +12,7 @@ use super::runtime::Runtime;
 use super::runtime::settings::Settings;
 use super::startup;
 use super::text::Text;
-use super::unwind::Frames;
+use super::unwind::{Frames, NewFrames};
 use crate::function::{Address, FunctionId, Location};
 use crate::plan::Plan;
 use crate::probe::{CatalogSource, Probe, Rewritten, Skip};
@@ -76,8 +76,17 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         result.locations[function.0 as usize] = Location::Native(address);
     }
 
-    let catalog = if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() };
-    let constants_start = runtime.text.here().align_up(layout.page);
+    let frames_start = runtime.text.here().align_up(layout.page);
+    let runtime_frames = Frames::parse(&runtime.frames, runtime.frames_address, isa.conventions())?;
+    let new_frames = std::mem::replace(&mut runtime.text.frames, NewFrames::new(isa.conventions()));
+    let (tables, catalog) = std::thread::scope(|threads| {
+        let tables =
+            threads.spawn(|| new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start));
+        let catalog = if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() };
+        (tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), catalog)
+    });
+    let tables = tables?;
+    let constants_start = (tables.index_address + tables.index.len() as u64).align_up(8);
     let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
     runtime.set(&Settings {
         header: header(plan, catalog.len() as u64, shard_stride),
@@ -87,10 +96,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         sample: outcome.sample - layout.start,
         has_thread_pointer: startup::has_thread_pointer(&elf).into(),
     });
-    let Runtime { data, zeroed, frames, frames_address, text, .. } = runtime;
-    let frames_start = (constants_start + constants.len() as u64).align_up(8);
-    let runtime_frames = Frames::parse(&frames, frames_address, isa.conventions())?;
-    let tables = text.frames.finish(&program.frames, &runtime_frames, &text.borrowed, frames_start)?;
+    let Runtime { data, zeroed, text, .. } = runtime;
     result.contents = image.finish(
         &layout,
         &Additions {

@@ -47,7 +47,7 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
         asm.text.end_routine(b"__instrument_sample", outcome.sample);
     }
     let mut patcher = Patcher { job, asm, image, thunks, room: Room::default(), unpaired_return: false };
-    for (target, graph) in job.graphs() {
+    job.for_each_graph(|target, graph| {
         let planned = graph.and_then(|graph| {
             let words = words_of(job, &graph);
             Ok((patcher.windows(&graph, &words)?, words, graph))
@@ -56,7 +56,8 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
             Ok((windows, words, graph)) => patcher.apply(target, &graph, &words, &windows)?,
             Err(reason) => outcome.skip(target, reason),
         }
-    }
+        Ok(())
+    })?;
     if patcher.unpaired_return && patcher.image.withdraw_feature(FEATURES, GUARDED_STACK) {
         outcome
             .warnings

@@ -29,9 +29,9 @@ pub struct Additions<'a> {
     pub zeroed: u64,
     pub code: (Address, &'a [u8]),
     /// The three parts of the last segment.
-    pub constants: (Address, &'a [u8]),
     pub frames: (Address, &'a [u8]),
     pub frame_index: (Address, &'a [u8]),
+    pub constants: (Address, &'a [u8]),
     pub symbols: &'a [NewSymbol],
     pub imports: &'a [Import],
 }
@@ -155,8 +155,7 @@ impl Output<'_> {
             }
             section.kind = abi::SHT_PROGBITS;
         }
-        let mut constants = self.start_segment(layout, added.constants.0, abi::PF_R);
-        self.add_section(&mut constants, ".instrument.rodata", abi::SHF_ALLOC, added.constants);
+        let mut constants = self.start_segment(layout, added.frames.0, abi::PF_R);
         self.add_section(&mut constants, ".eh_frame", abi::SHF_ALLOC, added.frames);
         self.add_section(&mut constants, ".eh_frame_hdr", abi::SHF_ALLOC, added.frame_index);
         let index = self.sections[self.sections.len() - 1];
@@ -170,6 +169,7 @@ impl Output<'_> {
             memory_size: index.size,
             alignment: 4,
         });
+        self.add_section(&mut constants, ".instrument.rodata", abi::SHF_ALLOC, added.constants);
         self.move_sections(&mut constants, layout, added.imports)?;
 
         // Loadable segments must be in order of address.

@@ -74,14 +74,16 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
     };
     let redirected: HashSet<_> = outcome.moved.iter().map(|(id, _)| *id).collect();
     let mut waiting = Vec::new();
-    for (target, graph) in job.graphs().filter(|(target, _)| !redirected.contains(&target.identity.id)) {
+    job.for_each_graph(|target, graph| {
         match graph {
-            Ok(graph) if patcher.try_function(target, &graph, false)?.is_ok() => continue,
+            _ if redirected.contains(&target.identity.id) => return Ok(()),
+            Ok(graph) if patcher.try_function(target, &graph, false)?.is_ok() => return Ok(()),
             Ok(_) => waiting.push(target),
             Err(reason) => outcome.skip(target, reason),
         }
         patcher.unsettled.insert(target.body.entry);
-    }
+        Ok(())
+    })?;
     for target in waiting {
         if let Err(reason) = patcher.insist(target)? {
             outcome.skip(target, reason);

@@ -89,16 +89,27 @@ pub fn one_byte_functions(
 
 fn find_in_code(program: &Program, uses: &mut BTreeMap<Address, Vec<Use>>) {
     let code = &program.code;
+    // The survey has seen which functions name one of them, so only those and the ones just before are decoded again.
+    let is_wanted = |address: Address| uses.contains_key(&address);
+    let related = program.bodies.iter().zip(&program.survey.shapes).filter(|(body, shape)| {
+        body.parts.iter().any(|part| is_wanted(part.end))
+            || shape.callees.iter().any(|id| is_wanted(program.bodies[id.0 as usize].entry))
+    });
+    let parts: Vec<_> = related.flat_map(|(body, _)| body.parts.iter().cloned()).collect();
+    for (&entry, all) in uses.iter_mut() {
+        // A survey lists only the reads of an entry.
+        all.extend(program.survey.mentions_in(entry..entry + 1).iter().map(|_| Use::Fixed));
+    }
     let mut note =
         |address: Address, found: Use<'static>| uses.get_mut(&address).into_iter().for_each(|all| all.push(found));
-    let parts = program.bodies.iter().flat_map(|body| body.parts.iter().cloned());
-    for range in parts.chain(crate::native::survey::gaps(code, &program.bodies)) {
+
+    for range in parts.into_iter().chain(crate::native::survey::gaps(code, &program.bodies)) {
         let mut last = None;
         code.for_each(range.clone(), |instruction| {
             let end = instruction.end();
             match (instruction.target(), instruction.reference) {
                 (Some(target), _) if can_retarget(&instruction) => note(target, Use::Relative(end.offset(-4), end)),
-                (Some(target), _) | (_, Reference::Accesses(target)) => note(target, Use::Fixed),
+                (Some(target), _) => note(target, Use::Fixed),
                 (_, Reference::Takes(target)) => note(target, relative_field(program, &instruction)),
                 _ => {}
             }
