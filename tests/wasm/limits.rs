@@ -3,12 +3,12 @@
 use std::fmt::Write;
 
 use support::Run;
-use wasm_encoder::{CodeSection, ExportKind, ExportSection, Function, FunctionSection, Module, TypeSection, ValType};
+use wasm_encoder::{CodeSection, ExportKind, ExportSection, Function, FunctionSection, Module, TypeSection};
 
 use crate::folder::{Folder, calls};
 
 /// A module of functions without parameters, whose last is exported as `run`.
-fn module(functions: &[Function]) -> Vec<u8> {
+pub fn module(functions: &[Function]) -> Vec<u8> {
     let (mut types, mut declared, mut exports, mut code) =
         (TypeSection::new(), FunctionSection::new(), ExportSection::new(), CodeSection::new());
     types.ty().function([], []);
@@ -22,7 +22,7 @@ fn module(functions: &[Function]) -> Vec<u8> {
     module.finish()
 }
 
-fn calling(callees: impl IntoIterator<Item = u32>) -> Function {
+pub fn calling(callees: impl IntoIterator<Item = u32>) -> Function {
     let mut function = Function::new([]);
     for callee in callees {
         function.instructions().call(callee);
@@ -85,13 +85,6 @@ fn an_instrumented_module_is_refused() {
     let first = Folder::with_wat("(func)");
     first.rewrite("log", &[]);
     check_refused(&Folder::with_module(&first.read("out.wasm")), "already instrumented");
-}
-
-#[test]
-fn a_small_file_cannot_declare_its_way_to_gigabytes() {
-    let mut function = Function::new([(50_000, ValType::I64)]);
-    function.instructions().end();
-    check_refused(&Folder::with_module(&module(&vec![function; 5000])), "locals");
 }
 
 #[test]

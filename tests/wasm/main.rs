@@ -1,6 +1,7 @@
 //! Tests of the wasm rewriter and its loader. Each runs the rewritten module in a real engine.
 
 mod bindgen;
+mod budget;
 mod folder;
 mod generated;
 mod hosts;

@@ -41,7 +41,7 @@ pub struct Callbacks {
     pub busy: Option<GlobalId>,
     /// The callbacks that the module defines.
     defined: Vec<FunctionId>,
-    /// What their callees call in turn. A probe there could enter `malloc`, say, in the middle of the program's `malloc`.
+    /// What their callees call in turn. A probe there could enter `malloc` in the middle of the program's `malloc`.
     midway: HashSet<FunctionId>,
     /// The imports that were added for the others.
     pub imports: Vec<ProbeImport>,

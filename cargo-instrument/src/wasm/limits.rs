@@ -1,4 +1,4 @@
-//! The limits of the WebAssembly JavaScript API, which every engine enforces, and our own on what is worth decoding.
+//! The limits of the WebAssembly JavaScript API, which every engine enforces.
 
 use anyhow::{Result, ensure};
 use wasmparser::FunctionBody;
@@ -13,15 +13,9 @@ const MAX_FUNCTION_SIZE: usize = 7_654_321;
 const MAX_LOCALS: u64 = 50_000;
 /// The parameters count as locals, and this is the most that a function can have.
 const MAX_PARAMETERS: u64 = 1_000;
-/// Five bytes can declare 50,000 locals, and each takes memory once decoded. Real code uses most that it declares.
-const MAX_UNUSED_LOCALS: u64 = 2_000_000;
 
-/// Refuses, before it is decoded, a module that no engine would load or that would take memory beyond its size.
 pub fn check_input(outline: &Outline) -> Result<()> {
     ensure!(outline.size <= MAX_MODULE_SIZE, "the module is larger than 1 GiB, the most that engines load");
-    let locals: u64 = outline.bodies.iter().map(declared_locals).sum();
-    let allowed = MAX_UNUSED_LOCALS + outline.size as u64 / 2;
-    ensure!(locals <= allowed, "the module declares {locals} locals, and the limit at its size is {allowed}");
     Ok(())
 }
 
@@ -66,6 +60,6 @@ pub fn oversized(input: &Outline, output: &Outline) -> Vec<Skip> {
 }
 
 /// A damaged body is reported when it is decoded.
-fn declared_locals(body: &FunctionBody) -> u64 {
+pub fn declared_locals(body: &FunctionBody) -> u64 {
     body.get_locals_reader().into_iter().flatten().map_while(Result::ok).map(|(count, _)| u64::from(count)).sum()
 }

@@ -11,8 +11,6 @@ use super::outline::Outline;
 use crate::plan::Plan;
 use crate::probe::Probe;
 
-pub const SUFFIX: &str = ".mjs";
-
 macro_rules! template {
     ($path:literal) => {
         include_str!(concat!(env!("TEMPLATES_DIR"), "/", $path))

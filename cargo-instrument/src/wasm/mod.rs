@@ -1,6 +1,7 @@
 //! The wasm rewriter. Reading a module takes wasmparser alone; walrus decodes it only to be rewritten.
 
 mod bindgen;
+mod budget;
 mod callback;
 mod calls;
 mod code;
@@ -17,13 +18,20 @@ mod shape;
 mod stack;
 mod trace;
 
-use anyhow::{Result, ensure};
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
 
 pub use self::loader::node_command;
 use self::outline::Outline;
 use crate::function::{Function, Shape};
+use crate::maps;
 use crate::plan::Plan;
 use crate::probe::{CatalogSource, Contents, Rewritten, Skip};
+
+/// The size from which freeing a decoded module takes long enough to notice.
+const SLOW_TO_FREE: usize = 1 << 20;
 
 pub fn functions(bytes: &[u8]) -> Result<Vec<Function>> {
     Ok(Outline::read(bytes)?.functions())
@@ -34,7 +42,7 @@ pub fn shapes(bytes: &[u8]) -> Result<Vec<Shape>> {
 }
 
 /// The name section's function names by index, those of imports included.
-pub fn names(bytes: &[u8]) -> Result<std::collections::HashMap<u32, &str>> {
+pub fn names(bytes: &[u8]) -> Result<HashMap<u32, &str>> {
     Ok(Outline::read(bytes)?.names)
 }
 
@@ -45,6 +53,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         "this wasm module is already instrumented; rewrite the original instead"
     );
     limits::check_input(&input)?;
+    budget::check(&input)?;
 
     // A function's size is known only once it is encoded. So few come near the limit that a second try is cheapest.
     let (rewritten, oversized) = attempt(bytes, &input, plan, catalog, &[])?;
@@ -53,7 +62,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     }
     let (rewritten, remaining) = attempt(bytes, &input, plan, catalog, &oversized)?;
     if let Some(Skip { function, .. }) = remaining.first() {
-        anyhow::bail!("function {} is too close to engines' size limit to be encoded again", function.0);
+        bail!("function {} is too close to engines' size limit to be encoded again", function.0);
     }
     Ok(rewritten)
 }
@@ -66,35 +75,48 @@ fn attempt(
     catalog: CatalogSource,
     oversized: &[Skip],
 ) -> Result<(Rewritten, Vec<Skip>)> {
-    let mut module = sections::decode(bytes, input)?;
+    // walrus starts and ends on one thread, so other work goes beside those two steps.
+    let (module, (build, shapes)) =
+        beside(|| sections::decode(bytes, input), || (identify(bytes, plan), shape::shapes(input)));
+    let (mut module, build, shapes) = (module?, build?, shapes?);
     let inserted = probes::insert(&mut module, input, plan, oversized)?;
 
-    let build = identify(bytes, plan)?;
     let marker = loader::marker(&build);
     module.exports.add(&marker, inserted.accessor);
     sections::renew_build_id(&mut module, &build);
-    let (bytes, described) = std::thread::scope(|threads| {
-        let catalog =
-            threads.spawn(|| shape::shapes(input).map(|shapes| (catalog(&inserted.skipped, &shapes), shapes)));
-        (module.emit_wasm(), catalog.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
-    let (catalog, shapes) = described?;
-    // Freeing millions of instructions takes a while, and nothing waits for it.
-    std::thread::spawn(move || drop(module));
+    let (bytes, loader) = beside(
+        || module.emit_wasm(),
+        || loader::generate(input, plan, &marker, &inserted.imports, &catalog(&inserted.skipped, &shapes)),
+    );
 
     let output = Outline::read(&bytes)?;
     limits::check_output(input, &output)?;
     let oversized = limits::oversized(input, &output);
+    if oversized.is_empty() && input.size >= SLOW_TO_FREE {
+        // Most runs end within this time, and so never pay for freeing millions of instructions one by one.
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_secs(1));
+            drop(module);
+        });
+    }
     let bodies = (output.first_body()..).zip(&output.bodies).take(input.bodies.len());
     let rewritten = Rewritten {
         locations: bodies.map(|(index, body)| outline::location(index, body)).collect(),
         warnings: [inserted.warnings, sections::losses(input, &output)].concat(),
-        companions: vec![(loader::SUFFIX, loader::generate(input, plan, &marker, &inserted.imports, &catalog))],
+        companions: vec![(maps::LOADER, loader)],
         skipped: inserted.skipped,
         shapes,
         contents: Contents { head: bytes, ..Contents::default() },
     };
     Ok((rewritten, oversized))
+}
+
+/// Runs `other` on a thread outside rayon's pool, which it may therefore wait for.
+fn beside<A, B: Send>(main: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|threads| {
+        let other = threads.spawn(other);
+        (main(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// A hash of all that decides what a module's counters mean.

@@ -6,18 +6,23 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use wasmparser::{
     CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom, Name, NameMap,
-    Operator, Parser, Payload, TypeRef,
+    Operator, Parser, Payload, TypeRef, TypeSectionReader,
 };
 
 use crate::function::{Function, FunctionId, Location, WasmIndex};
 
 /// Where wasm-ld puts static data unless told otherwise.
 pub const DEFAULT_GLOBAL_BASE: u64 = 1024;
+/// Twice what engines load. An entry of two bytes takes a hundred or more once it is read.
+const MAX_ENTRIES: u32 = 2_000_000;
+/// Linkers write a few dozen. walrus searches them all to remove one.
+const MAX_CUSTOM_SECTIONS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Outline<'a> {
     /// The module's size in bytes.
     pub size: usize,
+    pub types: Option<TypeSectionReader<'a>>,
     pub imports: usize,
     pub data_segments: usize,
     /// The first function indices belong to these.
@@ -25,6 +30,10 @@ pub struct Outline<'a> {
     pub imported_globals: u32,
     pub exports: Vec<Export<'a>>,
     pub bodies: Vec<FunctionBody<'a>>,
+    /// The type of each of `bodies`.
+    pub function_types: Vec<u32>,
+    /// The type of each exception tag.
+    pub tag_types: Vec<u32>,
     /// The name section's function names, by index.
     pub names: HashMap<u32, &'a str>,
     pub customs: Vec<CustomSectionReader<'a>>,
@@ -37,16 +46,29 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        const DAMAGED: &str = "this wasm module is truncated or damaged; build or download it again";
         let mut outline = Self { size: bytes.len(), ..Self::default() };
         for payload in Parser::new(0).parse_all(bytes) {
-            if let Ok(Payload::Version { encoding: Encoding::Component, .. }) = payload {
+            let payload = payload.context(DAMAGED)?;
+            if let Payload::Version { encoding: Encoding::Component, .. } = payload {
                 bail!(
                     "this is a wasm component, not a core module; instrument the module before it is made into a \
                      component, or extract it with `wasm-tools component unbundle`"
                 );
             }
-            let added = payload.and_then(|payload| outline.add(payload));
-            added.context("this wasm module is truncated or damaged; build or download it again")?;
+            if let Some((what, count)) = entries(&payload) {
+                ensure!(count <= MAX_ENTRIES, "this wasm module declares {count} {what}; the limit is {MAX_ENTRIES}");
+            }
+            outline.add(payload).context(DAMAGED)?;
+            // The import section's own count is of groups, which may each hold many.
+            ensure!(
+                outline.imports <= MAX_ENTRIES as usize,
+                "this wasm module has more than {MAX_ENTRIES} imports, the limit"
+            );
+            ensure!(
+                outline.customs.len() <= MAX_CUSTOM_SECTIONS,
+                "this wasm module has more than {MAX_CUSTOM_SECTIONS} custom sections, the limit"
+            );
         }
         // A module linked with `--emit-relocs` has the section too, but the linker has given it a memory.
         ensure!(
@@ -58,8 +80,10 @@ impl<'a> Outline<'a> {
 
     fn add(&mut self, payload: Payload<'a>) -> wasmparser::Result<()> {
         match payload {
+            Payload::TypeSection(section) => self.types = Some(section),
             Payload::ImportSection(section) => {
-                for import in section.into_imports() {
+                // One too many is enough to refuse it.
+                for import in section.into_imports().take(MAX_ENTRIES as usize + 1) {
                     let import = import?;
                     self.imports += 1;
                     self.awaits_linker |= import.name == "__linear_memory";
@@ -67,8 +91,15 @@ impl<'a> Outline<'a> {
                         TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions.push(import),
                         TypeRef::Global(_) => self.imported_globals += 1,
                         TypeRef::Memory(memory) => self.add_memory(memory),
-                        TypeRef::Table(_) | TypeRef::Tag(_) => {}
+                        TypeRef::Tag(tag) => self.tag_types.push(tag.func_type_idx),
+                        TypeRef::Table(_) => {}
                     }
+                }
+            }
+            Payload::FunctionSection(section) => self.function_types = section.into_iter().collect::<Result<_, _>>()?,
+            Payload::TagSection(section) => {
+                for tag in section {
+                    self.tag_types.push(tag?.func_type_idx);
                 }
             }
             Payload::MemorySection(section) => {
@@ -96,7 +127,7 @@ impl<'a> Outline<'a> {
                 if let KnownCustom::Name(subsections) = section.as_known() {
                     for subsection in subsections.map_while(Result::ok) {
                         if let Name::Function(names) = subsection {
-                            self.names.extend(namings(names));
+                            self.names.extend(namings(names).filter(|&(index, _)| index < 2 * MAX_ENTRIES));
                         }
                     }
                 }
@@ -158,6 +189,19 @@ impl<'a> Outline<'a> {
 
 pub fn location(index: u32, body: &FunctionBody) -> Location {
     Location::Wasm { index: WasmIndex(index), body: body.range().start as u64 }
+}
+
+/// What a section holds, and how many it says that there are.
+fn entries(payload: &Payload) -> Option<(&'static str, u32)> {
+    match payload {
+        Payload::TypeSection(section) => Some(("types", section.count())),
+        Payload::FunctionSection(section) => Some(("functions", section.count())),
+        Payload::CodeSectionStart { count, .. } => Some(("functions", *count)),
+        Payload::TagSection(section) => Some(("exception tags", section.count())),
+        Payload::ExportSection(section) => Some(("exports", section.count())),
+        Payload::DataSection(section) => Some(("data segments", section.count())),
+        _ => None,
+    }
 }
 
 fn namings(names: NameMap<'_>) -> impl Iterator<Item = (u32, &str)> {

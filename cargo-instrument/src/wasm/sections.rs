@@ -1,4 +1,4 @@
-//! Decodes and encodes a module with walrus, so that each custom section ends up right or is dropped with a warning.
+//! Decodes a module with walrus, and sees to it that each custom section ends up right or is dropped with a warning.
 
 use anyhow::{Context, Result};
 use rayon::iter::ParallelIterator;
