@@ -30,6 +30,8 @@ function install() {
     snapshot: () => session.snapshot(),
     /** Adds a worker's snapshot. A later one of the same worker replaces it. */
     add: (/** @type {Snapshot} */ snapshot) => session.add(snapshot),
+    /** Keeps an instance's counts so far, and lets it be collected. Its later calls are not counted. */
+    release: (/** @type {WebAssembly.Instance | WebAssembly.Exports} */ instance) => session.release(instance),
     /** The bytes of an `.iprof` file. */
     profile: () => session.profile(),
     /** In Node, saves the profile if that is due. It is cheap enough to call from a busy import. */
@@ -69,4 +71,4 @@ const loader = (shared[Symbol.for(build.marker)] ??= install());
 if (!("instrument" in shared)) Object.defineProperty(shared, "instrument", { value: {}, writable: true, configurable: true });
 if (Object.isExtensible(shared.instrument)) shared.instrument[build.file] = loader;
 
-export const { snapshot, add, profile, checkpoint, reset, gather, download } = loader;
+export const { snapshot, add, release, profile, checkpoint, reset, gather, download } = loader;

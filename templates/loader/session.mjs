@@ -1,7 +1,7 @@
 // What this thread has recorded of the module, and what other threads have handed in.
 
 import { build } from "./build.mjs";
-import { keepInFile } from "./file.mjs";
+import { keepInFile, warn } from "./file.mjs";
 import { completeImports } from "./intercept.mjs";
 import { coordinateWorkers, resolveProbeNamespace, saveRegularly } from "./node.mjs";
 import { Field, createRecord, keepInMemory } from "./record.mjs";
@@ -16,6 +16,11 @@ import { Tracer } from "./tracer.mjs";
  * @property {{tracks: Uint8Array[][], isPartial: boolean, probeCostPs: number}} [trace]
  */
 
+/** @typedef {(id: number) => bigint} Reader */
+
+/** A pool of instances is smaller than this. Node has address space for about 13,000. */
+const MANY_INSTANCES = 1000;
+
 export const isNode = typeof globalThis.process?.getBuiltinModule === "function";
 
 const newSource = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -26,10 +31,14 @@ export class Session {
   #sink;
   /** @type {Tracer | undefined} */
   #tracer;
-  /** @type {((id: number) => bigint)[]} Each instance's accessor, which keeps the instance alive. */
-  #readers = [];
-  /** @type {BigUint64Array | undefined} The counts at the last reset. */
-  #baseline;
+  /**
+   * Each instance's accessor. It keeps the instance alive, since nothing tells when the last call into one is over.
+   * @type {Set<Reader>}
+   */
+  #readers = new Set();
+  #hasWarned = false;
+  /** What the instances' counts lack: those of released instances, less all that there were at the last reset. */
+  #offsets = new BigUint64Array(build.ids.length);
   #source = newSource();
   /** @type {Map<string, Snapshot>} */
   #added = new Map();
@@ -59,15 +68,33 @@ export class Session {
 
   /** @param {WebAssembly.Instance} instance */
   attach({ exports }) {
-    if (this.#tracer) this.#tracer.attach(exports);
-    else this.#readers.push(/** @type {(id: number) => bigint} */ (exports[build.marker]));
+    if (this.#tracer) return this.#tracer.attach(exports);
+    this.#readers.add(/** @type {Reader} */ (exports[build.marker]));
+    if (this.#readers.size < MANY_INSTANCES || this.#hasWarned) return;
+    this.#hasWarned = true;
+    const message =
+      `the loader keeps ${MANY_INSTANCES} instances of ${build.file} alive to read their counts; ` +
+      "give its `release` each one that is done with, or use the `trace` probe";
+    if (isNode) warn(message);
+    else console.warn(`warning: ${message}`);
+  }
+
+  /**
+   * Takes an instance's counts for good, and lets go of it.
+   * @param {WebAssembly.Instance | WebAssembly.Exports} instance
+   */
+  release(instance) {
+    const exports = instance instanceof WebAssembly.Instance ? instance.exports : instance;
+    const read = /** @type {Reader | undefined} */ (exports?.[build.marker]);
+    if (!read) throw new TypeError(`this is not an instance of this build of ${build.file}`);
+    if (this.#readers.delete(read)) build.ids.forEach((id, slot) => (this.#offsets[slot] += read(id)));
   }
 
   /** Brings the record up to date. A tracer counts in it directly. */
   #update() {
     if (this.#tracer) return this.#tracer.settle();
     build.ids.forEach((id, slot) => {
-      let calls = -(this.#baseline?.[slot] ?? 0n);
+      let calls = this.#offsets[slot];
       for (const read of this.#readers) calls += read(id);
       this.#record.counters[slot] = calls;
     });
@@ -106,9 +133,9 @@ export class Session {
     this.#added.clear();
     this.#source = newSource();
     if (this.#tracer) return this.#tracer.reset();
-    this.#baseline = undefined;
     this.#update();
-    this.#baseline = this.#record.counters.slice();
+    // An offset wraps around below zero, and back when a count is added to it.
+    this.#record.counters.forEach((calls, slot) => (this.#offsets[slot] -= calls));
   }
 
   /** The bytes of an `.iprof` file that holds the snapshot. */

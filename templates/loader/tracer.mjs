@@ -28,8 +28,13 @@ export class Tracer {
   /** How many frames are waiting for an import to return. Only those above them can have been abandoned. */
   #waiting = 0;
   #isSweepQueued = false;
-  /** @type {(() => void)[]} */
-  #abandonCalls = [];
+  /**
+   * A function of each instance, which lives as long as the instance can be called.
+   * @type {Set<WeakRef<() => void>>}
+   */
+  #abandoners = new Set();
+  #collected = new FinalizationRegistry((/** @type {WeakRef<() => void>} */ gone) => this.#abandoners.delete(gone));
+  #isMeasured = false;
 
   /**
    * @param {import("./record.mjs").Record} record
@@ -75,7 +80,7 @@ export class Tracer {
       try {
         return callee(...args);
       } catch (error) {
-        this.#abandonCalls.forEach((abandon) => abandon());
+        this.#abandonCalls();
         throw error;
       } finally {
         this.#waiting = outer;
@@ -87,8 +92,12 @@ export class Tracer {
 
   /** @param {WebAssembly.Exports} exports */
   attach(exports) {
-    this.#abandonCalls.push(/** @type {() => void} */ (exports.__instrument_abandon_call));
-    if (this.#abandonCalls.length === 1) {
+    const abandon = /** @type {() => void} */ (exports.__instrument_abandon_call);
+    const reference = new WeakRef(abandon);
+    this.#abandoners.add(reference);
+    this.#collected.register(abandon, reference);
+    if (!this.#isMeasured) {
+      this.#isMeasured = true;
       const cost = this.#measure(/** @type {(calls: number) => void} */ (exports.__instrument_rehearse));
       this.#record.header[Field.probeCostPs] = BigInt(Math.round(cost * 1000));
     }
@@ -117,11 +126,16 @@ export class Tracer {
     for (const slot of this.#frames) this.#write(INHERITED, slot, now());
   }
 
+  /** Tells every instance that no call of its is under way. */
+  #abandonCalls() {
+    for (const reference of this.#abandoners) reference.deref()?.();
+  }
+
   /** No wasm frame outlives the current task, whatever the module failed to notice. */
   #queueSweep() {
     queueMicrotask(() => {
       this.#isSweepQueued = false;
-      if (this.#frames.length > 0) this.#abandonCalls.forEach((abandon) => abandon());
+      if (this.#frames.length > 0) this.#abandonCalls();
       this.#unwind(0, this.#lastTime);
     });
     this.#isSweepQueued = true;

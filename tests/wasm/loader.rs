@@ -124,6 +124,33 @@ fn snapshot_reset_and_add() {
 }
 
 #[test]
+fn instances_that_are_done_with_are_collected_and_still_count() {
+    let script = "
+        import { release, reset } from './out.wasm.mjs';
+        const module = new WebAssembly.Module(bytes);
+        const { idle } = new WebAssembly.Instance(module).exports;
+        function use() {
+            const instance = new WebAssembly.Instance(module);
+            instance.exports.tick();
+            if (process.argv[2]) [instance, instance.exports].forEach(release);
+            return new WeakRef(instance);
+        }
+        use(); idle(); reset();
+        const used = Array.from({ length: 1000 }, use);
+        await new Promise(setImmediate);
+        gc();
+        idle();
+        console.log(used.filter((instance) => instance.deref()).length > 10);";
+    for (probe, arguments, is_kept) in [("count", &["release"][..], false), ("trace", &[], false), ("log", &[], true)] {
+        let folder = rewritten(probe);
+        let outcome = folder.script(script).args(arguments).env("NODE_OPTIONS", "--expose-gc").succeeds();
+        assert_eq!(outcome.stdout, format!("{is_kept}\n"), "{probe}");
+        assert_eq!(outcome.stderr.matches("keeps 1000 instances").count(), usize::from(is_kept), "{probe}");
+        assert_eq!(folder.calls(), calls([("tick", 1000), ("idle", 1)]), "{probe}");
+    }
+}
+
+#[test]
 fn workers_that_exit_are_terminated_or_are_outlived_all_count() {
     let script = "
         import { once } from 'node:events';
