@@ -14,7 +14,7 @@ static TARGET: LazyLock<&Target> = LazyLock::new(targets::chosen);
 
 fuzz_target!(init: std::panic::set_hook(Box::new(keep_finding)), |data: &[u8]| -> Corpus {
     let Some(command) = TARGET.prepare(data) else { return Corpus::Reject };
-    let args = ["cargo-instrument"].into_iter().chain(command.split(' ')).map(Into::into).collect();
+    let args = ["cargo-instrument".to_owned()].into_iter().chain(command).map(Into::into).collect();
     // An error is a right answer to bad input, but printing it must work too.
     match std::panic::catch_unwind(|| cargo_instrument::dispatch(args).map_err(|error| format!("{error:#}"))) {
         Ok(_) => Corpus::Keep,

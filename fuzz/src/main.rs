@@ -11,7 +11,7 @@ mod targets;
 fn main() -> std::io::Result<()> {
     match std::env::args_os().nth(1) {
         None => targets::ALL.iter().for_each(|target| println!("{}", target.name)),
-        Some(path) => println!("{}", targets::chosen().prepare(&std::fs::read(path)?).unwrap_or_default()),
+        Some(path) => println!("{}", targets::chosen().prepare(&std::fs::read(path)?).unwrap_or_default().join(" ")),
     }
     Ok(())
 }

@@ -20,6 +20,8 @@ pub enum Form {
     Binary,
     /// JSON that goes into a profile, where gzip would hide it from the fuzzer.
     Catalog,
+    /// Text that takes the place of `INPUT` on the command line. It may name a file, as `Paths` may.
+    Argument,
 }
 
 const REWRITES: &[&str] = &[
@@ -27,6 +29,7 @@ const REWRITES: &[&str] = &[
     "rewrite input -o out/file --probe log",
     "rewrite input -o out/file --probe log --labels-in-data",
     "rewrite input -o out/file --probe hooks",
+    "rewrite input -o out/file --probe hooks --labels-in-data",
     "rewrite input -o out/file --probe trace",
     "remap input input -o out/remap --llvm-profdata false",
 ];
@@ -84,7 +87,16 @@ pub const ALL: &[Target] = &[
     ),
     target("profile", Form::Binary, REPORTS),
     target("catalog", Form::Catalog, REPORTS),
-    target("config", Form::Paths, &["list fixed/module.wasm --instrument-config input"]),
+    target("config", Form::Paths, &["list fixed/module.wasm --instrument-config input", "init --manifest-path input"]),
+    target(
+        "argument",
+        Form::Argument,
+        &[
+            "list fixed/module.wasm --functions=INPUT",
+            "rewrite fixed/module.wasm -o out/file --instrument-functions=INPUT",
+            "report fixed/trace.iprof --filter=INPUT",
+        ],
+    ),
     target("function-list", Form::Text, &["list fixed/module.wasm --functions-file input"]),
     target("fdata", Form::Text, &["list fixed/module.wasm --hot-only input"]),
     target(
@@ -134,16 +146,17 @@ pub fn chosen() -> &'static Target {
 
 impl Target {
     /// Writes the input and picks its command. The choice rests on all the bytes, so that seeds are ordinary files.
-    pub fn prepare(&self, data: &[u8]) -> Option<&'static str> {
+    pub fn prepare(&self, data: &[u8]) -> Option<Vec<String>> {
         let leaves_folder = || data.contains(&b'/') || data.contains(&b'\\') || data.windows(2).any(|two| two == b"..");
         match self.form {
-            Form::Paths if data.contains(&0) || leaves_folder() => return None,
+            Form::Paths | Form::Argument if data.contains(&0) || leaves_folder() => return None,
             Form::Catalog => replace("input", &profile_of(data)),
             _ => replace("input", data),
         }
         replace(RAW, data);
         let sum: usize = data.iter().map(|&byte| usize::from(byte)).sum();
-        Some(self.commands[sum % self.commands.len()])
+        let command = self.commands[sum % self.commands.len()];
+        Some(command.split(' ').map(|word| word.replace("INPUT", &String::from_utf8_lossy(data))).collect())
     }
 }
 

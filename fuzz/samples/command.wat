@@ -1,0 +1,20 @@
+;; A WASI command that defines its own logger and hooks, with a stack as emscripten sets it up.
+(module
+  (memory (export "memory") 1)
+  (global $pointer (mut i32) (i32.const 8192))
+  (global $top (mut i32) (i32.const 0))
+  (global $bottom (mut i32) (i32.const 0))
+  (data (i32.const 1024) "text")
+  (func $constructors
+    (global.set $top (i32.const 8192))
+    (global.set $bottom (i32.const 2048))
+    (memory.fill (i32.const 1028) (i32.const 0) (i32.const 16)))
+  (func $destructors (call $allocate))
+  (func $allocate (call $grow))
+  (func $grow (drop (i32.load offset=1040 (i32.const 0))))
+  (func $main (local i32) (global.set $pointer (local.tee 0 (i32.sub (global.get $pointer) (i32.const 32)))))
+  (func $note (param i32 i32) (call $allocate))
+  (func $__cyg_profile_func_exit (param i32 i32))
+  (func (export "_start") (call $constructors) (call $main) (call $destructors))
+  (func (export "log_execution") (export "__cyg_profile_func_enter") (param i32 i32)
+    (call $constructors) (call $note (local.get 0) (local.get 1)) (call $destructors)))
