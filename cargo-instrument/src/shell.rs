@@ -79,6 +79,11 @@ pub fn error(error: &anyhow::Error) {
     print(headed("error", style::ERROR, format_args!("{error:#}")));
 }
 
+/// Such as `1 function` or `2 functions`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Whether the error is only that the reader of our output left, as `head` does.
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {

@@ -3,6 +3,7 @@
 mod build;
 mod cli;
 mod concurrency;
+mod outputs;
 mod project;
 mod ripgrep;
 mod run;

@@ -10,12 +10,16 @@ fn one_report_covers_the_tests_and_what_they_spawn() {
     project.cargo("test --no-run").succeeds();
     let original = project.read("target/debug/app");
 
+    project.append("app.1.iprof", "an earlier run's");
     let all = project.cargo("instrument test").succeeds();
     assert_has(&all.stdout, "test unit ... ok");
     assert_has(&all.stderr, "Running `target/debug/instrumented/deps/spawn-");
     assert_has(&all.stderr, "app::step");
     // The unit test, then app, helper and demo.
     assert_eq!(project.calls("app::step"), 1 + 10 + 100 + 10_000);
+
+    let left = || support::command("sh", &project.root).args(["-c", "ls *.iprof"]).succeeds().stdout;
+    assert_eq!(left(), "app.1.iprof\n");
 
     let one = project.cargo("instrument test --test spawn by_ -- --nocapture").succeeds();
     assert_lacks(&one.stderr, "Compiling");
@@ -29,6 +33,12 @@ fn one_report_covers_the_tests_and_what_they_spawn() {
     let failed = project.cargo("instrument test --no-fail-fast").env("FAIL_UNIT", "").outcome();
     assert_eq!(failed.status.code(), Some(101));
     assert_eq!(project.calls("app::step"), 10_111);
+
+    // A profile outside the run's folder could be that of a run at the same time.
+    let other_run = std::fs::File::open(project.path("target/instrument/runs/1/.lock")).unwrap();
+    other_run.lock().unwrap();
+    assert_has(&project.cargo("instrument test --test spawn by_").succeeds().stderr, "may be of another run");
+    assert_eq!((project.calls("app::step"), left().lines().count()), (6, 2));
 
     assert!(project.read("target/debug/app") == original);
     assert_lacks(&project.cargo("test --no-run").succeeds().stderr, "Compiling");

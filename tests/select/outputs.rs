@@ -86,10 +86,39 @@ fn a_folder_in_the_way_leaves_the_old_outputs() {
 fn a_write_that_fails_half_way_leaves_the_old_outputs() {
     let folder = rewritten();
     let before = folder.files("out");
-    // A limit on file size stands in for a full disk: the module fits below it, and its loader does not.
+    // The module fits below the limit, and its loader does not.
     let outcome = folder.script("ulimit -f 4; $TOOL rewrite trio.wasm -o out/trio.wasm").fails();
     assert_says(&outcome, &["cannot write", "File too large"]);
     assert_eq!(folder.files("out"), before);
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_outputs() {
+    let folder = Folder::new();
+    // Each round frees one more page, so the disk fills up at every file of the set in turn.
+    let script = r#"mkdir disk; mount -t tmpfs -o size=1m,huge=never tmpfs disk
+        $TOOL -q rewrite trio.wasm -o disk/out/trio.wasm --functions foo; cp -r disk/out old
+        $TOOL -q rewrite trio.wasm -o new/trio.wasm
+        cat /dev/zero >disk/filler || true
+        until $TOOL -q rewrite trio.wasm -o disk/out/trio.wasm; do
+            diff -r old disk/out; test -s disk/filler; truncate -s -4K disk/filler
+        done
+        diff -r new disk/out"#;
+    folder.write("fill.sh", script);
+    let outcome = folder.sh("unshare --map-root-user --mount bash -e fill.sh");
+    assert_says(&outcome, &["cannot write `disk/out/trio.wasm.mjs`: No space left"]);
+}
+
+#[test]
+fn a_kill_between_two_renames_leaves_the_old_artifact_and_a_map_that_says_so() {
+    for rename in [2, 6] {
+        let folder = rewritten();
+        let (artifact, map) = (folder.read("out/trio.wasm"), folder.json("out/trio.wasm.symbols.json"));
+        let kill = format!("strace -o /dev/null -e inject=/^rename:signal=KILL:when={rename}");
+        folder.script(&format!("{kill} $TOOL rewrite trio.wasm -o out/trio.wasm")).fails();
+        assert_eq!(folder.read("out/trio.wasm"), artifact);
+        assert_ne!(folder.json("out/trio.wasm.symbols.json")["output"]["hash"], map["output"]["hash"]);
+    }
 }
 
 #[test]

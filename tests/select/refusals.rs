@@ -80,9 +80,22 @@ fn an_instrumented_file_is_refused_but_can_be_listed() {
 
 #[test]
 fn a_huge_text_file_is_refused_unread() {
-    let folder = Folder::with_trio();
+    let folder = Folder::new();
     std::fs::File::create(folder.path("huge")).unwrap().set_len(2 << 30).unwrap();
-    for flag in ["--functions-file", "--hot-only", "--names", "--baseline", "--instrument-config"] {
+    for flag in ["--functions-file", "--hot-only", "--names", "--baseline"] {
         assert_says(&folder.tool("rewrite trio.wasm -o out", &[flag, "huge"]).fails(), &["`huge`", "1 GiB"]);
+    }
+    for file in ["huge", "/dev/zero"] {
+        assert_says(&folder.tool("list trio.wasm --instrument-config", &[file]).fails(), &[file, "16 MiB"]);
+    }
+}
+
+#[test]
+fn deeply_nested_toml_is_refused() {
+    let folder = Folder::new();
+    for text in ["a = ".to_owned() + &"[".repeat(81), "a = {".repeat(81), "a.".repeat(81) + "a = 1"] {
+        folder.write("deep.toml", text);
+        let outcome = folder.tool("list trio.wasm --instrument-config deep.toml", &[]).fails();
+        assert_says(&outcome, &["deep.toml:1:", "the limit of 80 levels"]);
     }
 }

@@ -29,6 +29,7 @@ pub enum Goal {
 
 /// A finished build. While it lives, no other `cargo instrument` builds or rewrites in the same target folder.
 pub struct Build {
+    pub(super) goal: Goal,
     pub(super) project: Project,
     pub(super) artifacts: Vec<Artifact>,
     /// What `cargo run` or `cargo test` would start.
@@ -77,7 +78,7 @@ impl Build {
             let transcript = compile(goal, &project, &needs)?;
             let mut artifacts = artifacts(&project, transcript.artifacts, configure)?;
 
-            // What was foreseen may fall short: cargo selects the packages, and a linker can be told to strip in many ways.
+            // What was foreseen may fall short: cargo selects the packages, and there are many ways to strip.
             let foreseen = (needs.is_private(), needs.keep.len());
             for artifact in &artifacts {
                 let package = project.metadata.packages.iter().find(|own| own.id == artifact.message.package_id);
@@ -87,7 +88,7 @@ impl Build {
             if foreseen == (needs.is_private(), needs.keep.len()) {
                 hooks::spare_programs_that_lack_them(&mut artifacts);
                 let launches = launches(goal, &project, transcript.launches, &artifacts)?;
-                return Ok(Self { scope: project.scope(), project, artifacts, launches, _lock: lock });
+                return Ok(Self { goal, scope: project.scope(), project, artifacts, launches, _lock: lock });
             }
             shell::note("building again in a target folder of its own, to keep what cargo's build leaves out");
         }

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::build::Artifact;
-use super::layout::relative;
 use super::linked;
 use crate::config::Config;
+use crate::files::relative;
 use crate::probe::Probe;
 use crate::shell;
 

@@ -8,15 +8,15 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result};
 use cargo_config2::PathAndArgs;
 
-use super::build::{Artifact, Build};
+use super::build::{Artifact, Build, Goal};
 use super::child::Supervisor;
-use super::layout::relative;
 use super::linked::SearchPath;
-use super::outputs::LOADER;
 use super::recorder::Launch;
 use super::runs::RunFolder;
+use super::strays::Strays;
 use super::wrapper;
-use crate::{files, report, shell, wasm};
+use crate::files::relative;
+use crate::{files, maps, report, shell, wasm};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// These cannot load the JavaScript that collects a module's profile.
@@ -27,6 +27,7 @@ pub struct Execution {
     programs: Vec<Program>,
     folder: RunFolder,
     pins: Vec<File>,
+    strays: Option<Strays>,
     /// Whether the probe is one that writes profiles.
     records: bool,
     /// Whether a plain `report` in the current folder would look in another target folder.
@@ -56,7 +57,8 @@ impl Execution {
             programs.push(program);
         }
         let elsewhere = build.project.flags.moves_target_folder();
-        Ok(Self { programs, folder, elsewhere, pins: build.pin_outputs()?, records: build.writes_profiles() })
+        let strays = (build.goal == Goal::Test).then(|| Strays::watch(&build));
+        Ok(Self { programs, folder, strays, elsewhere, pins: build.pin_outputs()?, records: build.writes_profiles() })
     }
 
     /// Runs the programs in turn, up to the first failure unless `keep_going`, and prints the report. Gives the
@@ -65,6 +67,9 @@ impl Execution {
         let _interrupts = files::leave_interrupts_to_child();
         let failures = self.run_programs(keep_going)?;
         self.pins.clear();
+        if let Some(strays) = &self.strays {
+            strays.bring_into(&self.folder);
+        }
         if self.records && !self.programs.is_empty() && !shell::options().quiet {
             // The exit status is the program's, whatever becomes of the report.
             report::print_short(relative(&self.folder.path)).unwrap_or_else(|error| shell::error(&error));
@@ -132,7 +137,7 @@ impl Program {
         }
         command.args(&args);
         if runner.is_some() && is_wasm {
-            command.env("NODE_OPTIONS", preload(&files::with_suffix(output, LOADER)));
+            command.env("NODE_OPTIONS", preload(&files::with_suffix(output, maps::LOADER)));
         }
         Ok(Self { command, line, indirect: runner.is_some() || is_wasm })
     }

@@ -99,8 +99,3 @@ pub fn lock(path: &Path, waiting_for: &str) -> Result<File> {
     }
     Ok(file)
 }
-
-/// The path as the user would type it here.
-pub fn relative(path: &Path) -> &Path {
-    std::env::current_dir().ok().and_then(|current| path.strip_prefix(current).ok()).unwrap_or(path)
-}

@@ -15,6 +15,7 @@ mod project;
 mod recorder;
 mod runs;
 mod settings;
+mod strays;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -26,7 +27,6 @@ pub use child::exit_as;
 pub use flags::Flags;
 pub use invoke::Failed;
 pub use launch::Execution;
-pub use layout::relative;
 pub use runs::last_run_folder;
 
 /// Does the job of a runner or a rustc wrapper, if cargo started this process as one. `is_command` says whether the

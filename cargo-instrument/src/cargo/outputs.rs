@@ -9,15 +9,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::build::{Artifact, Build};
-use super::layout::{self, relative};
-use crate::files::{self, Outputs, with_suffix};
-use crate::maps::SymbolMap;
+use super::layout;
+use crate::files::{self, Outputs, relative, with_suffix};
+use crate::maps::{self, SymbolMap};
 use crate::pipeline::{self, Job, Prepared, Summary};
 use crate::shell;
 
-const SYMBOL_MAP: &str = ".symbols.json";
-pub const LOADER: &str = ".mjs";
-const SUFFIXES: [&str; 6] = ["", SYMBOL_MAP, ".functions.json", ".labels.json", ".remap", LOADER];
+const SUFFIXES: [&str; 6] = ["", maps::SYMBOLS, maps::FUNCTIONS, maps::LABELS, maps::REMAP, maps::LOADER];
 
 /// What an output was made from. It is a cache: one that cannot be read, or is another version's, is stale.
 #[derive(Serialize, Deserialize)]
@@ -33,8 +31,6 @@ struct Update<'a> {
     artifact: &'a Artifact,
     state: PathBuf,
     stamp: Stamp,
-    /// The new files, until they are put in place.
-    staged: Option<Outputs>,
     fresh: bool,
 }
 
@@ -45,21 +41,23 @@ impl Build {
         result
     }
 
+    /// A build's programs and libraries use each other, so their outputs are all replaced together.
     fn update_all(&self) -> Result<()> {
-        let strict = self.artifacts.iter().any(|artifact| artifact.config.strict);
-        let mut updates = Vec::new();
+        let (mut updates, mut staged) = (Vec::new(), Outputs::default());
         for (artifact, job) in self.artifacts.iter().zip(self.jobs()) {
-            let mut update = Update::prepare(artifact, job, self.project.layout.state(&artifact.place))?;
+            let update = Update::prepare(artifact, job, self.project.layout.state(&artifact.place), &mut staged)?;
             update.stamp.summary.print_warnings();
-            // Under `--strict`, nothing is replaced until every artifact has passed.
-            if !strict {
-                update.commit()?;
-            }
             updates.push(update);
         }
+        let strict = self.artifacts.iter().any(|artifact| artifact.config.strict);
         pipeline::review(&Vec::from_iter(updates.iter().map(|update| &update.stamp.summary)), strict)?;
+        let stale = updates.iter().filter(|update| !update.fresh);
+        let _unused: Vec<File> = stale.map(Update::wait_until_unused).collect::<Result<_>>()?;
+        staged.commit()?;
         for update in &mut updates {
-            update.commit()?;
+            if !update.fresh {
+                update.finish()?;
+            }
             if self.project.flags.wants_json() {
                 writeln!(std::io::stdout(), "{}", update.message())?;
             }
@@ -80,7 +78,8 @@ impl Build {
 }
 
 impl<'a> Update<'a> {
-    fn prepare(artifact: &'a Artifact, job: Job, state: PathBuf) -> Result<Self> {
+    /// Adds the new files to `staged`, unless the old ones are fresh.
+    fn prepare(artifact: &'a Artifact, job: Job, state: PathBuf, staged: &mut Outputs) -> Result<Self> {
         let input_hash = blake3::hash(&files::map(job.input)?).to_string();
         // Two builds of the tool can share a version number.
         let tool = (env!("CARGO_PKG_VERSION"), identity(&std::env::current_exe()?));
@@ -91,12 +90,12 @@ impl<'a> Update<'a> {
         let current = |stamp: &Stamp| stamp.ingredients == ingredients && stamp.files == identities(job.output);
         if let Some(stamp) = stamp.filter(current) {
             shell::status("Fresh", relative(job.output).display());
-            return Ok(Self { artifact, state, stamp, staged: None, fresh: true });
+            return Ok(Self { artifact, state, stamp, fresh: true });
         }
 
         shell::status("Rewriting", relative(job.input).display());
         // The remap file starts from the last different build: the one being replaced, or else the one before it.
-        let (replaced, earlier) = (with_suffix(job.output, SYMBOL_MAP), state.join("previous.symbols.json"));
+        let (replaced, earlier) = (with_suffix(job.output, maps::SYMBOLS), state.join("previous.symbols.json"));
         let other_build = |path: &Path| {
             files::read_text(path)
                 .ok()
@@ -104,22 +103,24 @@ impl<'a> Update<'a> {
         };
         let retired = other_build(&replaced);
         let previous = if retired.is_some() { Some(&*replaced) } else { other_build(&earlier).map(|_| &*earlier) };
-        let Prepared { summary, mut outputs } = pipeline::prepare(&Job { previous, ..job })?;
+        let Prepared { summary, outputs } = pipeline::prepare(&Job { previous, ..job })?;
         if let Some(text) = retired {
-            outputs.add(&earlier, text.as_bytes())?;
+            staged.add(&earlier, text.as_bytes())?;
         }
-        let stamp = Stamp { ingredients, files: Vec::new(), summary };
-        Ok(Self { artifact, state, stamp, staged: Some(outputs), fresh: false })
+        staged.append(outputs);
+        Ok(Self { artifact, state, stamp: Stamp { ingredients, files: Vec::new(), summary }, fresh: false })
     }
 
-    fn commit(&mut self) -> Result<()> {
-        let Some(outputs) = self.staged.take() else { return Ok(()) };
-        let output = &self.artifact.output;
-        let _unused = layout::lock(&self.state.join("lock"), &format!("a run of `{}`", relative(output).display()))?;
-        outputs.commit()?;
+    /// No run uses the output for as long as the file that this returns is open.
+    fn wait_until_unused(&self) -> Result<File> {
+        layout::lock(&self.state.join("lock"), &format!("a run of `{}`", relative(&self.artifact.output).display()))
+    }
+
+    /// Announces and stamps the new files, once they are in place.
+    fn finish(&mut self) -> Result<()> {
         self.stamp.summary.print_outcome();
         self.stamp.summary.print_notes();
-        self.stamp.files = identities(output);
+        self.stamp.files = identities(&self.artifact.output);
         files::write_atomically(&self.state.join("stamp.json"), |file| Ok(serde_json::to_writer(file, &self.stamp)?))
     }
 

@@ -44,8 +44,8 @@ pub fn record(args: &[OsString]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Adds the variables and flags that make [`record`] the runner. They name each triple, since a runner given for a triple
-/// beats one given for a `cfg`.
+/// Adds the variables and flags that make [`record`] the runner. They name each triple, since a runner given for a
+/// triple beats one given for a `cfg`.
 pub fn inject(settings: &Settings, Additions { variables, flags }: &mut Additions) -> Result<()> {
     let mut this = std::env::current_exe()?;
     // Cargo splits the variable at spaces, so a path that has any must be found through `PATH`.

@@ -1,12 +1,13 @@
 //! The numbered folders that hold the profiles of the latest runs.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::flags::Flags;
 use super::{layout, project};
+use crate::files;
 
 /// Enough to compare a run with those just before it.
 const KEPT: usize = 5;
@@ -14,6 +15,9 @@ const KEPT: usize = 5;
 /// The folder of a run in progress, which no other run will remove.
 pub struct RunFolder {
     pub path: PathBuf,
+    number: u64,
+    /// Whether an earlier run was still going when this one began.
+    began_in_company: bool,
     _in_use: File,
 }
 
@@ -21,15 +25,25 @@ impl RunFolder {
     /// The caller holds the target folder's lock, so no other run takes the same number.
     pub fn create(runs: &Path) -> Result<Self> {
         let earlier = numbers(runs);
-        for number in earlier.iter().rev().skip(KEPT - 1) {
+        let mut began_in_company = false;
+        for (age, number) in (1..).zip(earlier.iter().rev()) {
             let folder = runs.join(number.to_string());
-            if layout::lock_file(&folder.join(".lock")).is_ok_and(|file| file.try_lock().is_ok()) {
+            match layout::lock_file(&folder.join(".lock")).map(|file| file.try_lock()) {
+                Ok(Err(TryLockError::WouldBlock)) => began_in_company = true,
                 // What cannot be removed now is tried again by the next run.
-                let _ = std::fs::remove_dir_all(folder);
+                Ok(Ok(())) if age >= KEPT => drop(std::fs::remove_dir_all(folder)),
+                _ => {}
             }
         }
-        let path = runs.join(earlier.last().map_or(1, |&last| u64::from(last) + 1).to_string());
-        Ok(Self { _in_use: layout::lock(&path.join(".lock"), "another run")?, path })
+        let number = earlier.last().map_or(1, |&last| u64::from(last) + 1);
+        let path = runs.join(number.to_string());
+        Ok(Self { _in_use: layout::lock(&path.join(".lock"), "another run")?, path, number, began_in_company })
+    }
+
+    /// Whether another run in this target folder has overlapped with this one.
+    pub fn had_company(&self) -> bool {
+        let latest = self.path.parent().and_then(|runs| numbers(runs).pop());
+        self.began_in_company || latest.is_some_and(|latest| u64::from(latest) > self.number)
     }
 }
 
@@ -39,7 +53,7 @@ pub fn last_run_folder() -> Result<PathBuf> {
     let runs = project::layout(&metadata, "dev").runs();
     let last = numbers(&runs).pop();
     let last = last.context("this project has no run to report\n  = help: make one with `cargo instrument run`")?;
-    Ok(layout::relative(&runs).join(last.to_string()))
+    Ok(files::relative(&runs).join(last.to_string()))
 }
 
 /// In rising order.

@@ -1,6 +1,6 @@
 //! The parts of cargo's own configuration that decide how a program is built and run.
 //!
-//! cargo-config2 reads the files and the environment. It knows neither `--config` nor profiles, so those are read here.
+//! cargo-config2 reads the files and the environment, but knows neither `--config` nor profiles.
 
 use std::path::{Path, PathBuf};
 
@@ -94,7 +94,7 @@ impl Settings {
             return true;
         }
         let paths = cargo_config2::Walk::new(self.config.current_dir()).chain([workspace_manifest.to_owned()]);
-        let documents: Vec<DocumentMut> = paths.filter_map(|path| files::read_text(&path).ok()?.parse().ok()).collect();
+        let documents: Vec<DocumentMut> = paths.filter_map(|path| files::read_toml(&path).ok()?.parse().ok()).collect();
         let setting = |profile: &str, key: &str| {
             let keys = ["profile", profile, key];
             let text = |item: &Item| item.as_bool().map_or_else(|| words(item).concat(), |on| on.to_string());
@@ -123,7 +123,7 @@ impl Layer {
         let file = current.join(value);
         let (text, root) = match file.is_file() {
             // As for `.cargo/config.toml`, paths start from the folder above the file's.
-            true => (files::read_text(&file)?, file.ancestors().nth(2).unwrap_or(current)),
+            true => (files::read_toml(&file)?, file.ancestors().nth(2).unwrap_or(current)),
             false => (value.to_owned(), current),
         };
         let document = text.parse().with_context(|| format!("cannot read `--config {value}`"))?;

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::cargo::{self, Build, Goal, relative};
-use crate::{config, shell};
+use crate::cargo::{self, Build, Goal};
+use crate::{config, files, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,7 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     build.rewrite()?;
     // One example is enough, however many outputs there are.
     if let Some(job) = build.jobs().next() {
-        let output = relative(job.output).display();
+        let output = files::relative(job.output).display();
         let action = match job.output.extension().and_then(|extension| extension.to_str()) {
             Some("wasm") => format!("use `{output}` in place of the original, with `{output}.mjs` loaded first"),
             Some("so") => format!("use `{output}` in place of the original"),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use crate::config::starter::{self, Outcome};
-use crate::shell;
+use crate::{files, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let nearest = || folder.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.exists());
     let manifest = args.manifest_path.or_else(nearest);
     let manifest = manifest.with_context(|| format!("there is no Cargo.toml in `{}` or above it", folder.display()))?;
-    let shown = manifest.strip_prefix(&folder).unwrap_or(&manifest).display();
+    let shown = files::relative(&manifest).display();
     match starter::add_to(&manifest)? {
         Outcome::Added(table) => shell::status("Added", format!("[{table}] to `{shown}`")),
         Outcome::AlreadyThere(table) => shell::warn(format!("`{shown}` already has [{table}], and is left as it is")),

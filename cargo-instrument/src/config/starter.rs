@@ -29,7 +29,7 @@ pub enum Outcome {
 
 /// Appends the table, which leaves every byte before it alone. Gives the table's name.
 pub fn add_to(manifest: &Path) -> Result<Outcome> {
-    let text = files::read_text(manifest)?;
+    let text = files::read_toml(manifest)?;
     let document = Source { path: manifest, text: &text }.parse()?;
     let owner = ["package", "workspace"].into_iter().find(|owner| document.contains_key(owner));
     let owner = owner.with_context(|| format!("`{}` has neither [package] nor [workspace]", manifest.display()))?;

@@ -50,14 +50,14 @@ pub(super) struct Tables {
 
 impl Tables {
     pub fn read_manifest(path: &Path) -> Result<Self> {
-        let text = files::read_text(path)?;
+        let text = files::read_toml(path)?;
         let source = Source { path, text: &text };
         source.tables(&source.parse()?)
     }
 
     /// Reads a file that was given as configuration, and so may hold nothing else unless it is a manifest.
     pub fn read_own_file(path: &Path) -> Result<Self> {
-        let text = files::read_text(path)?;
+        let text = files::read_toml(path)?;
         let source = Source { path, text: &text };
         let document = source.parse()?;
         let root = source.root(&document);
@@ -86,7 +86,11 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn parse(self) -> Result<Document<&'a str>> {
-        Document::parse(self.text).map_err(|error| self.error(error.span(), error.message(), ""))
+        Document::parse(self.text).map_err(|error| {
+            let is_too_deep = error.message().contains("recursion");
+            let message = if is_too_deep { "keys or values nest past the limit of 80 levels" } else { error.message() };
+            self.error(error.span(), message, "")
+        })
     }
 
     fn root(self, document: &'a Document<&str>) -> Node<'a> {
@@ -115,9 +119,7 @@ impl<'a> Source<'a> {
     }
 
     fn error(self, span: Option<Range<usize>>, message: &str, help: &str) -> Error {
-        let path = std::env::current_dir().ok().and_then(|folder| self.path.strip_prefix(folder).ok());
-        let path = path.unwrap_or(self.path).to_string_lossy();
-        let snippet = Snippet::source(self.text).path(path);
+        let snippet = Snippet::source(self.text).path(files::relative(self.path).to_string_lossy());
         let snippet = snippet.annotation(AnnotationKind::Primary.span(span.unwrap_or_default()));
         let group = Level::ERROR.no_name().primary_title(message).element(snippet);
         let group = group.elements((!help.is_empty()).then(|| Level::HELP.message(help)));

@@ -2,9 +2,10 @@
 
 mod interrupt;
 mod outputs;
+mod text;
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,10 +14,7 @@ use anyhow::{Context, Result, ensure};
 pub use interrupt::is_ignored;
 pub use interrupt::leave_interrupts_to_child;
 pub use outputs::{Mode, Outputs, is_stream, replaces};
-
-/// The most bytes of a text file that is read whole.
-const TEXT_LIMIT: u64 = 1 << 30;
-const TOO_LARGE: &str = "it is larger than 1 GiB, the limit for a text file";
+pub use text::{decode, read_text, read_toml};
 
 /// Maps a regular file into memory.
 pub fn map(path: &Path) -> Result<memmap2::Mmap> {
@@ -29,29 +27,6 @@ pub fn map(path: &Path) -> Result<memmap2::Mmap> {
         Ok(unsafe { memmap2::Mmap::map(&File::open(path)?) }?)
     };
     map().with_context(|| format!("cannot read `{}`", path.display()))
-}
-
-/// Reads UTF-8 or UTF-16 text from a file or a pipe, without its byte-order mark.
-pub fn read_text(path: &Path) -> Result<String> {
-    let read = || -> Result<String> {
-        let metadata = path.metadata()?;
-        ensure!(!metadata.is_dir(), "it is a folder, not a file");
-        ensure!(metadata.len() <= TEXT_LIMIT, TOO_LARGE);
-        let mut bytes = Vec::with_capacity(metadata.len() as usize);
-        File::open(path)?.take(TEXT_LIMIT).read_to_end(&mut bytes)?;
-        ensure!((bytes.len() as u64) < TEXT_LIMIT, TOO_LARGE);
-        decode(&bytes)
-    };
-    read().with_context(|| format!("cannot read `{}`", path.display()))
-}
-
-/// Decodes UTF-8, or UTF-16 that has a byte-order mark.
-pub fn decode(bytes: &[u8]) -> Result<String> {
-    ensure!(bytes.len() as u64 <= TEXT_LIMIT, TOO_LARGE);
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!text.contains('\0'), "it is binary, or UTF-16 without a byte-order mark; save it as UTF-8 text");
-    ensure!(!malformed, "it is not valid {} text; save it as UTF-8", encoding.name());
-    Ok(text.into_owned())
 }
 
 /// Replaces `path` with what `fill` writes, or leaves it as it was. A device or pipe is written to instead.
@@ -83,6 +58,11 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 /// The last part of `path`.
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// The path as the user would type it here.
+pub fn relative(path: &Path) -> &Path {
+    std::env::current_dir().ok().and_then(|current| path.strip_prefix(current).ok()).unwrap_or(path)
 }
 
 /// Whether two paths lead to the same existing file.

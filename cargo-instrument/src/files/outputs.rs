@@ -1,5 +1,8 @@
 //! A set of files that is replaced together: each is first written in full under a temporary name, and only then
 //! are they all renamed.
+//!
+//! Nothing can stop SIGKILL between two renames, so artifacts come last. A new artifact then always has its new maps,
+//! and an old one is still out of date to a build system.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -16,6 +19,8 @@ const TEMPORARY_PREFIX: &str = ".instrument-";
 #[derive(Default)]
 pub struct Outputs {
     changes: Vec<Change>,
+    /// The changes that are made after all the others.
+    artifacts: Vec<Change>,
 }
 
 struct Change {
@@ -36,13 +41,17 @@ impl Outputs {
         self.add_with(path, |file| Ok(file.write_all(bytes)?))
     }
 
+    /// Adds an artifact, which the other files describe.
     pub fn add_pieces(&mut self, path: &Path, mode: Mode, pieces: &[&[u8]]) -> Result<()> {
-        self.stage(path, mode, |file| Ok(pieces.iter().try_for_each(|piece| file.write_all(piece))?))
+        let fill = |file: &mut dyn Write| Ok(pieces.iter().try_for_each(|piece| file.write_all(piece))?);
+        self.artifacts.extend(stage(path, mode, fill)?);
+        Ok(())
     }
 
     /// Adds what `fill` writes. A device or pipe cannot be replaced, and is written to at once.
     pub fn add_with(&mut self, path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        self.stage(path, Mode::Data, fill)
+        self.changes.extend(stage(path, Mode::Data, fill)?);
+        Ok(())
     }
 
     /// Removes a file, if there is one at the commit: another run may write it meanwhile.
@@ -55,53 +64,58 @@ impl Outputs {
     /// Takes over the changes of another set.
     pub fn append(&mut self, mut other: Self) {
         self.changes.append(&mut other.changes);
+        self.artifacts.append(&mut other.artifacts);
     }
 
     /// Whether one of the changes is to this existing file.
     pub fn touches(&self, path: &Path) -> bool {
-        self.changes.iter().any(|change| replaces(&change.path, path))
+        self.changes.iter().chain(&self.artifacts).any(|change| replaces(&change.path, path))
     }
 
     /// Makes all the changes, or none.
-    pub fn commit(mut self) -> Result<()> {
-        let Some(first) = self.changes.first() else { return Ok(()) };
+    pub fn commit(self) -> Result<()> {
+        let mut changes = Vec::from_iter(self.changes.into_iter().chain(self.artifacts));
+        let Some(last) = changes.last() else { return Ok(()) };
         // Keeps two runs from interleaving their renames. Not every host or file system can lock a folder.
-        let _lock = File::open(folder_of(&first.path)).and_then(|folder| folder.lock().map(|()| folder));
+        let _lock = File::open(folder_of(&last.path)).and_then(|folder| folder.lock().map(|()| folder));
         let _uninterrupted = interrupt::temporaries();
-        let mut made = Vec::new();
-        for change in &mut self.changes {
-            let earlier = Earlier::keep(&change.path);
-            let result = match change.content.take() {
-                Some(content) => content.persist(&change.path).map_err(|failure| failure.error),
-                None if !change.path.exists() => Ok(()),
-                None => fs::remove_file(&change.path),
-            };
-            if let Err(error) = result {
-                made.into_iter().rev().for_each(|(path, earlier)| Earlier::restore(earlier, path));
-                return Err(error).with_context(|| format!("cannot replace `{}`", change.path.display()));
+        let earlier = Vec::from_iter(changes.iter().map(|change| Earlier::keep(&change.path)));
+        for place in 0..changes.len() {
+            if let Err(error) = changes[place].make() {
+                earlier.into_iter().zip(&changes[..place]).rev().for_each(|(was, change)| was.restore(&change.path));
+                return Err(error).with_context(|| format!("cannot replace `{}`", changes[place].path.display()));
             }
-            made.push((change.path.as_path(), earlier));
         }
         Ok(())
     }
+}
 
-    fn stage(&mut self, path: &Path, mode: Mode, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let stage = || -> Result<()> {
-            let names_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
-            ensure!(!path.is_dir() && !names_folder, "it is a folder; give the name of a file");
-            if is_stream(path) {
-                return write_buffered(File::options().append(true).open(path)?, fill);
-            }
-            let (file, content) = create_beside(path, mode)?;
-            if let (Mode::Data, false, Ok(earlier)) = (mode, path.is_symlink(), path.metadata()) {
-                file.set_permissions(earlier.permissions())?;
-            }
-            write_buffered(file, fill)?;
-            self.changes.push(Change { path: path.to_owned(), content: Some(content) });
-            Ok(())
-        };
-        stage().with_context(|| format!("cannot write `{}`", path.display()))
+impl Change {
+    fn make(&mut self) -> io::Result<()> {
+        match self.content.take() {
+            Some(content) => content.persist(&self.path).map_err(|failure| failure.error),
+            None if !self.path.exists() => Ok(()),
+            None => fs::remove_file(&self.path),
+        }
     }
+}
+
+/// Writes a file under a temporary name. A device or pipe is written to itself, and leaves no change to make.
+fn stage(path: &Path, mode: Mode, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Option<Change>> {
+    let stage = || -> Result<_> {
+        let names_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
+        ensure!(!path.is_dir() && !names_folder, "it is a folder; give the name of a file");
+        if is_stream(path) {
+            return write_buffered(File::options().append(true).open(path)?, fill).map(|()| None);
+        }
+        let (file, content) = create_beside(path, mode)?;
+        if let (Mode::Data, false, Ok(earlier)) = (mode, path.is_symlink(), path.metadata()) {
+            file.set_permissions(earlier.permissions())?;
+        }
+        write_buffered(file, fill)?;
+        Ok(Some(Change { path: path.to_owned(), content: Some(content) }))
+    };
+    stage().with_context(|| format!("cannot write `{}`", path.display()))
 }
 
 /// Whether writing `output` would replace the existing file `path`. As with a linker, a symbolic link at `output` is

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Sourced by scripts/setup. strace kills the tool at a chosen system call.
+debian strace
