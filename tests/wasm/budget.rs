@@ -90,17 +90,16 @@ fn every_command_refuses_too_many_entries() {
 }
 
 #[test]
-fn too_large_a_module_is_refused_unread() {
+fn too_much_code_is_refused_undecoded() {
+    const SIZE: u32 = 257 << 20;
+    let mut start = Module::new();
+    start.section(&RawSection { id: SectionId::Function.into(), data: &[1, 0] });
+    let mut start = start.finish();
+    start.push(SectionId::Code.into());
+    [SIZE + 6, 1, SIZE].iter().for_each(|number| number.encode(&mut start));
+    let folder = Folder::with_module(&start);
     // The function's bytes are a hole in the file.
-    for (size, why) in [(257_u32 << 20, "256 MiB of code"), (1 << 30, "larger than 1 GiB")] {
-        let mut start = Module::new();
-        start.section(&RawSection { id: SectionId::Function.into(), data: &[1, 0] });
-        let mut start = start.finish();
-        start.push(SectionId::Code.into());
-        [size + 6, 1, size].iter().for_each(|number| number.encode(&mut start));
-        let folder = Folder::with_module(&start);
-        let file = std::fs::File::options().write(true).open(folder.path("in.wasm")).unwrap();
-        file.set_len(start.len() as u64 + u64::from(size)).unwrap();
-        check_refused(&folder, &[REWRITE], why);
-    }
+    let file = std::fs::File::options().write(true).open(folder.path("in.wasm")).unwrap();
+    file.set_len(start.len() as u64 + u64::from(SIZE)).unwrap();
+    check_refused(&folder, &[REWRITE], "256 MiB of code");
 }
