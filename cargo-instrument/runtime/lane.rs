@@ -1,12 +1,14 @@
 //! One track of a trace as it is written. A shadow stack shows which frames were left without an exit, so that the
 //! track's events always nest.
 
+use core::mem::offset_of;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{self, ticks};
 use crate::layout::{self, ChunkHeader, ENTER, INHERITED, TICK_BITS, UNWOUND};
+use crate::settings::{NEAR_FRAME, frame, thread};
 use crate::threads::Thread;
 use crate::{linux, profile};
 
@@ -43,6 +45,21 @@ pub struct Frame {
     return_address: usize,
 }
 
+const _: () = {
+    const FIRST: usize = offset_of!(Thread, lanes);
+    assert!(FIRST + offset_of!(Lane, busy) == thread::BUSY as usize);
+    assert!(FIRST + offset_of!(Lane, next) == thread::NEXT as usize);
+    assert!(FIRST + offset_of!(Lane, end) == thread::END as usize);
+    assert!(FIRST + offset_of!(Lane, base_ticks) == thread::BASE_TICKS as usize);
+    assert!(FIRST + offset_of!(Lane, frames) == thread::FRAMES as usize);
+    assert!(FIRST + offset_of!(Lane, depth) == thread::DEPTH as usize);
+    assert!(FIRST + offset_of!(Lane, capacity) == thread::CAPACITY as usize);
+    assert!(offset_of!(Frame, function) == frame::FUNCTION as usize);
+    assert!(offset_of!(Frame, stack) == frame::STACK as usize);
+    assert!(offset_of!(Frame, return_address) == frame::RETURN_ADDRESS as usize);
+    assert!(size_of::<Frame>() == frame::SIZE as usize);
+};
+
 /// False if we are on the alternate signal stack and `address` is not.
 pub fn on_this_stack(address: usize) -> bool {
     const ON_STACK: usize = 1;
@@ -66,10 +83,9 @@ impl Frame {
     /// Whether a function entered at `stack` cannot be running inside this frame, if both are on one stack.
     #[inline(always)]
     pub unsafe fn may_be_gone(&self, stack: usize) -> bool {
-        // Farther away than this, the frame could be on a coroutine's stack that is no longer mapped.
-        const NEAR: usize = 4096;
         self.stack <= stack
-            || (self.stack - stack < NEAR && !arch::holds_return_address(stack..self.stack, self.return_address))
+            || (self.stack - stack < NEAR_FRAME as usize
+                && !arch::holds_return_address(stack..self.stack, self.return_address))
     }
 }
 
@@ -152,7 +168,7 @@ impl Lane {
 
     /// Writes an event and then sets the depth that it leads to, if the current chunk can hold it.
     #[inline(always)]
-    pub unsafe fn record_in_chunk(&mut self, now: u64, kind: u64, function: u64, depth: usize) -> bool {
+    unsafe fn record_in_chunk(&mut self, now: u64, kind: u64, function: u64, depth: usize) -> bool {
         let elapsed = now.saturating_sub(self.base_ticks);
         if self.next == self.end || elapsed >> TICK_BITS != 0 {
             return false;
@@ -180,7 +196,7 @@ impl Lane {
     /// A busy thread takes several at a time, which the kernel backs with fewer and larger pages.
     unsafe fn reserve_chunks(&mut self) -> *mut ChunkHeader {
         let header = profile::header();
-        let wanted = if self.chunks_used < 32 { 1 } else { 8 };
+        let wanted = u64::from(self.chunks_used / 16).clamp(1, 32);
         let first = AtomicU64::from_ptr(&raw mut (*header).chunks_taken).fetch_add(wanted, Relaxed);
         let count = wanted.min((*header).chunk_limit.saturating_sub(first));
         let offset = ((*header).chunks_offset + first * (*header).chunk_size) as usize;

@@ -42,6 +42,7 @@ pub const TGKILL: Call = numbers(234, 131);
 const OPENAT: Call = numbers(257, 56);
 pub const MKDIRAT: Call = numbers(258, 34);
 pub const UNLINKAT: Call = numbers(263, 35);
+const FALLOCATE: Call = numbers(285, 47);
 const PRLIMIT: Call = numbers(302, 261);
 
 pub const CURRENT_FOLDER: usize = -100_isize as usize;
@@ -150,8 +151,12 @@ impl File {
 
     /// Gives a range its disk blocks. A store to a mapped hole raises SIGBUS when the disk is full.
     pub fn fill(&self, offset: usize, length: usize) -> Result<(), Errno> {
-        const STEP: usize = 1 << 18;
+        const STEP: usize = 1 << 20;
         static mut ZEROS: [u8; STEP] = [0; STEP];
+        check_size_limit(offset + length)?;
+        // Where the file system can do this, it makes the writes cheaper. They are what provides the pages.
+        // SAFETY: no argument is a pointer.
+        let _ = unsafe { call(FALLOCATE, [self.0, 0, offset, length]) };
         let mut done = 0;
         while done < length {
             // SAFETY: nothing writes to the zeros, which are mutable only so that they take no room in the file.

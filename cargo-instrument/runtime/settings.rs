@@ -1,4 +1,4 @@
-//! What the rewriter tells the runtime. Both compile this file.
+//! What the rewriter and the runtime agree on. Both compile this file.
 
 use super::layout::Header;
 
@@ -6,6 +6,36 @@ use super::layout::Header;
 /// `STACK_REGION_SHIFT..` of the stack pointer choose one of `STACK_REGIONS` regions.
 pub const STACK_REGION_SHIFT: u32 = 18;
 pub const STACK_REGIONS: usize = 1 << 16;
+
+/// Farther up the stack than this, a frame could be on a coroutine's stack that is no longer mapped.
+pub const NEAR_FRAME: i32 = 4096;
+
+/// Where a thread's record is, and the offsets in it of the fields that a probe uses, most of them in its first lane.
+pub mod thread {
+    /// The top bits of the thread pointer times this factor are the first place to look in the table.
+    pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+    pub const TABLE_BITS: u32 = 16;
+    pub const SIZE: i32 = 320;
+
+    pub const KEY: i32 = 0;
+    pub const ID_WORD: i32 = 8;
+    pub const ID: i32 = 16;
+    pub const BUSY: i32 = 32;
+    pub const NEXT: i32 = 40;
+    pub const END: i32 = 48;
+    pub const BASE_TICKS: i32 = 64;
+    pub const FRAMES: i32 = 72;
+    pub const DEPTH: i32 = 80;
+    pub const CAPACITY: i32 = 88;
+}
+
+/// The offsets in a frame of a lane's shadow stack.
+pub mod frame {
+    pub const FUNCTION: i32 = 0;
+    pub const STACK: i32 = 8;
+    pub const RETURN_ADDRESS: i32 = 16;
+    pub const SIZE: i32 = 24;
+}
 
 /// A field that names a place holds its distance from this structure, so that nothing needs relocating.
 #[derive(Clone, Copy, Debug, Default)]

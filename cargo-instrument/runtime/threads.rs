@@ -1,24 +1,28 @@
 //! A record for each thread, found by its thread pointer. A linked file cannot be given more thread-local storage
 //! without moving the variables that it has.
 
+use core::mem::offset_of;
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use crate::lane::{LANES, Lane};
 use crate::linux::{self, Errno, SignalsBlocked};
+use crate::settings::thread;
 use crate::{arch, settings};
 
-const TABLE_BITS: u32 = 16;
 const SEARCH_LENGTH: usize = 128;
 
+/// The rewriter finds it by its section.
+#[used]
+#[unsafe(link_section = ".bss.threads")]
 static TABLE: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 
 #[repr(C, align(64))]
 pub struct Thread {
     key: AtomicUsize,
-    /// Where the C library keeps the thread's id, or null. The word changes when another thread reuses the thread
-    /// pointer and in the child of a `fork`, which shows both without a system call.
+    /// Where the C library keeps the thread's id, or else [`NO_ID`]. The word changes when another thread reuses the
+    /// thread pointer and in the child of a `fork`, which shows both without a system call.
     id_word: *const u32,
     /// The kernel's id of the owner, or 0. A thread takes the record by swapping its own in.
     pub id: AtomicU32,
@@ -27,8 +31,18 @@ pub struct Thread {
     pub lanes: [Lane; LANES],
 }
 
+/// Equals no thread's id.
+static NO_ID: u32 = u32::MAX;
+
+const _: () = {
+    assert!(offset_of!(Thread, key) == thread::KEY as usize);
+    assert!(offset_of!(Thread, id_word) == thread::ID_WORD as usize);
+    assert!(offset_of!(Thread, id) == thread::ID as usize);
+    assert!(size_of::<Thread>() == thread::SIZE as usize);
+};
+
 pub fn create_table() -> bool {
-    match linux::allocate(size_of::<Thread>() * ((1 << TABLE_BITS) + SEARCH_LENGTH)) {
+    match linux::allocate(size_of::<Thread>() * ((1 << thread::TABLE_BITS) + SEARCH_LENGTH)) {
         Ok(table) => TABLE.store(table as *mut Thread, Relaxed),
         Err(_) => linux::warn(c"warning: cargo-instrument has no memory for its probes; running on without them\n"),
     }
@@ -42,23 +56,14 @@ pub unsafe fn current() -> *mut Thread {
     if is_ours(home(key), key) { home(key) } else { search(home(key), key) }
 }
 
-/// This thread's record, if the first look finds it.
-#[inline(always)]
-pub unsafe fn at_home() -> Option<*mut Thread> {
-    let key = (settings().has_thread_pointer != 0).then(|| arch::thread_pointer())?;
-    is_ours(home(key), key).then_some(home(key))
-}
-
 #[inline(always)]
 unsafe fn home(key: usize) -> *mut Thread {
-    TABLE.load(Relaxed).add(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - TABLE_BITS))
+    TABLE.load(Relaxed).add(key.wrapping_mul(thread::HASH_FACTOR as usize) >> (usize::BITS - thread::TABLE_BITS))
 }
 
 #[inline(always)]
 unsafe fn is_ours(record: *mut Thread, key: usize) -> bool {
-    (*record).key.load(Relaxed) == key
-        && !(*record).id_word.is_null()
-        && (*record).id_word.read_volatile() == (*record).id.load(Relaxed)
+    (*record).key.load(Relaxed) == key && (*record).id_word.read_volatile() == (*record).id.load(Relaxed)
 }
 
 #[cold]
@@ -98,7 +103,8 @@ unsafe fn search(home: *mut Thread, key: usize) -> *mut Thread {
 }
 
 unsafe fn adopt(record: *mut Thread, key: usize, process: u32, forked: bool) {
-    (*record).id_word = find_id_word(key, (*record).id.load(Relaxed));
+    let id_word = find_id_word(key, (*record).id.load(Relaxed));
+    (*record).id_word = if id_word.is_null() { &raw const NO_ID } else { id_word };
     (*record).process = process;
     (*record).in_hook &= u32::from(forked);
     for lane in &mut (*record).lanes {

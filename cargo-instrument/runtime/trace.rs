@@ -1,4 +1,5 @@
-//! What the probes of a trace call at entries and exits.
+//! What the probes of a trace call at entries and exits. On x86-64 a probe records the usual case itself, in the
+//! same steps: see `native/x86_64/shortcut.rs`.
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::SeqCst;
@@ -9,58 +10,6 @@ use crate::lane::{LANES, Lane, STOPPED, note_dropped, on_this_stack};
 use crate::layout::{ENTER, EXIT};
 use crate::threads::{self, Thread};
 use crate::{linux, placed, profile, settings};
-
-/// What a shortcut returns to ask for the full routine: as for a hook's guard, a word that the probe clears after it.
-fn decline() -> *mut u32 {
-    static mut UNREAD: u32 = 0;
-    &raw mut UNREAD
-}
-
-/// Does the usual case of [`__instrument_enter`] and returns null. It calls nothing, so its probe saves few registers.
-///
-/// # Safety
-/// As for that function.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn __instrument_enter_quickly(function: u32, stack: usize, link_register: usize) -> *mut u32 {
-    with_open_lane(stack, |lane| {
-        let usual = lane.depth != lane.capacity && (lane.depth == 0 || !lane.frame(lane.depth - 1).may_be_gone(stack));
-        usual && {
-            lane.open_frame(function, stack, link_register);
-            lane.record_in_chunk(ticks(), ENTER, function.into(), lane.depth + 1)
-        }
-    })
-}
-
-/// The same for [`__instrument_exit`].
-///
-/// # Safety
-/// As for that function.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn __instrument_exit_quickly(function: u32, stack: usize) -> *mut u32 {
-    with_open_lane(stack, |lane| {
-        lane.depth != 0
-            && lane.frame(lane.depth - 1).is(function, stack)
-            && lane.record_in_chunk(ticks(), EXIT, function.into(), lane.depth - 1)
-    })
-}
-
-#[inline(always)]
-unsafe fn with_open_lane(stack: usize, work: impl FnOnce(&mut Lane) -> bool) -> *mut u32 {
-    let Some(thread) = threads::at_home() else { return decline() };
-    let lane = (&raw mut (*thread).lanes).cast::<Lane>();
-    let is_free = (&raw const (*lane).busy).read_volatile() == 0;
-    if is_free && while_busy(lane, stack, |lane| lane.track == STOPPED || work(lane)) { null_mut() } else { decline() }
-}
-
-#[inline(always)]
-unsafe fn while_busy<T>(lane: *mut Lane, stack: usize, work: impl FnOnce(&mut Lane) -> T) -> T {
-    (&raw mut (*lane).busy).write_volatile(stack);
-    compiler_fence(SeqCst);
-    let result = work(&mut *lane);
-    compiler_fence(SeqCst);
-    (&raw mut (*lane).busy).write_volatile(0);
-    result
-}
 
 /// # Safety
 /// The runtime is ready, and `stack` is the stack pointer at the function's entry.
@@ -84,7 +33,6 @@ pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_re
 pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
     with_lane(stack, |thread, lane| {
         // No frame matches if the entry came before the runtime was ready, or a coroutine was resumed.
-
         let Some(ours) = (0..lane.depth).rfind(|&depth| lane.frame(depth).is(function, stack)) else { return };
         if ours + 1 != lane.depth {
             lane.unwind_to(thread, ours + 1);
@@ -106,14 +54,16 @@ unsafe fn with_lane(stack: usize, work: impl FnOnce(*const Thread, &mut Lane)) {
             return note_dropped();
         }
     }
-    while_busy(lane, stack, |lane| {
-        if lane.track == 0 {
-            lane.open_track(thread);
-        }
-        if lane.track != STOPPED {
-            work(thread, lane);
-        }
-    });
+    (&raw mut (*lane).busy).write_volatile(stack);
+    compiler_fence(SeqCst);
+    if (*lane).track == 0 {
+        (*lane).open_track(thread);
+    }
+    if (*lane).track != STOPPED {
+        work(thread, &mut *lane);
+    }
+    compiler_fence(SeqCst);
+    (&raw mut (*lane).busy).write_volatile(0);
 }
 
 #[cold]

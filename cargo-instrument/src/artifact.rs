@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::function::{Function, Shape};
 use crate::plan::Plan;
-use crate::probe::{CatalogSource, Rewritten};
+use crate::probe::{CatalogSource, DebugSource, Rewritten};
 use crate::{native, wasm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,11 @@ use crate::{native, wasm};
 pub enum Format {
     Wasm,
     Elf,
+}
+
+pub enum Artifact<'a> {
+    Wasm(&'a [u8]),
+    Elf(Box<native::Outline<'a>>),
 }
 
 impl Format {
@@ -24,27 +29,36 @@ impl Format {
         }
     }
 
+    pub fn open(self, bytes: &[u8]) -> Result<Artifact<'_>> {
+        Ok(match self {
+            Self::Wasm => Artifact::Wasm(bytes),
+            Self::Elf => Artifact::Elf(Box::new(native::Outline::read(bytes)?)),
+        })
+    }
+}
+
+impl Artifact<'_> {
     /// Every function with code, in order of id. An instrumented file can be read too.
-    pub fn functions(self, bytes: &[u8]) -> Result<Vec<Function>> {
+    pub fn functions(&self) -> Result<Vec<Function>> {
         match self {
-            Self::Wasm => wasm::functions(bytes),
-            Self::Elf => native::functions(bytes),
+            Self::Wasm(bytes) => wasm::functions(bytes),
+            Self::Elf(outline) => Ok(outline.functions()),
         }
     }
 
     /// The shape of each of [`Self::functions`].
-    pub fn shapes(self, bytes: &[u8]) -> Result<Vec<Shape>> {
+    pub fn shapes(self) -> Result<Vec<Shape>> {
         match self {
-            Self::Wasm => wasm::shapes(bytes),
-            Self::Elf => native::shapes(bytes),
+            Self::Wasm(bytes) => wasm::shapes(bytes),
+            Self::Elf(outline) => Ok(outline.shapes()),
         }
     }
 
     /// Applies the plan. Refuses an input that is already instrumented.
-    pub fn rewrite(self, bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewritten> {
+    pub fn rewrite(self, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
         match self {
-            Self::Wasm => wasm::rewrite(bytes, plan, catalog),
-            Self::Elf => native::rewrite(bytes, plan, catalog),
+            Self::Wasm(bytes) => wasm::rewrite(bytes, plan, catalog),
+            Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
         }
     }
 }

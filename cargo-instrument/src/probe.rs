@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::function::{FunctionId, Location, Shape};
+use crate::function::{Address, FunctionId, Location, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -41,10 +41,30 @@ pub struct Skip {
     pub reason: String,
 }
 
-/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips and each
-/// function's shape.
-/// Counter `n` belongs to the `n`th entry of [`crate::plan::Plan::selected`], skipped ones included.
+/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips and each function's
+/// shape. Counter `n` belongs to the `n`th entry of [`crate::plan::Plan::selected`], skipped ones included.
 pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip], &[Shape]) -> Vec<u8> + Sync);
+
+/// A routine that runs some of a native function's instructions at another address.
+#[derive(Clone, Debug)]
+pub struct MovedCode {
+    pub function: FunctionId,
+    pub range: Range<Address>,
+    /// In order: where each piece starts, and the instruction of the input that it stands for. The bytes before the
+    /// first piece never run.
+    pub pieces: Vec<(Address, Address)>,
+}
+
+/// Bytes to add at the end of a section that is not loaded.
+pub struct Extension<'a> {
+    pub section: &'static str,
+    /// What the section holds so far, decompressed.
+    pub original: &'a [u8],
+    pub added: Vec<u8>,
+}
+
+/// Makes the debug information for moved code.
+pub type DebugSource<'a> = &'a (dyn Fn(&[MovedCode]) -> anyhow::Result<Vec<Extension<'a>>> + Sync);
 
 /// What a rewriter produces.
 #[derive(Debug, Default)]
@@ -60,16 +80,33 @@ pub struct Rewritten {
     pub companions: Vec<(&'static str, Vec<u8>)>,
 }
 
-/// An output's bytes. Its middle is a range of the input, so that debug information is not copied in memory.
+/// An output's bytes. Some are ranges of the input, so that debug information is not copied in memory.
 #[derive(Debug, Default)]
 pub struct Contents {
     pub head: Vec<u8>,
-    pub kept: Range<usize>,
-    pub tail: Vec<u8>,
+    pub rest: Vec<Piece>,
+}
+
+#[derive(Debug)]
+pub enum Piece {
+    Kept(Range<usize>),
+    New(Vec<u8>),
 }
 
 impl Contents {
-    pub fn pieces<'a>(&'a self, input: &'a [u8]) -> [&'a [u8]; 3] {
-        [&self.head, &input[self.kept.clone()], &self.tail]
+    pub fn pieces<'a>(&'a self, input: &'a [u8]) -> Vec<&'a [u8]> {
+        let rest = self.rest.iter().map(|piece| match piece {
+            Piece::Kept(range) => &input[range.clone()],
+            Piece::New(bytes) => bytes,
+        });
+        std::iter::once(&self.head[..]).chain(rest).collect()
+    }
+
+    /// Offsets at which the output has the input's bytes.
+    pub fn unchanged(&self) -> Range<usize> {
+        match self.rest.first() {
+            Some(Piece::Kept(range)) if range.start == self.head.len() => range.clone(),
+            _ => 0..0,
+        }
     }
 }

@@ -145,8 +145,20 @@ fn a_static_program_unwinds_from_a_hook_even_when_stripped() {
 }
 
 #[test]
-fn the_b_key_is_refused_by_name() {
+fn return_addresses_signed_with_the_b_key() {
     let shop = Workshop::aarch64(CPU);
-    shop.sh(&format!("{GCC} -O2 -mbranch-protection=pac-ret+b-key ipa_ra.c -o program"));
-    assert!(shop.tool("rewrite program -o out").fails().stderr.contains("+b-key"));
+    let signing = "-O2 -mbranch-protection=pac-ret+leaf+b-key";
+    check(&shop, &format!("aarch64-linux-gnu-g++ {signing}"), "unwind.cpp", T, ABANDONED);
+    shop.sh(&format!("{GCC} {signing} ipa_ra.c -o program"));
+    shop.rewrite("program -o out");
+    let frames = shop.sh("readelf --debug-dump=frames out").stdout;
+    // The input has one such CIE, and the added code another.
+    assert!(frames.matches("\"zRB\"").count() == 2 && !frames.contains("\"zRS\""));
+}
+
+#[test]
+fn a_moved_instruction_keeps_its_line() {
+    let shop = Workshop::aarch64(CPU);
+    shop.sh(&format!("{GCC} -O2 -g crashes.c -o program"));
+    crate::lines::check_symbolisers(&shop);
 }

@@ -96,13 +96,18 @@ fn a_hook_may_use_a_static_c_library_in_new_threads() {
 }
 
 #[test]
-fn a_rust_hook_that_prints_inside_the_standard_library_is_warned_of() {
+fn a_rust_hook_may_print_with_every_function_selected() {
     let shop = Workshop::new();
-    shop.sh("rustc --edition 2024 panics.rs -o program");
-    let warns = |selection: &str| {
-        shop.rewrite(&format!("program -o out --hooks-enter on_enter {selection}")).stderr.contains("re-entered")
-    };
-    assert!(warns("--functions std::io::*") && !warns("--functions panics::*"));
+    for options in ["", "-O", "-O -Csymbol-mangling-version=v0 -Ctarget-feature=+crt-static"] {
+        shop.sh(&format!("rustc --edition 2024 {options} printing.rs -o program"));
+        shop.rewrite("program -o out --hooks-enter on_enter --hooks-exit on_exit");
+        assert!(shop.skipped("out")["std::io::stdio::_print"].contains("re-entered"));
+        let outcome = shop.sh("timeout 60 ./out");
+        let printed = outcome.stdout + &outcome.stderr;
+        for (text, times) in [("enter true", 3), ("exit true", 3), ("first ", 1), ("second ", 1), ("third ", 1)] {
+            assert_eq!(printed.matches(text).count(), times, "{options}: {text}");
+        }
+    }
 }
 
 #[test]

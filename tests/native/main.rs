@@ -6,6 +6,7 @@ mod damage;
 mod files;
 mod generated;
 mod hooks;
+mod lines;
 mod ripgrep;
 mod shapes;
 mod trace;

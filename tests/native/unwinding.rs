@@ -4,7 +4,7 @@ use crate::cases::T;
 use crate::workshop::Workshop;
 
 /// The function and the source line of each frame that gdb shows when the program stops.
-fn gdb_frames(shop: &Workshop, commands: &str, program: &str) -> Vec<String> {
+pub fn gdb_frames(shop: &Workshop, commands: &str, program: &str) -> Vec<String> {
     shop.write("commands", &format!("set print frame-arguments none\nset print address off\n{commands}\nbt\n"));
     let shown = shop.sh(&format!("gdb -batch -nx -x commands {program}")).stdout;
     let frames = shown.lines().filter(|line| line.starts_with('#')).map(|line| line.split_once(' ').unwrap().1.trim());
@@ -79,7 +79,8 @@ pub fn check_rust_panics(shop: &Workshop) {
         assert_eq!((found.status, &found.stdout), (expected.status, &expected.stdout), "{probe}: {}", found.stderr);
         assert_eq!(without_ids(&found.stderr), without_ids(&expected.stderr), "{probe}");
     }
-    let from_hook = shop.run_with("out", &[("FROM_HOOK", "1")]).outcome.stdout;
+    shop.run_with("out", &[("FROM_HOOK", "1")]);
+    let from_hook = std::fs::read_to_string(shop.path("from-hook")).unwrap();
     let mut lines = from_hook.lines();
     for wanted in ["on_enter", "panics::deepest", "panics.rs:1", "panics::main", "panics.rs:"] {
         assert!(lines.any(|line| line.contains(wanted)), "no {wanted} in:\n{from_hook}");

@@ -62,3 +62,19 @@ fn broken_dwarf_does_not_fail_a_rewrite() {
         assert_eq!(function(&report(&folder, "./out"), "apart")["calls"], 1, "{section}");
     }
 }
+
+#[test]
+fn dwarf_that_shares_without_bound_is_left_unread() {
+    let folder = Folder::new();
+    // Every unit names the same line table, of a megabyte of instructions that do nothing.
+    let dwarf = r#"
+        .section .debug_abbrev; .byte 1, 0x11, 0, 0x10, 0x17, 0, 0, 0
+        .section .debug_info; .rept 50000; .long 12; .short 4; .long 0; .byte 8, 1; .long 0; .endr
+        .section .debug_line; .long 2f - 1f; 1: .short 4; .long 20; .byte 1, 1, 1, -5, 14, 13
+        .fill 14, 1, 0; .fill 1 << 20, 1, 6; 2:
+        .section .note.GNU-stack
+    "#;
+    folder.write("shared.s", dwarf);
+    let outcome = folder.sh("gcc -O1 inlined.c shared.s -o program; $TOOL rewrite program -o out; ./out");
+    assert_says(&outcome, &["source lines are missing", "32 times its size"]);
+}

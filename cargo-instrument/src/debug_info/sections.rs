@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
+use gimli::{Abbreviations, DebugAbbrevOffset, DwarfSections, EndianSlice, LittleEndian, SectionId};
 use object::{Object, ObjectSection};
 use wasmparser::Payload;
 
+use super::units::{self, Units};
 use crate::artifact::Format;
 
 /// A compressed section may expand to this many times the size of its file. Real ones stay under ten.
@@ -18,25 +20,39 @@ pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 /// The sections, decompressed. Those that the file lacks are empty.
 pub struct Sections<'a> {
     sections: DwarfSections<Cow<'a, [u8]>>,
+    abbreviations: Vec<(DebugAbbrevOffset, Arc<Abbreviations>)>,
     /// The file offset that a wasm module's DWARF addresses count from: the content of its code section.
     pub code_start: u64,
+    /// Whether the sections are GNU's `.zdebug` ones.
+    pub(super) has_old_compression: bool,
 }
 
 impl<'a> Sections<'a> {
+    /// For a reader that keeps no budget of its own.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
-        Self::load_only(bytes, |_| true)
+        let sections = Self::load_only(bytes, |_| true)?;
+        let units = Units::of(&sections);
+        units.headers.iter().for_each(|&header| drop(units.open(header)));
+        units.budget.check()?;
+        Ok(sections)
     }
 
     /// Spares the work of decompressing sections that will not be read.
     pub(super) fn load_only(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {
-        match Format::of(bytes)? {
-            Format::Wasm => Self::of_wasm(bytes),
-            Format::Elf => Self::of_elf(bytes, wanted),
-        }
+        let mut loaded = match Format::of(bytes)? {
+            Format::Wasm => Self::of_wasm(bytes)?,
+            Format::Elf => Self::of_elf(bytes, wanted)?,
+        };
+        loaded.abbreviations = units::abbreviations(&loaded.dwarf());
+        Ok(loaded)
     }
 
     pub fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
-        self.sections.borrow(|section| EndianSlice::new(section, LittleEndian))
+        let mut dwarf = self.sections.borrow(|section| EndianSlice::new(section, LittleEndian));
+        for (offset, table) in &self.abbreviations {
+            dwarf.abbreviations_cache.set::<Reader>(*offset, table.clone());
+        }
+        dwarf
     }
 
     fn of_wasm(bytes: &'a [u8]) -> Result<Self> {
@@ -50,7 +66,7 @@ impl<'a> Sections<'a> {
             }
         }
         let sections = DwarfSections::load(|id| anyhow::Ok(custom.remove(id.name()).unwrap_or_default().into()))?;
-        Ok(Self { sections, code_start })
+        Ok(Self { sections, abbreviations: Vec::new(), code_start, has_old_compression: false })
     }
 
     fn of_elf(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {
@@ -67,6 +83,8 @@ impl<'a> Sections<'a> {
             );
             Ok(data.decompress()?)
         })?;
-        Ok(Self { sections, code_start: 0 })
+        let has_old_compression =
+            file.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".zdebug")));
+        Ok(Self { sections, abbreviations: Vec::new(), code_start: 0, has_old_compression })
     }
 }

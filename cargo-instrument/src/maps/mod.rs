@@ -1,6 +1,7 @@
 //! The files written beside an output that say which function is which.
 
 pub mod depfile;
+mod digest;
 pub mod emscripten;
 mod write;
 
@@ -13,6 +14,7 @@ use crate::artifact::Format;
 use crate::files;
 use crate::function::{Address, FunctionId, Location, Shape, WasmIndex};
 use crate::probe::Probe;
+pub use digest::Digest;
 pub use write::{write_functions, write_labels};
 
 pub const VERSION: u32 = 1;
@@ -23,6 +25,10 @@ pub const FUNCTIONS: &str = ".functions.json";
 pub const LABELS: &str = ".labels.json";
 pub const REMAP: &str = ".remap";
 pub const LOADER: &str = ".mjs";
+
+/// How a loader starts, and what `--all-maps` writes in its place beside a native file.
+pub const LOADER_OPENING: &str = "// Written by cargo-instrument.";
+pub const NO_LOADER: &str = "// A native file needs no loader.\n";
 
 /// `OUT.symbols.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,16 +89,6 @@ pub enum Place {
     Native {
         address: Address,
     },
-}
-
-impl Build {
-    pub fn of(file: String, pieces: &[&[u8]]) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        for piece in pieces {
-            hasher.update(piece);
-        }
-        Self { file, size: hasher.count(), hash: hasher.finalize().to_string() }
-    }
 }
 
 impl From<Location> for Place {

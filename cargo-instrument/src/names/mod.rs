@@ -13,16 +13,26 @@ const NAME_LIMIT: usize = 1 << 16;
 pub fn demangle(symbol: &str) -> String {
     let symbol = without_llvm_suffix(symbol);
     rust(symbol)
-        .map(|name| with_arrows(&name))
+        .map(with_arrows)
         .or_else(|| itanium(symbol))
         .or_else(|| fortran::demangle(symbol))
         // A wasm name section may hold names that the linker demangled, hash included.
-        .unwrap_or_else(|| with_arrows(without_rust_hash(symbol)))
+        .unwrap_or_else(|| with_arrows(without_rust_hash(symbol).to_owned()))
+}
+
+/// A name from a file, as text. The lossy conversion is slow even where it changes nothing.
+pub fn from_bytes(name: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed)
+}
+
+/// Whether it is `wasm-function[N]`, which stands for a function without a name.
+pub fn is_placeholder(symbol: &str) -> bool {
+    symbol.starts_with("wasm-function[")
 }
 
 /// Legacy Rust mangling writes `-` as `.`, which leaves the `>` of a function type looking like a closing bracket.
-fn with_arrows(name: &str) -> String {
-    name.replace(") .> ", ") -> ")
+fn with_arrows(name: String) -> String {
+    if name.contains(") .> ") { name.replace(") .> ", ") -> ") } else { name }
 }
 
 /// Drops the `.llvm.N` that ThinLTO adds to a local symbol which it promotes, which a linker may have bracketed.

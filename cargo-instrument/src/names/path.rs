@@ -1,5 +1,7 @@
 //! Takes a demangled name apart: the plain paths by which people know a function, and the crate that it belongs to.
 
+use std::cell::LazyCell;
+
 /// The crates whose functions are nobody's own code.
 const STANDARD_CRATES: [&str; 4] = ["core", "alloc", "std", "__rustc"];
 
@@ -40,7 +42,7 @@ pub fn plain_forms(full_name: &str) -> Vec<String> {
 
 /// Drops suffixes such as `.constprop.0`, `.123` and ` [clone .isra.0]`.
 fn without_copy_suffix(name: &str) -> &str {
-    let mut name = name.split(" [clone .").next().unwrap_or(name);
+    let mut name = if name.ends_with(']') { name.split(" [clone .").next().unwrap_or(name) } else { name };
     while let Some((rest, number)) = name.rsplit_once('.')
         && !number.is_empty()
         && number.bytes().all(|byte| byte.is_ascii_digit())
@@ -52,23 +54,27 @@ fn without_copy_suffix(name: &str) -> &str {
 }
 
 /// The crates or top namespaces that a function may be said to belong to, the likeliest first.
-pub fn roots<'a>(symbol: &'a str, name: &'a str, forms: &'a [String]) -> impl Iterator<Item = &'a str> + Clone {
+pub fn roots<'a>(symbol: &'a str, name: &'a str, forms: &'a [String]) -> impl Iterator<Item = &'a str> {
     let paths = forms.iter().map(String::as_str).chain(forms.is_empty().then_some(name));
-    let named = paths.filter_map(|path| {
+    // An `impl`'s type may be a single word, as `f32` and `T` are, and that is no crate.
+    let whole_type = LazyCell::new(|| Some(without_arguments(pointee(Impl::of(name)?.for_type))));
+    let named = paths.filter_map(move |path| {
         let (root, _) = path.trim_start_matches("(anonymous namespace)::").split_once("::")?;
         let is_identifier = !root.is_empty() && root.chars().all(|c| c.is_alphanumeric() || c == '_');
-        (is_identifier && !is_primitive_or_parameter(root, name)).then_some(root)
+        (is_identifier && whole_type.as_deref() != Some(root)).then_some(root)
     });
     super::defining_crate(symbol).into_iter().chain(named)
 }
 
-pub fn is_standard_crate(root: &str) -> bool {
-    STANDARD_CRATES.contains(&root)
+/// The one of the [`roots`] that a function belongs to. A standard crate counts only if no other is in its name.
+pub fn root<'a>(symbol: &'a str, name: &'a str, forms: &'a [String]) -> Option<&'a str> {
+    let mut roots = roots(symbol, name, forms);
+    let first = roots.next()?;
+    std::iter::once(first).chain(roots).find(|root| !is_standard_crate(root)).or(Some(first))
 }
 
-/// Whether `root` is the whole of an `impl`'s type, as `f32` and `T` are, and so no crate.
-fn is_primitive_or_parameter(root: &str, name: &str) -> bool {
-    Impl::of(name).is_some_and(|implementation| without_arguments(pointee(implementation.for_type)) == root)
+pub fn is_standard_crate(root: &str) -> bool {
+    STANDARD_CRATES.contains(&root)
 }
 
 /// `<Type as Trait>::rest`, `<Type>::rest`, `module::<impl Trait for Type>::rest` or `module::<impl Type>::rest`.
@@ -150,6 +156,9 @@ fn name_start(head: &str) -> usize {
 
 /// Drops `<…>`, `::<…>` and `[abi:…]` after any part of a path.
 fn without_arguments(path: &str) -> String {
+    if !path.contains(['<', '[']) {
+        return path.to_owned();
+    }
     let mut plain = String::new();
     let mut kept_from = 0;
     let mut places = outside_brackets(path);

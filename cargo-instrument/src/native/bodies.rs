@@ -1,8 +1,9 @@
 //! Finds the functions of an ELF file. A function is an address: its symbols are aliases, and its `.cold` parts
 //! belong to it.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
 
 use object::elf as abi;
 
@@ -13,6 +14,8 @@ use super::unwind::Frames;
 use crate::function::{Address, Function, FunctionId, Location};
 
 pub struct Body<'a> {
+    /// Its rank by entry.
+    pub id: FunctionId,
     pub entry: Address,
     /// In order of address. They overlap no other function's.
     pub parts: Vec<Range<Address>>,
@@ -27,6 +30,10 @@ pub struct Body<'a> {
 impl Body<'_> {
     pub fn contains(&self, address: Address) -> bool {
         self.parts.iter().any(|part| part.contains(&address))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.parts.iter().map(|part| part.end - part.start).sum()
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -48,9 +55,10 @@ pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Vec<Body<'a>> {
             Some(size @ 1..) => size,
             _ => frames.end_of(entry).unwrap_or(limit).min(limit) - entry,
         };
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let names = group.iter().map(|(symbol, _)| unversioned(symbol.name));
         bodies.push(Body {
+            id: FunctionId(0),
             entry,
             parts: std::iter::once(entry..entry + size.min(limit - entry)).collect(),
             names: names.filter(|name| group.len() == 1 || seen.insert(*name)).collect(),
@@ -58,7 +66,9 @@ pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Vec<Body<'a>> {
             flaw: (size > limit - entry).then_some("another function starts inside it"),
         });
     }
-    join_cold_parts(code, bodies)
+    let mut bodies = join_cold_parts(code, bodies);
+    bodies.iter_mut().zip(0..).for_each(|(body, id)| body.id = FunctionId(id));
+    bodies
 }
 
 /// The symbols that name code, each with its source file, by address and then by preference.
@@ -107,7 +117,7 @@ fn join_cold_parts<'a>(code: &Code, mut bodies: Vec<Body<'a>>) -> Vec<Body<'a>> 
     if parts.is_empty() {
         return bodies;
     }
-    let mut by_name: HashMap<&[u8], Vec<usize>> = HashMap::new();
+    let mut by_name: HashMap<&[u8], Vec<usize>> = HashMap::default();
     for (n, body) in bodies.iter().enumerate().filter(|(_, body)| parent_name(body.names[0]).is_none()) {
         body.names.iter().for_each(|name| by_name.entry(name).or_default().push(n));
     }
@@ -162,14 +172,14 @@ fn parent(code: &Code, bodies: &[Body], part: &Body, candidates: &[usize]) -> Pa
 
 /// The functions in the terms that selection and the maps use.
 pub fn describe(code: &Code, bodies: &[Body]) -> Vec<Function> {
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let text = |bytes: &[u8]| crate::names::from_bytes(bytes).into_owned();
     let exported = code.elf.dynamic.symbols.iter().filter(|symbol| symbol.is_function());
     let exported: HashSet<Address> = exported.map(|symbol| symbol.address).collect();
-    let functions = bodies.iter().zip(0..).map(|(body, id)| Function {
-        id: FunctionId(id),
+    let functions = bodies.iter().map(|body| Function {
+        id: body.id,
         symbol: text(body.names[0]),
         aliases: body.names[1..].iter().map(|name| text(name)).collect(),
-        size: body.parts.iter().map(|part| part.end - part.start).sum(),
+        size: body.size(),
         location: Location::Native(body.entry),
         exported: exported.contains(&body.entry),
         unit: body.unit.map(text),

@@ -41,7 +41,7 @@ impl Callee {
 
     /// The hook that the file defines, or else an import of it into `slot`.
     pub fn hook(program: &Program, name: &str, slot: Address, imports: &mut Vec<Import>) -> Result<Self> {
-        let elf = program.code.elf;
+        let elf = &program.code.elf;
         let mut defined: Vec<_> =
             elf.symbols.iter().filter(|s| s.name == name.as_bytes() && s.section.is_some()).collect();
         if defined.iter().any(|symbol| symbol.binding != abi::STB_LOCAL) {

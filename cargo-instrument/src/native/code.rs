@@ -10,7 +10,7 @@ use super::isa::{self, Isa};
 use crate::function::Address;
 
 pub struct Code<'a> {
-    pub elf: &'a Elf<'a>,
+    pub elf: Elf<'a>,
     pub isa: &'static dyn Isa,
     /// From the first byte of code to the last.
     pub span: Range<Address>,
@@ -21,13 +21,13 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub fn new(elf: &'a Elf<'a>) -> Self {
+    pub fn new(elf: Elf<'a>) -> Self {
         let span = |wanted: &dyn Fn(&super::elf::Section) -> bool| {
             let ranges = elf.sections.iter().filter(|section| wanted(section)).map(|section| section.range());
             ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
         };
         let fixed = span(&|section| elf.is_fixed() && section.has(abi::SHF_ALLOC));
-        Self { elf, isa: isa::of(elf), span: span(&|section| section.is_code()), fixed, data: marked_data(elf) }
+        Self { isa: isa::of(&elf), span: span(&|section| section.is_code()), fixed, data: marked_data(&elf), elf }
     }
 
     pub fn for_each(&self, range: Range<Address>, mut each: impl FnMut(Instruction)) {

@@ -7,10 +7,7 @@ use object::elf as abi;
 
 use super::bodies::Body;
 use super::elf::{ADDED_CODE, Elf};
-use super::job::Probes;
-use super::program::Program;
 use crate::function::Address;
-use crate::plan::Plan;
 use crate::probe::Probe;
 
 /// Refuses a whole file.
@@ -82,27 +79,4 @@ impl Hazards {
             body.flaw
         }
     }
-}
-
-/// Warns of a hook that prints through Rust's standard library while that library has probes too. The hook could then
-/// run in the middle of the program's own printing, or of a thread's start, and the library aborts when re-entered.
-pub fn reentry_warning(program: &Program, plan: &Plan, probes: &Probes) -> Option<String> {
-    let is_hook = |n: &usize| probes.calls().any(|call| call.callee.is(&program.bodies[*n]));
-    let mut pending: Vec<usize> = (0..program.bodies.len()).filter(is_hook).collect();
-    let mut reached: HashSet<usize> = HashSet::new();
-    while let Some(n) = pending.pop() {
-        let name = &plan.entries[n].name;
-        // Every path through the library itself leads to a panic's message, which is not the hook's printing.
-        if reached.insert(n) && !["std::", "core::", "alloc::"].iter().any(|library| name.starts_with(library)) {
-            pending.extend(program.survey.shapes[n].callees.iter().map(|callee| callee.0 as usize));
-        }
-    }
-    let in_stdio = |name: &str| name.starts_with("std::io::stdio::");
-    (reached.iter().any(|&n| in_stdio(&plan.entries[n].name))
-        && plan.selected().any(|(entry, _)| in_stdio(&entry.name)))
-    .then(|| {
-        "a hook prints through Rust's standard library, whose own functions call the hook and cannot be re-entered, so \
-         the program may abort: exclude `std::*`, `core::*`, `alloc::*` and `__r*`, or print with `write(2)`"
-            .to_owned()
-    })
 }

@@ -20,7 +20,7 @@ pub struct Instruction {
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
+pub enum Flow<Target = Address> {
     Next,
     /// Marks a place where indirect branches may land, and goes on.
     Marker,
@@ -29,10 +29,10 @@ pub enum Flow {
     /// Traps, as linkers put between functions.
     TrapFiller,
     /// The target is known for a direct call.
-    Call(Option<Address>),
-    Jump(Address),
+    Call(Option<Target>),
+    Jump(Target),
     /// A conditional jump.
-    Branch(Address),
+    Branch(Target),
     IndirectJump,
     Return,
     /// Traps on purpose.
@@ -45,14 +45,14 @@ pub enum Flow {
 
 /// An address that an instruction names without branching to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reference {
+pub enum Reference<Place = Address> {
     None,
     /// Computes it.
-    Takes(Address),
+    Takes(Place),
     /// Holds a number that would be this address in a program with fixed addresses.
-    MayTake(Address),
+    MayTake(Place),
     /// Loads from it or stores to it.
-    Accesses(Address),
+    Accesses(Place),
 }
 
 impl Instruction {
@@ -86,6 +86,36 @@ impl Instruction {
         match self.flow {
             Flow::Jump(target) | Flow::Branch(target) | Flow::Call(Some(target)) => Some(target),
             _ => None,
+        }
+    }
+}
+
+impl<T> Flow<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Flow<U> {
+        match self {
+            Self::Next => Flow::Next,
+            Self::Marker => Flow::Marker,
+            Self::Filler => Flow::Filler,
+            Self::TrapFiller => Flow::TrapFiller,
+            Self::Call(target) => Flow::Call(target.map(change)),
+            Self::Jump(target) => Flow::Jump(change(target)),
+            Self::Branch(target) => Flow::Branch(change(target)),
+            Self::IndirectJump => Flow::IndirectJump,
+            Self::Return => Flow::Return,
+            Self::Stop => Flow::Stop,
+            Self::Data => Flow::Data,
+            Self::Invalid => Flow::Invalid,
+        }
+    }
+}
+
+impl<T> Reference<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Reference<U> {
+        match self {
+            Self::None => Reference::None,
+            Self::Takes(place) => Reference::Takes(change(place)),
+            Self::MayTake(place) => Reference::MayTake(change(place)),
+            Self::Accesses(place) => Reference::Accesses(change(place)),
         }
     }
 }

@@ -90,9 +90,17 @@ pub struct Counting {
 pub struct Call {
     pub callee: Callee,
     pub arguments: Arguments,
-    /// Called first, with the same arguments. It returns null to leave the call out, or else a 32-bit word to clear
-    /// after the call. For a hook it guards against recursion, and for a trace it does the usual case itself.
+    /// Guards a hook against recursion. It returns null to leave the call out, or else a 32-bit word to clear after it.
     pub guard: Option<Callee>,
+    pub shortcut: Option<Shortcut>,
+}
+
+/// What a probe needs to record the usual case of a trace's event itself. An instruction set may leave it unused.
+#[derive(Clone, Copy)]
+pub struct Shortcut {
+    /// A pointer to the table of threads, which is null until calls may be made.
+    pub threads: Address,
+    pub is_exit: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,7 +145,7 @@ impl<'a> Job<'a> {
             threads.spawn(move || {
                 let build = |batch: &'a [Target]| batch.par_iter().map(|target| (target, self.graph(target))).collect();
                 // The receiver is gone only if a visit failed.
-                self.targets.chunks(256).try_for_each(|batch| sender.send(build(batch))).is_ok()
+                self.targets.chunks(128).try_for_each(|batch| sender.send(build(batch))).is_ok()
             });
             batches.into_iter().flatten().try_for_each(|(target, graph)| visit(target, graph))
         })

@@ -14,31 +14,19 @@ mod hazards;
 mod instruction;
 mod isa;
 mod job;
+mod listing;
 mod probes;
 mod program;
+mod reentry;
 mod rewrite;
 mod routines;
 mod runtime;
 mod space;
 mod startup;
 mod survey;
-
 mod text;
 mod unwind;
 mod x86_64;
 
-use anyhow::Result;
-
-use self::elf::Elf;
+pub use self::program::Outline;
 pub use self::rewrite::rewrite;
-use crate::function::{Function, Shape};
-
-pub fn functions(bytes: &[u8]) -> Result<Vec<Function>> {
-    let elf = Elf::parse(bytes)?;
-    let (code, _, bodies) = program::functions_of(&elf)?;
-    Ok(bodies::describe(&code, &bodies))
-}
-
-pub fn shapes(bytes: &[u8]) -> Result<Vec<Shape>> {
-    Ok(program::Program::analyse(&Elf::parse(bytes)?)?.survey.shapes)
-}

@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::callees::Callee;
 use super::elf::Import;
-use super::job::{Arguments, Call, Counting, Probes, Target};
+use super::job::{Arguments, Call, Counting, Probes, Shortcut, Target};
 use super::program::Program;
 use super::runtime::Runtime;
+use super::startup;
 use crate::probe::{Probe, ProbeOptions};
 
 /// The bytes of [`Runtime::reserved`] that hold the addresses of imported hooks.
@@ -19,21 +20,20 @@ pub fn choose(
     imports: &mut Vec<Import>,
 ) -> Result<Probes> {
     let built_in = |name| Callee::in_runtime(program.code.isa, &runtime.text, runtime.function(name));
-    let traced = |name, shortcut| {
-        Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: Some(built_in(shortcut)) })
+    let threads = startup::has_thread_pointer(&program.code.elf).then(|| runtime.variable(".bss.threads"));
+    let traced = |name, is_exit| {
+        let shortcut = threads.map(|threads| Shortcut { threads, is_exit });
+        Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: None, shortcut })
     };
     let mut hook = |name: Option<&String>, arguments| -> Result<Option<Call>> {
         let Some(name) = name else { return Ok(None) };
         let slot = runtime.reserved + 8 * imports.len() as u64;
         let callee = Callee::hook(program, name, slot, imports)?;
-        Ok(Some(Call { callee, arguments, guard: Some(built_in("__instrument_guard")) }))
+        Ok(Some(Call { callee, arguments, guard: Some(built_in("__instrument_guard")), shortcut: None }))
     };
     let (enter, exit) = match options.probe {
         Probe::Count => (None, None),
-        Probe::Trace => (
-            traced("__instrument_enter", "__instrument_enter_quickly"),
-            traced("__instrument_exit", "__instrument_exit_quickly"),
-        ),
+        Probe::Trace => (traced("__instrument_enter", false), traced("__instrument_exit", true)),
         Probe::Log => (hook(Some(&options.logger_name), Arguments::Log)?, None),
         Probe::Hooks => {
             (hook(options.enter_hook.as_ref(), Arguments::Hook)?, hook(options.exit_hook.as_ref(), Arguments::Hook)?)
@@ -53,9 +53,7 @@ impl Probes {
     /// Hooks that can reach no probe need no guard against recursion. That is faster, and lets them see the signal
     /// handlers that interrupt them.
     pub fn drop_needless_guards(&mut self, targets: &[Target]) {
-        let needs_guard = |call: &Call| {
-            call.arguments == Arguments::Trace || targets.iter().any(|target| call.callee.may_run(target.body))
-        };
+        let needs_guard = |call: &Call| targets.iter().any(|target| call.callee.may_run(target.body));
         if !self.calls().any(needs_guard) {
             self.enter.iter_mut().chain(&mut self.exit).for_each(|call| call.guard = None);
         }

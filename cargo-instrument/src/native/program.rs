@@ -8,6 +8,14 @@ use super::code::Code;
 use super::elf::Elf;
 use super::survey::Survey;
 use super::unwind::Frames;
+use crate::function::{Function, Shape};
+
+/// The first half of the analysis, which decodes almost nothing.
+pub struct Outline<'a> {
+    code: Code<'a>,
+    frames: Frames<'a>,
+    bodies: Vec<Body<'a>>,
+}
 
 pub struct Program<'a> {
     pub code: Code<'a>,
@@ -17,24 +25,34 @@ pub struct Program<'a> {
     pub survey: Survey,
 }
 
-impl<'a> Program<'a> {
-    pub fn analyse(elf: &'a Elf<'a>) -> Result<Self> {
-        let (code, frames, bodies) = functions_of(elf)?;
-        let survey = Survey::of(&code, &frames, &bodies);
-        Ok(Self { code, frames, bodies, survey })
+impl<'a> Outline<'a> {
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        let code = Code::new(Elf::parse(bytes)?);
+        let frames = Frames::of(&code.elf, code.isa.conventions())?;
+        let bodies = bodies::find(&code, &frames);
+        // A stripped library still names what it exports, which is worth having. A stripped program names next to nothing.
+        ensure!(
+            !bodies.is_empty() && (code.elf.is_library() || code.elf.section_of_kind(abi::SHT_SYMTAB).is_some()),
+            "this ELF file has no function symbols, so it was probably stripped: instrument the unstripped file (link \
+             without `-s`) and strip the output afterwards"
+        );
+        Ok(Self { code, frames, bodies })
     }
-}
 
-/// The first half of the analysis, which decodes almost nothing.
-pub fn functions_of<'a>(elf: &'a Elf<'a>) -> Result<(Code<'a>, Frames<'a>, Vec<Body<'a>>)> {
-    let code = Code::new(elf);
-    let frames = Frames::of(elf, code.isa.conventions())?;
-    let bodies = bodies::find(&code, &frames);
-    // A stripped library still names what it exports, which is worth having. A stripped program names next to nothing.
-    ensure!(
-        !bodies.is_empty() && (elf.is_library() || elf.section_of_kind(abi::SHT_SYMTAB).is_some()),
-        "this ELF file has no function symbols, so it was probably stripped: instrument the unstripped file (link \
-         without `-s`) and strip the output afterwards"
-    );
-    Ok((code, frames, bodies))
+    pub fn functions(&self) -> Vec<Function> {
+        bodies::describe(&self.code, &self.bodies)
+    }
+
+    pub fn shapes(self) -> Vec<Shape> {
+        self.analyse().survey.shapes
+    }
+
+    pub(super) fn elf(&self) -> &Elf<'a> {
+        &self.code.elf
+    }
+
+    pub(super) fn analyse(self) -> Program<'a> {
+        let Self { code, frames, bodies } = self;
+        Program { survey: Survey::of(&code, &frames, &bodies), code, frames, bodies }
+    }
 }

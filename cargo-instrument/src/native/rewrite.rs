@@ -3,30 +3,29 @@
 use anyhow::{Result, ensure};
 use object::elf as abi;
 
-use super::elf::{Additions, Elf, Image, Layout};
+use super::elf::{Additions, Image, Layout};
 use super::hazards::{self, Hazards};
 use super::job::{Identity, Job, Label, Probes, Target};
 use super::probes::{self, IMPORT_SLOTS};
-use super::program::Program;
+use super::program::{Outline, Program};
 use super::runtime::Runtime;
 use super::runtime::settings::Settings;
-use super::startup;
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
+use super::{reentry, startup};
 use crate::function::{Address, FunctionId, Location};
 use crate::plan::Plan;
-use crate::probe::{CatalogSource, Probe, Rewritten, Skip};
+use crate::probe::{CatalogSource, DebugSource, Probe, Rewritten, Skip};
 use crate::profile::layout::{self, Header};
 
 /// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
 const CHUNK_SIZE: u64 = 32 << 10;
 
-pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewritten> {
-    let elf = Elf::parse(bytes)?;
-    hazards::check_file(&elf)?;
-    let program = Program::analyse(&elf)?;
-    let isa = program.code.isa;
-    let layout = Layout::new(&elf, isa.page())?;
+pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
+    hazards::check_file(outline.elf())?;
+    let mut program = outline.analyse();
+    let (elf, isa) = (&program.code.elf, program.code.isa);
+    let layout = Layout::new(elf, isa.page())?;
     ensure!(
         layout.start - program.code.span.start < 0x7000_0000,
         "this ELF file's static data ends about 2 GiB or more from its code, too far for a probe to jump: move the \
@@ -41,10 +40,9 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     let mut result = Rewritten::default();
     let mut imports = Vec::new();
     let mut probes = probes::choose(&program, &plan.options, &runtime, &mut imports)?;
-    let hazards = Hazards::of(&elf, plan.options.probe);
+    let hazards = Hazards::of(elf, plan.options.probe);
     let targets = targets(&program, plan, &probes, &hazards, &mut runtime.text, &mut result.skipped);
     probes.drop_needless_guards(&targets);
-    result.warnings.extend(hazards::reentry_warning(&program, plan, &probes));
     probes.sample = (plan.options.probe == Probe::Trace).then_some(Identity {
         id: FunctionId(0),
         address: Address(0),
@@ -52,7 +50,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         label: Label::Id(0),
     });
 
-    let mut image = Image::new(&elf);
+    let mut image = Image::new(elf);
     let start = probes.counting.is_some().then(|| runtime.function("__instrument_start"));
     let ready = probes.calls().next().map(|_| runtime.function("__instrument_ready"));
     let starts = startup::install(&program.code, start, ready, &mut runtime.text, &mut image)?;
@@ -62,6 +60,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     );
     let outcome =
         isa.instrument(&Job { program: &program, targets, probes, hazards }, &mut runtime.text, &mut image)?;
+    program.survey.listings = Vec::new();
     result.skipped.extend(outcome.skipped);
     result.skipped.sort_by_key(|skip| skip.function);
     result.warnings.extend(outcome.warnings);
@@ -79,13 +78,18 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
     let frames_start = runtime.text.here().align_up(layout.page);
     let runtime_frames = Frames::parse(&runtime.frames, runtime.frames_address, isa.conventions())?;
     let new_frames = std::mem::replace(&mut runtime.text.frames, NewFrames::new(isa.conventions()));
-    let (tables, catalog) = std::thread::scope(|threads| {
+    let (tables, extensions, catalog) = std::thread::scope(|threads| {
+        let extensions = threads.spawn(|| debug(&runtime.text.moved));
         let tables =
             threads.spawn(|| new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start));
         let catalog = if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() };
-        (tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), catalog)
+        (finished(tables), finished(extensions), catalog)
     });
     let tables = tables?;
+    let extensions = extensions.unwrap_or_else(|error| {
+        result.warnings.push(format!("instructions that moved have no source lines: {error:#}"));
+        Vec::new()
+    });
     let constants_start = (tables.index_address + tables.index.len() as u64).align_up(8);
     let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
     runtime.set(&Settings {
@@ -94,7 +98,7 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
         name: constants_start + catalog.len() as u64 - layout.start,
         spare_shard: runtime.reserved + IMPORT_SLOTS - layout.start,
         sample: outcome.sample - layout.start,
-        has_thread_pointer: startup::has_thread_pointer(&elf).into(),
+        has_thread_pointer: startup::has_thread_pointer(elf).into(),
     });
     let Runtime { data, zeroed, text, .. } = runtime;
     result.contents = image.finish(
@@ -108,10 +112,15 @@ pub fn rewrite(bytes: &[u8], plan: &Plan, catalog: CatalogSource) -> Result<Rewr
             frame_index: (tables.index_address, &tables.index),
             symbols: &text.symbols,
             imports: &imports,
+            extensions: &extensions,
         },
     )?;
     result.shapes = program.survey.shapes;
     Ok(result)
+}
+
+fn finished<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// The selected functions that nothing rules out before their code is read.
@@ -127,12 +136,14 @@ fn targets<'a>(
     let labels: Vec<Label> = (plan.labels.iter().zip(0..))
         .map(|(name, id)| if in_data { Label::Text(text.add_string(name)) } else { Label::Id(id) })
         .collect();
+    let not_reentrant = reentry::unsafe_callers(program, plan, probes);
     let mut targets = Vec::new();
     for ((entry, label), counter) in plan.selected().zip(0..) {
         let id = entry.function.id;
         let body = &program.bodies[id.0 as usize];
         let is_hook = probes.calls().any(|call| call.callee.is(body));
-        match is_hook.then_some("it is a hook, which the probes call").or_else(|| hazards.reason(body)) {
+        let reason = is_hook.then_some("it is a hook, which the probes call").or_else(|| hazards.reason(body));
+        match reason.or(not_reentrant.contains(&id).then_some(reentry::REASON)) {
             Some(reason) => skipped.push(Skip { function: id, reason: reason.to_owned() }),
             None => targets.push(Target {
                 body,

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use super::job::{Arguments, Call, Counting, Probes};
+use super::job::{Arguments, Call, Counting, Probes, Site};
 use super::text::Text;
+use super::unwind::Conventions;
 use crate::function::Address;
 
 pub struct Routines {
@@ -37,4 +38,18 @@ impl Routines {
         }
         Ok(routines)
     }
+}
+
+/// Emits the empty function whose probes a trace's runtime times, and returns the entry that `emit` gives it.
+pub fn sample(
+    text: &mut Text,
+    probes: &Probes,
+    conventions: Conventions,
+    emit: impl FnOnce(&mut Text, Site) -> Result<Address>,
+) -> Result<Address> {
+    let start = text.align(4);
+    let Some(identity) = &probes.sample else { return Ok(start) };
+    let entry = emit(text, Site { identity, row: Some(&conventions.entry_row()), shown: start })?;
+    text.end_routine(b"__instrument_sample", start);
+    Ok(entry)
 }

@@ -37,7 +37,7 @@ pub fn install(
     text: &mut Text,
     image: &mut Image,
 ) -> Result<bool> {
-    let elf = code.elf;
+    let elf = &code.elf;
     let mut emit = |startup: Startup| -> Result<Address> {
         let address = text.align(16);
         code.isa.emit_startup(&startup, text)?;

@@ -1,8 +1,10 @@
 //! One pass over all of the code and data, to learn what refers into the middle of functions, which padding is free,
-//! and each function's shape.
+//! and each function's instructions and shape.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use object::elf as abi;
 use rayon::prelude::*;
@@ -10,6 +12,7 @@ use rayon::prelude::*;
 use super::bodies::{self, Body};
 use super::code::Code;
 use super::instruction::{Flow, Instruction, Reference, mix};
+use super::listing::Listing;
 use super::unwind::Frames;
 use crate::function::{Address, Shape};
 
@@ -33,6 +36,8 @@ pub struct Survey {
     pub padding: BTreeMap<Address, Address>,
     /// For each function.
     pub shapes: Vec<Shape>,
+    /// For each function, starting at its entry.
+    pub listings: Vec<Listing>,
 }
 
 #[derive(Default)]
@@ -41,17 +46,19 @@ struct Findings {
     /// The last instruction of each part, apart from filler, by the part's end.
     endings: Vec<(Address, Instruction)>,
     shape: Shape,
+    listing: Listing,
 }
 
 impl Survey {
     pub fn of(code: &Code, frames: &Frames, bodies: &[Body]) -> Self {
         let findings: Vec<Findings> = bodies.par_iter().map(|body| examine(code, bodies, body)).collect();
         let mut mentions = mentions_outside_code(code, bodies);
-        let (mut endings, mut shapes) = (HashMap::new(), Vec::with_capacity(bodies.len()));
+        let (mut endings, mut shapes, mut listings) = (HashMap::default(), Vec::new(), Vec::new());
         for found in findings {
             mentions.extend(found.mentions);
             endings.extend(found.endings);
             shapes.push(found.shape);
+            listings.push(found.listing);
         }
         let is_closed = |end: Address| endings.get(&end).is_some_and(|last| ends_flow(code, frames, last));
 
@@ -74,7 +81,7 @@ impl Survey {
         }
         mentions.sort_unstable();
         mentions.dedup();
-        let mut survey = Self { mentions, padding: BTreeMap::new(), shapes };
+        let mut survey = Self { mentions, padding: BTreeMap::new(), shapes, listings };
         padding.retain(|&start, end| survey.mentions_in(start..*end).is_empty());
         survey.padding = padding;
         survey
@@ -91,7 +98,7 @@ fn ends_flow(code: &Code, frames: &Frames, last: &Instruction) -> bool {
     match last.flow {
         Flow::Data | Flow::Invalid => false,
         // A call that returned here would enter the next function with this one's frame still open.
-        Flow::Call(_) => frames.describe(code.elf, &[last.range()]).is_ok_and(|description| {
+        Flow::Call(_) => frames.describe(&code.elf, &[last.range()]).is_ok_and(|description| {
             description.row_at(last.address).is_some_and(|row| row.cfa != code.isa.conventions().entry_cfa())
         }),
         _ => !last.falls_through(),
@@ -99,11 +106,12 @@ fn ends_flow(code: &Code, frames: &Frames, last: &Instruction) -> bool {
 }
 
 fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
-    let mut found = Findings::default();
+    let mut found = Findings { listing: Listing::for_bytes(body.size()), ..Findings::default() };
     let own_first = body.parts.iter().filter(|part| part.start == body.entry);
     for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
         let mut last = None;
         code.for_each(part.clone(), |instruction| {
+            found.listing.push(&instruction);
             note(code, bodies, Some(body), &instruction, &mut found.mentions);
             if instruction.is_filler() {
                 return;
@@ -144,7 +152,7 @@ fn note(
 }
 
 fn mentions_outside_code(code: &Code, bodies: &[Body]) -> Vec<(Address, Mention)> {
-    let elf = code.elf;
+    let elf = &code.elf;
     // Mapping symbols and the linker's marks of where sections end are no ways in.
     let labels = elf
         .symbols

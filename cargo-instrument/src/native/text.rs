@@ -1,8 +1,11 @@
-//! The added code as it grows, with its symbols and unwind rows.
+//! The added code as it grows, with its symbols, its unwind rows and where it came from.
 
+use super::bodies::Body;
 use super::elf::NewSymbol;
+use super::instruction::Instruction;
 use super::unwind::{Borrowed, Conventions, NewFrames, Row};
 use crate::function::Address;
+use crate::probe::MovedCode;
 
 pub struct Text {
     pub start: Address,
@@ -10,6 +13,11 @@ pub struct Text {
     pub symbols: Vec<NewSymbol>,
     pub frames: NewFrames,
     pub borrowed: Vec<Borrowed>,
+    /// The routines with an instruction that a crash or a signal is likely to stop at.
+    pub moved: Vec<MovedCode>,
+    /// The pieces of the routine that is being written, and whether one may trap.
+    pieces: Vec<(Address, Address)>,
+    may_trap: bool,
 }
 
 impl Text {
@@ -20,6 +28,9 @@ impl Text {
             symbols: Vec::new(),
             frames: NewFrames::new(conventions),
             borrowed: Vec::new(),
+            moved: Vec::new(),
+            pieces: Vec::new(),
+            may_trap: false,
         }
     }
 
@@ -50,8 +61,23 @@ impl Text {
         self.frames.describe(self.here(), row, pushed);
     }
 
-    /// Ends a routine that began at `start`. Code moved out of a function takes the function's name, so that
-    /// profilers and debuggers charge it to the function.
+    /// From here on, the code stands for an instruction of the input.
+    pub fn stand_for(&mut self, instruction: &Instruction) {
+        self.pieces.push((self.here(), instruction.address));
+        self.may_trap |= instruction.may_trap;
+    }
+
+    /// Ends a routine of code moved out of a function. It takes the function's name, so that profilers and debuggers
+    /// charge it to the function.
+    pub fn end_detour(&mut self, body: &Body, start: Address) {
+        self.end_routine(body.names[0], start);
+        if std::mem::take(&mut self.may_trap) {
+            self.moved.push(MovedCode { function: body.id, range: start..self.here(), pieces: self.pieces.clone() });
+        }
+        self.pieces.clear();
+    }
+
+    /// Ends a routine that began at `start`.
     pub fn end_routine(&mut self, name: &[u8], start: Address) {
         self.frames.close(self.here());
         self.symbols.push(NewSymbol { name: name.to_vec(), address: start, size: self.here() - start });

@@ -1,6 +1,6 @@
 //! Turns a plan into the two descriptions of it that are stored: a profile's catalog, and the symbol map.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::Analysis;
 use super::input::Input;
@@ -31,7 +31,7 @@ impl<'a> Reasons<'a> {
 
 pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Shape], sources: &[Source]) -> Catalog {
     let reasons = Reasons::new(skipped);
-    let mut locals: HashMap<&str, u32> = HashMap::new();
+    let mut locals: HashMap<&str, u32> = HashMap::default();
     let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(place, (entry, source))| {
         let function = &entry.function;
         let local = function.unit.as_ref().map(|_| {
@@ -58,7 +58,8 @@ pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Sh
 }
 
 pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {
-    let Analysis { plan, build, .. } = analysis;
+    let Analysis { plan, digest, .. } = analysis;
+    let contents = &rewritten.contents;
     let reasons = Reasons::new(&rewritten.skipped);
     let functions =
         plan.entries.iter().zip(&rewritten.shapes).zip(&rewritten.locations).map(|((entry, shape), &after)| {
@@ -83,8 +84,8 @@ pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritt
         version: maps::VERSION,
         format: input.format,
         probe: plan.options.probe,
-        input: build.clone(),
-        output: Build::of(plan.file_name.clone(), &rewritten.contents.pieces(&input.bytes)),
+        input: digest.build.clone(),
+        output: digest.of_output(plan.file_name.clone(), &contents.pieces(&input.bytes), contents.unchanged()),
         functions: functions.collect(),
     }
 }

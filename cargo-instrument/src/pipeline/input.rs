@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use wasmparser::{FunctionBody, Parser, Payload};
 
-use crate::artifact::Format;
+use crate::artifact::{Artifact, Format};
 use crate::config::Config;
 use crate::files;
 use crate::function::{Function, Location};
@@ -37,13 +37,13 @@ impl Input {
         Ok(Self { names: names.transpose()?, bytes, format })
     }
 
-    pub fn functions(&self) -> Result<Vec<Function>> {
-        let mut functions = self.format.functions(&self.bytes)?;
+    pub fn functions(&self, artifact: &Artifact) -> Result<Vec<Function>> {
+        let mut functions = artifact.functions()?;
         let Some(names) = &self.names else { return Ok(functions) };
         for function in &mut functions {
             let Some(name) = names.by_index.get(&function.id.0) else { continue };
             let earlier = std::mem::replace(&mut function.symbol, name.clone());
-            if !is_placeholder(&earlier) {
+            if !crate::names::is_placeholder(&earlier) {
                 function.aliases.insert(0, earlier);
             }
             function.aliases.retain(|alias| alias != name);
@@ -63,10 +63,10 @@ impl Input {
 impl Names {
     fn read(path: &Path, module: &[u8], format: Format) -> Result<Self> {
         ensure!(format == Format::Wasm, "`names` is for wasm modules; rewrite the unstripped ELF file and strip that");
-        let functions = format.functions(module)?;
+        let functions = crate::wasm::functions(module)?;
         let bytes = files::map(path)?;
         if Format::of(&bytes).is_ok_and(|format| format == Format::Wasm) {
-            let named = format.functions(&bytes)?;
+            let named = crate::wasm::functions(&bytes)?;
             let ids = |functions: &[Function]| functions.iter().map(|function| function.id).collect::<Vec<_>>();
             ensure!(ids(&named) == ids(&functions), "it is not the same build: it has another number of functions");
             for ((one, other), function) in bodies(module)?.iter().zip(&bodies(&bytes)?).zip(&named) {
@@ -88,10 +88,6 @@ impl Names {
             _ => Ok(Self { by_index, copy: None }),
         }
     }
-}
-
-fn is_placeholder(symbol: &str) -> bool {
-    symbol.starts_with("wasm-function[")
 }
 
 fn bodies(module: &[u8]) -> Result<Vec<FunctionBody<'_>>> {

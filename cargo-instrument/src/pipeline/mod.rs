@@ -8,18 +8,19 @@ mod stage;
 mod summary;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
 
 use crate::config::Config;
+use crate::debug_info::DebugInfo;
 use crate::files::Outputs;
 use crate::function::Shape;
-use crate::maps::{Build, SymbolMap};
+use crate::maps::{Digest, SymbolMap};
 use crate::plan::Plan;
-use crate::probe::{Rewritten, Skip};
+use crate::probe::{MovedCode, Rewritten, Skip};
 use crate::select::{self, Evidence, Scope, Selection, Unmatched};
-use crate::{debug_info, files, shell};
+use crate::{files, shell};
 use input::Input;
 pub use listing::{ListOptions, list};
 pub use summary::{Summary, review};
@@ -68,8 +69,7 @@ pub fn prepare_with(job: &Job, extras: &Extras) -> Result<Prepared> {
 /// What is known of an artifact before it is changed.
 struct Analysis {
     plan: Plan,
-    build: Build,
-
+    digest: Digest,
     matched: Vec<String>,
     unmatched: Vec<Unmatched>,
     warnings: Vec<String>,
@@ -78,33 +78,41 @@ struct Analysis {
 /// Plans and rewrites in memory. The analysis is of use even if the rewriter refuses.
 fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
     let refused = || format!("cannot instrument `{}`", job.input.display());
-    let functions = input.functions().with_context(refused)?;
-    let (debug_bytes, debug_locations) = input.with_debug_info(&functions);
-
-    // These are needed only when the rewriter asks for the catalog, so they are worked out meanwhile. They have a pool
-    // of their own because the rewriter may wait for them on every thread of the global one.
-    let pool = rayon::ThreadPoolBuilder::new().build()?;
-    let build = LazyLock::new(|| Build::of(files::name_of(job.input), &[&input.bytes]));
-
-    let sources = LazyLock::new(|| pool.install(|| debug_info::sources(debug_bytes, &debug_locations)));
-    let (selection, rewritten) = std::thread::scope(|threads| {
-        threads.spawn(|| LazyLock::force(&sources));
-        threads.spawn(|| LazyLock::force(&build));
-        let named_after = if files::is_stream(job.output) { job.input } else { job.output };
-        let selection = select::select(functions, files::name_of(named_after), job.config, job.scope, || &build.hash)?;
-        let plan = &selection.plan;
-        let catalog =
-            |skipped: &[Skip], shapes: &[Shape]| describe::catalog(plan, &build, skipped, shapes, &sources).compress();
-        let rewritten = input.format.rewrite(&input.bytes, plan, &catalog).with_context(refused);
-        anyhow::Ok((selection, rewritten))
+    // The hash and the DWARF are needed only towards the end, so they are worked out meanwhile. The DWARF has a pool
+    // of its own because the rewriter may wait for it on every thread of the global one, and that pool leaves a
+    // core to the rewriter.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
+    let digest = OnceLock::new();
+    let build = || &digest.get_or_init(|| Digest::of(files::name_of(job.input), &input.bytes)).build;
+    let (selection, unmatched, rewritten) = std::thread::scope(|threads| {
+        threads.spawn(build);
+        let artifact = input.format.open(&input.bytes).with_context(refused)?;
+        let functions = input.functions(&artifact).with_context(refused)?;
+        let (debug_bytes, locations) = input.with_debug_info(&functions);
+        let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(debug_bytes, &locations)));
+        std::thread::scope(|threads| {
+            threads.spawn(|| LazyLock::force(&debug));
+            let named_after = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
+            let mut selection = select::select(functions, named_after, job.config, job.scope, || &build().hash)?;
+            let plan = &selection.plan;
+            let catalog = |skipped: &[Skip], shapes: &[Shape]| {
+                describe::catalog(plan, build(), skipped, shapes, &debug.sources).compress()
+            };
+            let rewritten = artifact.rewrite(plan, &catalog, &|moved: &[MovedCode]| debug.describe(moved));
+            let unmatched = explain_misses(&selection, &debug)?;
+            selection.warnings.extend(debug.problem.as_ref().map(|problem| format!("{problem:#}")));
+            anyhow::Ok((selection, unmatched, rewritten.with_context(refused)))
+        })
     })?;
-
-    let mut unmatched = Vec::new();
-    if !selection.misses.is_empty() {
-        let described = sources.iter().map(|source| source.file.is_some()).collect();
-        let evidence = Evidence { inlined: debug_info::inlined_symbols(debug_bytes), described };
-        unmatched = select::explain(&selection.misses, &selection.plan, &evidence)?;
-    }
     let Selection { plan, matched, warnings, .. } = selection;
-    Ok((Analysis { plan, build: build.clone(), matched, unmatched, warnings }, rewritten))
+    let digest = digest.into_inner().expect("its thread has ended");
+    Ok((Analysis { plan, digest, matched, unmatched, warnings }, rewritten))
+}
+
+fn explain_misses(selection: &Selection, debug: &DebugInfo) -> Result<Vec<Unmatched>> {
+    if selection.misses.is_empty() {
+        return Ok(Vec::new());
+    }
+    let described = debug.sources.iter().map(|source| source.file.is_some()).collect();
+    select::explain(&selection.misses, &selection.plan, &Evidence { inlined: debug.inlined_symbols(), described })
 }

@@ -90,8 +90,16 @@ fn companions(
     for (suffix, bytes) in &rewritten.companions {
         outputs.add(&beside(suffix), bytes)?;
     }
-    if all_maps && !rewritten.companions.iter().any(|&(suffix, _)| suffix == maps::LOADER) {
-        outputs.add(&beside(maps::LOADER), b"// A native file needs no loader.\n")?;
+    if !rewritten.companions.iter().any(|&(suffix, _)| suffix == maps::LOADER) {
+        let loader = beside(maps::LOADER);
+        // A module of the user's own may have the same name.
+        let is_ours =
+            |text: &[u8]| [maps::LOADER_OPENING, maps::NO_LOADER].iter().any(|it| text.starts_with(it.as_bytes()));
+        if all_maps {
+            outputs.add(&loader, maps::NO_LOADER.as_bytes())?;
+        } else if loader.is_file() && files::map(&loader).is_ok_and(|text| is_ours(&text)) {
+            outputs.remove(&loader);
+        }
     }
     Ok(outputs)
 }

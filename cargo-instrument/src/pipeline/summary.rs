@@ -84,7 +84,11 @@ impl Summary {
 
     pub(super) fn counts(&self) -> String {
         let Self { file, instrumented, .. } = self;
-        format!("{instrumented} of {} in `{file}` with `{}`", functions(self.functions), probe_name(self.probe))
+        format!(
+            "{instrumented} of {} in `{file}` with `{}`",
+            shell::counted(self.functions, "function"),
+            probe_name(self.probe)
+        )
     }
 
     fn skips(&self) -> String {
@@ -93,7 +97,7 @@ impl Summary {
             by_reason.entry(&skipped.reason).or_default().push(&skipped.name);
         }
         by_reason.sort_by_cached_key(|_, names| std::cmp::Reverse(names.len()));
-        let count = functions(self.skipped.len());
+        let count = shell::counted(self.skipped.len(), "function");
         let mut text = format!("skipped {count} of `{}` that cannot be rewritten safely", self.file);
         let mut shown = 0;
         for (reason, names) in by_reason.iter().take(limit(REASONS_SHOWN)) {
@@ -122,14 +126,10 @@ pub fn review(summaries: &[&Summary], strict: bool) -> Result<()> {
     }
     let skipped: usize = summaries.iter().map(|summary| summary.skipped.len()).sum();
     ensure!(!strict || unmatched.is_empty(), "--strict: {} matches no function", unmatched[0].subject);
-    ensure!(!strict || skipped == 0, "--strict: {} had to be skipped", functions(skipped));
+    ensure!(!strict || skipped == 0, "--strict: {} had to be skipped", shell::counted(skipped, "function"));
     Ok(())
 }
 
 fn limit(usual: usize) -> usize {
     if shell::options().verbose > 0 { usize::MAX } else { usual }
-}
-
-fn functions(count: usize) -> String {
-    format!("{count} function{}", if count == 1 { "" } else { "s" })
 }

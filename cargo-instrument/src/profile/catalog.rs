@@ -44,8 +44,9 @@ pub struct CatalogFunction {
 impl Catalog {
     /// The form that a profile stores.
     pub fn compress(&self) -> Vec<u8> {
-        let json = serde_json::to_vec(self).expect("a catalog is plain data");
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        std::io::Write::write_all(&mut gzip, &json).and_then(|()| gzip.finish()).expect("memory takes any write")
+        let gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        let mut json = std::io::BufWriter::with_capacity(1 << 16, gzip);
+        serde_json::to_writer(&mut json, self).expect("a catalog is plain data");
+        json.into_inner().ok().and_then(|gzip| gzip.finish().ok()).expect("memory takes any write")
     }
 }

@@ -70,7 +70,8 @@ impl Inventory {
     }
 
     fn of_artifact(format: Format, bytes: &[u8]) -> Result<Self> {
-        let (functions, shapes) = (format.functions(bytes)?, format.shapes(bytes)?);
+        let artifact = format.open(bytes)?;
+        let (functions, shapes) = (artifact.functions()?, artifact.shapes()?);
         let mut inventory = Self::of(functions.iter().zip(&shapes).map(|(function, shape)| {
             let crate::function::Function { id, symbol, aliases, unit, size, .. } = function;
             Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }

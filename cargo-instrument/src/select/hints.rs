@@ -86,7 +86,7 @@ fn hints(
         let names: IndexSet<_> = near.iter().map(|&place| suggestion(&plan.entries[place].name)).collect();
         hints.push(format!("help: did you mean `{}`?", Vec::from_iter(names).join("`, `")));
     }
-    if plan.entries.iter().filter(|entry| entry.name.starts_with("wasm-function[")).count() * 2 > plan.entries.len() {
+    if plan.entries.iter().filter(|entry| crate::names::is_placeholder(&entry.name)).count() * 2 > plan.entries.len() {
         hints.push("help: the module has no names; give an unstripped copy or a symbol map with `--names`".to_owned());
     } else if near.is_empty() {
         hints.extend(["note: it was probably inlined into its callers, or removed as unused".to_owned(), KEEP.into()]);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
 
 use super::Term;
@@ -12,6 +12,9 @@ use crate::files;
 
 /// No name has more semicolons than this. Trying every one of a hostile line's would take quadratic time.
 const SEMICOLON_LIMIT: usize = 256;
+
+/// Each name takes some memory, however short it is.
+const MOST_NAMES: usize = 2_000_000;
 
 #[derive(Default)]
 pub(super) struct List {
@@ -36,6 +39,11 @@ pub(super) fn read(source: &FunctionList, index: &Index) -> Result<List> {
             let file = files::name_of(path);
             for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
                 list.add(line.trim(), || format!("{file}:{number}"), index);
+                ensure!(
+                    list.terms.len() <= MOST_NAMES,
+                    "`{}` passes the limit of {MOST_NAMES} names at line {number}: select by pattern",
+                    path.display()
+                );
             }
         }
         FunctionList::Inline(text) => {

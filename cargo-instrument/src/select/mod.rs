@@ -83,6 +83,7 @@ pub fn select<'a>(
     let given = given_patterns(settings);
     let patterns = Patterns::new(given.iter().map(|&(pattern, _)| pattern))?;
     let matches: Vec<Vec<usize>> = spellings.par_iter().map(|spellings| patterns.matching(spellings.all())).collect();
+    let roots: Vec<_> = spellings.par_iter().map(Spellings::root).collect();
     let default = (settings.functions.is_none() && list.is_none()).then(|| scope.prepare(&config.options));
 
     // Labels that were written down come first, so that their ids do not change with the artifact.
@@ -94,7 +95,7 @@ pub fn select<'a>(
             patterns: matches[place].iter().map(|&pattern| given[pattern]).collect(),
             listed: list.as_ref().and_then(|list| list.listed.get(&place)),
             by_default: default.as_ref().and_then(|default| default.takes(function, spellings)),
-            root: spellings.root(),
+            root: roots[place],
             cold: hot.as_ref().is_some_and(|hot| !hot[place]),
         };
         choose(function, findings, settings, &mut labels)

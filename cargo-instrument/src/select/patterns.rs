@@ -36,10 +36,9 @@ impl<'a> Spellings<'a> {
         self.symbols().chain(self.names())
     }
 
-    /// The function's crate or top namespace. A standard crate counts only if no other is in its name.
+    /// The function's crate or top namespace.
     pub fn root(&self) -> Option<&str> {
-        let mut roots = path::roots(self.symbol, self.name, &self.forms);
-        roots.clone().find(|root| !path::is_standard_crate(root)).or_else(|| roots.next())
+        path::root(self.symbol, self.name, &self.forms)
     }
 
     /// Every crate that the function, under any of its names, may be said to belong to.

@@ -27,7 +27,8 @@ fn inlined(depth: u32) -> u32 {
 extern "C" fn on_enter(function: usize, _site: usize) {
     let text = format!("{function:x}");
     if function == deepest as *const () as usize && std::env::var_os("FROM_HOOK").is_some() && !text.is_empty() {
-        println!("{}", Backtrace::force_capture());
+        // With `println!`, the standard library's functions would be skipped.
+        std::fs::write("from-hook", Backtrace::force_capture().to_string()).unwrap();
         std::process::exit(0);
     }
 }

@@ -32,6 +32,7 @@ pub enum Access {
     Load = 1 << 22,
 }
 
+pub const UDF: u32 = 0;
 pub const BTI_C: u32 = 0xd503_245f;
 /// Removes the signature from `x30`. Like `bti`, it does nothing on a processor without the feature.
 pub const XPACLRI: u32 = 0xd503_20ff;

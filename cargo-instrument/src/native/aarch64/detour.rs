@@ -41,6 +41,7 @@ impl Detour<'_, '_> {
     /// Returns the address to jump to.
     pub fn emit(&mut self, window: &Window) -> Result<Address> {
         let (graph, begin) = (self.graph, self.asm.here());
+        self.asm.text.stand_for(&graph.nodes[window.nodes.start].instruction);
         if window.veneer.is_some() {
             self.asm.text.describe(graph.row(window.nodes.start), PUSHED);
             self.asm.emit([BTI_C, pop(IP0, IP1, PUSHED)]);
@@ -51,6 +52,7 @@ impl Detour<'_, '_> {
                 self.past_probe = self.asm.here();
             }
             self.asm.text.describe(graph.row(n), 0);
+            self.asm.text.stand_for(&graph.nodes[n].instruction);
             self.translate(n, window)?;
         }
         let last = window.nodes.end - 1;

@@ -6,8 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use object::elf as abi;
 
-use super::CONVENTIONS;
-use super::asm::{Asm, B, BTI_C, IP0, IP1, LR, X, aim, ret};
+use super::asm::{Asm, B, IP0, IP1, UDF, X, aim};
 use super::decode::may_mention;
 use super::detour::{Detour, Window, loop_heads};
 use super::thunks::Thunks;
@@ -16,7 +15,7 @@ use crate::function::Address;
 use crate::native::elf::Image;
 use crate::native::graph::{Graph, Role};
 use crate::native::instruction::Flow;
-use crate::native::job::{Job, Outcome, Site, Target};
+use crate::native::job::{Job, Outcome, Target};
 use crate::native::text::Text;
 
 const FEATURES: abi::GnuPropertyType = abi::GNU_PROPERTY_AARCH64_FEATURE_1_AND;
@@ -36,16 +35,7 @@ struct Patcher<'a, 't, 'i> {
 pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
     let mut asm = Asm { text };
     let thunks = Thunks::emit(&mut asm, &job.probes)?;
-    let mut outcome = Outcome { sample: asm.text.align(4), ..Outcome::default() };
-    if let Some(identity) = &job.probes.sample {
-        let row = CONVENTIONS.entry_row();
-        let site = Site { identity, row: Some(&row), shown: outcome.sample };
-        asm.emit([BTI_C]);
-        thunks.entry(&mut asm, site)?;
-        thunks.exit(&mut asm, site)?;
-        asm.emit([ret(LR)]);
-        asm.text.end_routine(b"__instrument_sample", outcome.sample);
-    }
+    let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
     let mut patcher = Patcher { job, asm, image, thunks, room: Room::default(), unpaired_return: false };
     job.for_each_graph(|target, graph| {
         let planned = graph.and_then(|graph| {
@@ -117,6 +107,8 @@ impl Patcher<'_, '_, '_> {
 
     fn apply(&mut self, target: &Target, graph: &Graph, words: &[u32], windows: &[Window]) -> Result<()> {
         let begin = self.asm.here();
+        // A debugger puts a second breakpoint for the function here, where it does no harm.
+        self.asm.emit([UDF]);
         let mut detour = Detour {
             asm: &mut self.asm,
             thunks: &self.thunks,
@@ -128,7 +120,7 @@ impl Patcher<'_, '_, '_> {
             past_probe: begin,
         };
         let starts = windows.iter().map(|window| detour.emit(window)).collect::<Result<Vec<Address>>>()?;
-        self.asm.text.end_routine(target.body.names[0], begin);
+        self.asm.text.end_detour(target.body, begin);
         for (window, start) in windows.iter().zip(starts) {
             let at = graph.nodes[window.nodes.start].instruction.address;
             self.image.patch(at, &aim(B, at, window.veneer.unwrap_or(start))?.to_le_bytes())?;

@@ -10,7 +10,7 @@ use super::decode::may_change_vectors;
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
 use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
-use crate::native::routines::Routines;
+use crate::native::routines::{self, Routines};
 use crate::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::native::startup::{Caller, Startup};
 use crate::native::text::Text;
@@ -36,6 +36,17 @@ impl Thunks {
         let call = |text: &mut Text, call: &Call| call_thunk(&mut Asm { text }, probes, call);
         Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm { text }, probes, counting))
             .map(Self)
+    }
+
+    pub fn sample(&self, asm: &mut Asm, probes: &Probes) -> Result<Address> {
+        routines::sample(asm.text, probes, CONVENTIONS, |text, site| {
+            let asm = &mut Asm { text };
+            asm.emit([BTI_C]);
+            self.entry(asm, site)?;
+            self.exit(asm, site)?;
+            asm.emit([ret(LR)]);
+            Ok(site.shown)
+        })
     }
 
     pub fn entry(&self, asm: &mut Asm, site: Site) -> Result<()> {
@@ -206,21 +217,16 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
     asm.address(IP0, probes.ready)?;
     asm.emit([half(Load, IP0, IP0)]);
     let mut left_out = vec![asm.forward(cbz(IP0))];
-    let pass_arguments = |asm: &mut Asm| {
-        asm.emit([pair(Load, X(0), X(1), FP, FRAME_REGISTERS)]);
-        match hook.arguments {
-            Arguments::Hook => asm.emit([word(Load, LR, FP, (FRAME + SITE_LR) as u32), XPACLRI, add(X(1), LR, 0)]),
-            Arguments::Trace => asm.emit([add(X(1), FP, FRAME + SITE), word(Load, X(2), FP, (FRAME + SITE_LR) as u32)]),
-            Arguments::Log => {}
-        }
-    };
     if let Some(guard) = &hook.guard {
-        pass_arguments(asm);
         preserving_call(asm, probes, guard)?;
         left_out.push(asm.forward(cbz(X(0))));
-        asm.emit([word(Store, X(0), FP, FRAME_GUARD)]);
+        asm.emit([word(Store, X(0), FP, FRAME_GUARD), pair(Load, X(0), X(1), FP, FRAME_REGISTERS)]);
     }
-    pass_arguments(asm);
+    match hook.arguments {
+        Arguments::Hook => asm.emit([word(Load, LR, FP, (FRAME + SITE_LR) as u32), XPACLRI, add(X(1), LR, 0)]),
+        Arguments::Trace => asm.emit([add(X(1), FP, FRAME + SITE), word(Load, X(2), FP, (FRAME + SITE_LR) as u32)]),
+        Arguments::Log => {}
+    }
     preserving_call(asm, probes, &hook.callee)?;
     if hook.guard.is_some() {
         asm.emit([word(Load, IP0, FP, FRAME_GUARD), half(Store, ZERO, IP0)]);

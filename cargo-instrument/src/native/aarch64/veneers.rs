@@ -46,7 +46,7 @@ impl Room {
 }
 
 fn find_space(program: &Program, image: &mut Image) -> Result<Space> {
-    let elf = program.code.elf;
+    let elf = &program.code.elf;
     let mut unused: Vec<Range<Address>> = program.survey.padding.iter().map(|(&start, &end)| start..end).collect();
     unused.extend(elf.section(".eh_frame_hdr").map(|section| section.range()));
     let frames = elf.section(".eh_frame").map(|section| section.range()).unwrap_or_default();

@@ -5,6 +5,7 @@ mod headers;
 mod layout;
 mod notes;
 mod symbols;
+mod tail;
 mod write;
 
 use std::ops::Range;

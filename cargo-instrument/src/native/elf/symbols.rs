@@ -63,6 +63,7 @@ impl<'a> Elf<'a> {
 
 /// Inserts local symbols at index `at`, where a table's global symbols begin.
 pub(super) fn insert_locals(table: &mut Vec<u8>, names: &mut Vec<u8>, at: u32, section: usize, new: &[NewSymbol]) {
+    names.reserve_exact(new.iter().map(|symbol| symbol.name.len() + 1).sum());
     let encoded: Vec<Sym64<LE>> = new
         .iter()
         .map(|symbol| Sym64 {

@@ -9,9 +9,10 @@ use object::LittleEndian as LE;
 use object::elf::{self as abi, Sym64};
 
 use super::layout::{HEADER, TABLE_TAGS};
+use super::tail::Tail;
 use super::{ADDED_CODE, Elf, Import, Layout, NewSymbol, Section, Segment, Symbol, add_string, dynamic, symbols};
 use crate::function::Address;
-use crate::probe::Contents;
+use crate::probe::{Contents, Extension, Piece};
 
 /// A copy of the input's loaded part, which is being changed.
 pub struct Image<'a> {
@@ -34,6 +35,7 @@ pub struct Additions<'a> {
     pub constants: (Address, &'a [u8]),
     pub symbols: &'a [NewSymbol],
     pub imports: &'a [Import],
+    pub extensions: &'a [Extension<'a>],
 }
 
 impl<'a> Image<'a> {
@@ -107,7 +109,7 @@ impl<'a> Image<'a> {
         let mut output = Output {
             sections: self.elf.sections.clone(),
             segments: std::mem::take(&mut self.segments),
-            tail: Vec::new(),
+            tail: Tail::new(self.bytes.len()..self.elf.bytes.len()),
             image: self,
         };
         // A jump may stand in the slack, which `strip` keeps only as part of a section.
@@ -115,6 +117,7 @@ impl<'a> Image<'a> {
             section.size = output.image.elf.slack_after(section).end - section.address;
         }
         output.add_segments(layout, added)?;
+        added.extensions.iter().for_each(|extension| output.extend_section(extension));
         output.add_symbols(added.symbols);
         output.write_headers(layout)
     }
@@ -122,8 +125,7 @@ impl<'a> Image<'a> {
 
 struct Output<'a> {
     image: Image<'a>,
-    /// What follows the input's bytes.
-    tail: Vec<u8>,
+    tail: Tail,
     sections: Vec<Section<'a>>,
     segments: Vec<Segment>,
 }
@@ -178,18 +180,8 @@ impl Output<'_> {
         Ok(())
     }
 
-    fn length(&self) -> u64 {
-        (self.image.elf.bytes.len() + self.tail.len()) as u64
-    }
-
-    /// Writes at or past the end of the file.
-    fn write_at(&mut self, offset: u64, bytes: &[u8]) {
-        self.tail.resize(offset as usize - self.image.elf.bytes.len(), 0);
-        self.tail.extend_from_slice(bytes);
-    }
-
     fn start_segment(&mut self, layout: &Layout, address: Address, access: abi::ProgramFlags) -> Segment {
-        let offset = self.length().next_multiple_of(layout.page);
+        let offset = self.tail.end().next_multiple_of(layout.page);
         let flags = abi::ProgramFlags(abi::PF_R.0 | access.0);
         Segment { kind: abi::PT_LOAD, flags, offset, address, file_size: 0, memory_size: 0, alignment: layout.page }
     }
@@ -197,8 +189,8 @@ impl Output<'_> {
     /// Writes at the end of the segment that ends the file, and returns the offset.
     fn append(&mut self, segment: &mut Segment, address: Address, bytes: &[u8]) -> u64 {
         let offset = segment.offset + (address - segment.address);
-        self.write_at(offset, bytes);
-        segment.file_size = self.length() - segment.offset;
+        self.tail.write_at(offset, bytes.to_vec());
+        segment.file_size = self.tail.end() - segment.offset;
         segment.memory_size = segment.file_size;
         offset
     }
@@ -254,6 +246,20 @@ impl Output<'_> {
         Ok(())
     }
 
+    /// The old bytes stay where they are too, since a program may read its own file by offset.
+    fn extend_section(&mut self, extension: &Extension) {
+        let is_it = |section: &Section| section.name == extension.section.as_bytes() && !section.is_loaded();
+        let Some(index) = self.sections.iter().position(is_it) else { return };
+        let (old, offset) = (self.sections[index], self.tail.end());
+        self.tail.push(match old.has(abi::SHF_COMPRESSED) {
+            true => Piece::New(extension.original.to_vec()),
+            false => Piece::Kept(old.offset as usize..old.offset as usize + old.bytes.len()),
+        });
+        self.tail.push(Piece::New(extension.added.clone()));
+        let flags = abi::SectionFlags(old.flags.0 & !abi::SHF_COMPRESSED.0);
+        self.sections[index] = Section { offset, size: self.tail.end() - offset, flags, alignment: 1, ..old };
+    }
+
     fn add_symbols(&mut self, new: &[NewSymbol]) {
         let elf = self.image.elf;
         let Some(index) = elf.sections.iter().position(|section| section.kind == abi::SHT_SYMTAB) else { return };
@@ -268,24 +274,18 @@ impl Output<'_> {
             if is_kept_table && old.relocations().any(|relocation| relocation.symbol >= first_global as usize) {
                 let mut relocations = old.bytes.to_vec();
                 symbols::renumber(&mut relocations, first_global, new.len() as u32);
-                self.replace_unloaded(other, &relocations);
+                self.replace_unloaded(other, relocations);
             }
         }
         let code = self.sections.iter().position(|section| section.name == ADDED_CODE.as_bytes()).unwrap_or(0);
         symbols::insert_locals(&mut table, &mut names, first_global, code, new);
         self.sections[index].info = first_global.saturating_add(new.len() as u32);
-        self.replace_unloaded(index, &table);
-        self.replace_unloaded(names_index, &names);
+        self.replace_unloaded(index, table);
+        self.replace_unloaded(names_index, names);
     }
 
-    fn replace_unloaded(&mut self, index: usize, bytes: &[u8]) {
-        (self.sections[index].offset, self.sections[index].size) = (self.append_unloaded(bytes), bytes.len() as u64);
-    }
-
-    fn append_unloaded(&mut self, bytes: &[u8]) -> u64 {
-        let offset = self.length().next_multiple_of(8);
-        self.write_at(offset, bytes);
-        offset
+    fn replace_unloaded(&mut self, index: usize, bytes: Vec<u8>) {
+        (self.sections[index].size, self.sections[index].offset) = (bytes.len() as u64, self.tail.append(bytes));
     }
 
     /// `__ehdr_start` still names the old header, through which a static C library may look for the program headers.
@@ -315,11 +315,9 @@ impl Output<'_> {
         let names_index = usize::from(header.e_shstrndx.get(LE).0);
         let old_names = self.sections.get(names_index).context("this ELF file is damaged: it has no section names")?;
         // Some linkers keep symbol names in the same table.
-        let moved = (old_names.offset as usize).checked_sub(self.image.elf.bytes.len());
-        let grown = moved.and_then(|start| self.tail.get(start..start + old_names.size as usize));
-        let mut names = grown.unwrap_or(old_names.bytes).to_vec();
+        let mut names = self.tail.written_at(old_names.offset).unwrap_or(old_names.bytes).to_vec();
         let name_offsets: Vec<u32> = self.sections.iter().map(|section| add_string(&mut names, section.name)).collect();
-        self.replace_unloaded(names_index, &names);
+        self.replace_unloaded(names_index, names);
 
         self.sections.iter_mut().skip(1).for_each(|section| section.offset += layout.prefix);
         let stored = self.segments.iter_mut().filter(|segment| segment.kind != abi::PT_GNU_STACK);
@@ -337,12 +335,12 @@ impl Output<'_> {
         let sections: Vec<_> =
             self.sections.iter().zip(name_offsets).map(|(section, name)| section.encode(name)).collect();
         let segments: Vec<_> = self.segments.iter().map(Segment::encode).collect();
-        header.e_shoff.set(LE, self.append_unloaded(object::bytes_of_slice(&sections)) + layout.prefix);
+        header.e_shoff.set(LE, self.tail.append(object::bytes_of_slice(&sections).to_vec()) + layout.prefix);
         header.e_shnum.set(LE, sections.len() as u16);
         header.e_phoff.set(LE, HEADER);
         header.e_phnum.set(LE, segments.len() as u16);
         header.e_entry.set(LE, self.image.entry.0);
-        let kept = self.image.bytes.len()..self.image.elf.bytes.len();
+
         self.image.bytes.splice(0..0, std::iter::repeat_n(0, layout.prefix as usize));
         ensure!(
             self.image.bytes.len() as u64 >= layout.headers_end,
@@ -350,6 +348,7 @@ impl Output<'_> {
         );
         self.image.put(0, object::bytes_of(&header));
         self.image.put(HEADER, object::bytes_of_slice(&segments));
-        Ok(Contents { head: self.image.bytes, kept, tail: self.tail })
+
+        Ok(Contents { head: self.image.bytes, rest: self.tail.pieces })
     }
 }

@@ -54,21 +54,20 @@ pub enum Role {
 
 impl Graph {
     pub fn build(program: &Program, body: &Body, exits: bool) -> Result<Self> {
-        let mut nodes = Vec::new();
-        for part in &body.parts {
-            program.code.for_each(part.clone(), |instruction| {
-                nodes.push(Node {
-                    instruction,
-                    reachable: false,
-                    pinned: false,
-                    table_target: false,
-                    role: Role::Plain,
-                    follows_last_call: false,
-                });
-            });
+        let unvisited = |instruction| Node {
+            instruction,
+            reachable: false,
+            pinned: false,
+            table_target: false,
+            role: Role::Plain,
+            follows_last_call: false,
+        };
+        let mut nodes: Vec<Node> = program.survey.listings[body.id.0 as usize].instructions().map(unvisited).collect();
+        if body.parts[0].start != body.entry {
+            nodes.sort_by_key(|node| node.instruction.address);
         }
         let description =
-            program.frames.describe(program.code.elf, &body.parts).context("its unwind table is damaged")?;
+            program.frames.describe(&program.code.elf, &body.parts).context("its unwind table is damaged")?;
         ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
         let mut graph = Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description };
         graph.entry = graph.node_at(body.entry).context("it has no code")?;

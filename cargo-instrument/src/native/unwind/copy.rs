@@ -19,7 +19,8 @@ impl Frames<'_> {
     /// The entries as they must be at `address`. Those at the offsets in `retired` are made to cover nothing.
     pub(super) fn copy_to(&self, address: Address, retired: &[usize]) -> Result<Vec<u8>> {
         let mut copy = self.bytes.to_vec();
-        let mut entries = self.section.entries(&self.bases);
+        let section = self.section();
+        let mut entries = section.entries(&self.bases);
         while let Some(entry) = entries.next()? {
             let fields = match entry {
                 CieOrFde::Cie(cie) => [personality_field(self.bytes, cie.offset())?, None],

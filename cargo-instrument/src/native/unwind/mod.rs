@@ -1,5 +1,6 @@
 //! Unwind tables: reading the input's, and writing new ones that also cover the added code.
 
+mod b_key;
 mod copy;
 mod landing_pads;
 mod read;
@@ -20,6 +21,8 @@ pub struct Row {
     pub arguments_size: u32,
     /// The register whose value in the caller is the return address.
     pub return_address: Register,
+    /// Whether a signed return address is signed with the B key.
+    pub b_key: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +66,7 @@ impl Conventions {
             rules: pushed.into_iter().collect(),
             arguments_size: 0,
             return_address: self.return_address,
+            b_key: false,
         }
     }
 
@@ -83,6 +87,11 @@ impl Conventions {
 impl Row {
     pub fn rule(&self, register: Register) -> Option<&Rule> {
         self.rules.iter().find(|(other, _)| *other == register).map(|(_, rule)| rule)
+    }
+
+    /// Whether one entry of a table can hold both rows.
+    fn shares_cie(&self, other: &Self) -> bool {
+        (self.return_address, self.b_key) == (other.return_address, other.b_key)
     }
 
     /// The same row with one rule set.

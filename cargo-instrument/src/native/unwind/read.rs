@@ -1,11 +1,15 @@
 //! Reads `.eh_frame`.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow};
-use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, LittleEndian, RegisterRule, UnwindSection};
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, LittleEndian, RegisterRule, UnwindContext, UnwindSection,
+};
 
-use super::{Cfa, Conventions, Row, Rule, landing_pads};
+use super::{Cfa, Conventions, Row, Rule, b_key, landing_pads};
 use crate::function::Address;
 use crate::native::elf::Elf;
 
@@ -17,7 +21,8 @@ pub struct Frames<'a> {
     pub(super) address: Address,
     /// The entries, without the zero that ends them.
     pub(super) bytes: &'a [u8],
-    pub(super) section: EhFrame<Reader<'a>>,
+    readable: Cow<'a, [u8]>,
+    vendor: gimli::Vendor,
     pub(super) bases: BaseAddresses,
     /// Each frame description's code and offset, in order of address.
     pub(super) index: Vec<(Range<Address>, usize)>,
@@ -45,17 +50,18 @@ impl Description {
 impl<'a> Frames<'a> {
     pub fn of(elf: &Elf<'a>, conventions: Conventions) -> Result<Self> {
         let section = elf.section(".eh_frame").copied().unwrap_or_default();
-        Self::parse(section.bytes, section.address, conventions)
-            .map_err(|error| match error.downcast_ref() {
-Some(gimli::Error::UnknownAugmentation) => anyhow!("this ELF file's unwind tables use an extension that is not supported, such as the B key of pointer authentication or tagged stacks: build without `+b-key` and `-fsanitize=memtag`"),
-_ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
-})
+        Self::parse(section.bytes, section.address, conventions).map_err(|error| match error.downcast_ref() {
+            Some(gimli::Error::UnknownAugmentation) => anyhow!(
+                "this ELF file's unwind tables use an extension that is not supported, such as tagged stacks: build \
+                 without `-fsanitize=memtag`"
+            ),
+            _ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
+        })
     }
 
     pub fn parse(bytes: &'a [u8], address: Address, conventions: Conventions) -> Result<Self> {
-        let mut section = EhFrame::new(bytes, LittleEndian);
-        section.set_address_size(8);
-        section.set_vendor(conventions.vendor);
+        let (readable, vendor) = (b_key::hide(bytes), conventions.vendor);
+        let section = open(&readable, vendor);
         let bases = BaseAddresses::default().set_eh_frame(address.0);
         let (mut index, mut end) = (Vec::new(), 0);
         let mut entries = section.entries(&bases);
@@ -72,7 +78,16 @@ _ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
             };
         }
         index.sort_by_key(|(range, _)| range.start);
-        Ok(Self { address, bytes: &bytes[..end], section, bases, index })
+        Ok(Self { address, bytes: &bytes[..end], readable, vendor, bases, index })
+    }
+
+    pub(super) fn section(&self) -> EhFrame<Reader<'_>> {
+        open(&self.readable, self.vendor)
+    }
+
+    /// Whether a letter is in the augmentation of an entry's CIE.
+    pub(super) fn is_marked(&self, fde: &Fde, letter: u8) -> bool {
+        b_key::augmentation(self.bytes, fde.cie().offset()).contains(&letter)
     }
 
     /// The frame descriptions that overlap a range.
@@ -87,8 +102,8 @@ _ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
         self.overlapping(start..start + 1).find(|(covered, _)| covered.start == start).map(|(covered, _)| covered.end)
     }
 
-    pub(super) fn fde(&self, offset: usize) -> gimli::Result<Fde<'a>> {
-        self.section.fde_from_offset(&self.bases, EhFrameOffset(offset), EhFrame::cie_from_offset)
+    pub(super) fn fde(&self, offset: usize) -> gimli::Result<Fde<'_>> {
+        self.section().fde_from_offset(&self.bases, EhFrameOffset(offset), EhFrame::cie_from_offset)
     }
 
     /// Describes some ranges of code, which are in order of address.
@@ -99,7 +114,7 @@ _ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
         offsets.dedup();
         for offset in offsets {
             let fde = self.fde(offset)?;
-            description.is_signal_frame |= fde.is_signal_trampoline();
+            description.is_signal_frame |= self.is_marked(&fde, b'S');
             description.rows.extend(self.rows(&fde)?);
             // Code without a table may still have the field, holding zero.
             if let Some(table) = fde.lsda().map(gimli::Pointer::pointer).filter(|_| self.has_lsda(&fde)) {
@@ -114,13 +129,20 @@ _ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
             .is_some_and(|(field, _)| self.bytes.get(field).is_some_and(|field| field.iter().any(|&byte| byte != 0)))
     }
 
-    pub(super) fn rows(&self, fde: &Fde<'a>) -> Result<Vec<(Range<Address>, Row)>> {
+    pub(super) fn rows(&self, fde: &Fde) -> Result<Vec<(Range<Address>, Row)>> {
+        // A context takes some 25 KiB, which is more to set up than most entries are to read.
+        thread_local!(static CONTEXT: RefCell<UnwindContext<usize>> = RefCell::default());
+        CONTEXT.with_borrow_mut(|context| self.rows_with(fde, context))
+    }
+
+    fn rows_with(&self, fde: &Fde, context: &mut UnwindContext<usize>) -> Result<Vec<(Range<Address>, Row)>> {
+        let (section, b_key) = (self.section(), self.is_marked(fde, b'B'));
         let expression = |expression: &gimli::UnwindExpression<usize>| -> Result<Vec<u8>> {
-            Ok(expression.get(&self.section)?.0.to_vec())
+            Ok(expression.get(&section)?.0.to_vec())
         };
         let return_address = fde.cie().return_address_register();
-        let mut context = gimli::UnwindContext::new();
-        let mut table = fde.rows(&self.section, &self.bases, &mut context)?;
+
+        let mut table = fde.rows(&section, &self.bases, context)?;
         let mut rows = Vec::new();
         while let Some(row) = table.next_row()? {
             let cfa = match row.cfa() {
@@ -147,10 +169,17 @@ _ => error.context("cannot read this ELF file's unwind tables (`.eh_frame`)"),
             if !range.is_empty() {
                 rows.push((
                     range,
-                    Row { cfa, rules, arguments_size: u32::try_from(row.saved_args_size())?, return_address },
+                    Row { cfa, rules, arguments_size: u32::try_from(row.saved_args_size())?, return_address, b_key },
                 ));
             }
         }
         Ok(rows)
     }
+}
+
+fn open(bytes: &[u8], vendor: gimli::Vendor) -> EhFrame<Reader<'_>> {
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_address_size(8);
+    section.set_vendor(vendor);
+    section
 }

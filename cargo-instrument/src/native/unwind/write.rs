@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gimli::write::{self, CallFrameInstruction as Step, Expression};
 use gimli::{DwEhPe, LittleEndian};
 
-use super::{Cfa, Conventions, Frames, Row, Rule};
+use super::{Cfa, Conventions, Frames, Row, Rule, b_key};
 use crate::function::Address;
 
 const RELATIVE: DwEhPe = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
@@ -29,6 +29,7 @@ pub struct NewFrames {
 struct Entry {
     range: Range<Address>,
     return_address: gimli::Register,
+    b_key: bool,
     steps: Vec<(u32, Step)>,
 }
 
@@ -46,12 +47,13 @@ impl NewFrames {
     /// From `at` on, `row` holds with the stack pointer lowered by `pushed` more bytes. `None` leaves code undescribed.
     pub fn describe(&mut self, at: Address, row: Option<&Row>, pushed: i32) {
         let Some(row) = row else { return self.close(at) };
-        if self.current.as_ref().is_some_and(|current| current.return_address != row.return_address) {
+        if self.current.as_ref().is_some_and(|current| !current.shares_cie(row)) {
             self.close(at);
         }
         let mut current = self.current.take().unwrap_or_else(|| {
-            self.entries.push(Entry { range: at..at, return_address: row.return_address, steps: Vec::new() });
-            Row { return_address: row.return_address, ..self.conventions.entry_row() }
+            let Row { return_address, b_key, .. } = *row;
+            self.entries.push(Entry { range: at..at, return_address, b_key, steps: Vec::new() });
+            Row { return_address, b_key, ..self.conventions.entry_row() }
         });
         let entry = self.entries.last_mut().expect("an entry is open");
         let offset = (at - entry.range.start) as u32;
@@ -111,39 +113,49 @@ impl NewFrames {
         let mut frames = input.copy_to(address, &lenders.keys().copied().collect::<Vec<_>>())?;
         frames.extend(runtime.copy_to(address + frames.len() as u64, &[])?);
 
-        // gimli takes relative pointers to count from the start of what it writes.
-        let origin = address + frames.len() as u64;
-        let pointer = |target: Address| write::Address::Constant(target - origin);
-        let mut table = write::FrameTable::default();
-
-        for entry in std::mem::take(&mut self.entries).into_iter().filter(|entry| !entry.range.is_empty()) {
-            let cie = table.add_cie(self.common_entry(entry.return_address));
-            table.add_fde(cie, entry.encode(pointer));
-        }
+        let mut restated = Vec::new();
         for (offset, loans) in lenders {
             let old = input.fde(offset)?;
-            let Some(entry) = self.restate(input.rows(&old)?, &loans) else { continue };
-            let mut cie = self.common_entry(entry.return_address);
-            let mut fde = entry.encode(pointer);
-            cie.signal_trampoline = old.is_signal_trampoline();
-            cie.personality = old.cie().personality().map(|routine| {
-                let indirect =
-                    if matches!(routine, gimli::Pointer::Indirect(_)) { gimli::DW_EH_PE_indirect.0 } else { 0 };
-                (DwEhPe(RELATIVE.0 | indirect), pointer(Address(routine.pointer())))
-            });
-            fde.lsda = old.lsda().filter(|_| input.has_lsda(&old)).map(|table| pointer(Address(table.pointer())));
-            cie.lsda_encoding = fde.lsda.map(|_| RELATIVE);
-            let cie = table.add_cie(cie);
-            table.add_fde(cie, fde);
+            restated.extend(self.restate(input.rows(&old)?, &loans).map(|entry| (entry, Some(offset))));
         }
-        let mut written = write::EhFrame(write::EndianVec::new(LittleEndian));
-        table.write_eh_frame(&mut written)?;
-        frames.extend(written.0.slice());
+        let new = std::mem::take(&mut self.entries).into_iter().filter(|entry| !entry.range.is_empty());
+        let (keyed, plain) = new.map(|entry| (entry, None)).chain(restated).partition(|(entry, _)| entry.b_key);
+        frames.extend(self.encode(plain, input, address + frames.len() as u64)?);
+        frames.extend(&*b_key::reveal(&self.encode(keyed, input, address + frames.len() as u64)?));
         frames.extend([0; 4]);
 
         let index_address = (address + frames.len() as u64).align_up(8);
         let index = search_table(&Frames::parse(&frames, address, self.conventions)?, index_address)?;
         Ok(Tables { frames, index_address, index })
+    }
+
+    /// Each entry comes with the offset of the input's that it replaces, if it does.
+    fn encode(&self, entries: Vec<(Entry, Option<usize>)>, input: &Frames, origin: Address) -> Result<Vec<u8>> {
+        // gimli takes relative pointers to count from the start of what it writes.
+        let pointer = |target: Address| write::Address::Constant(target - origin);
+        let mut table = write::FrameTable::default();
+        for (entry, replaced) in entries {
+            let mut cie = self.common_entry(entry.return_address);
+            cie.signal_trampoline = entry.b_key;
+            let mut fde = entry.encode(pointer);
+            if let Some(old) = replaced.map(|offset| input.fde(offset)).transpose()? {
+                let is_signal_frame = input.is_marked(&old, b'S');
+                ensure!(!(is_signal_frame && cie.signal_trampoline), "a signal frame is signed with the B key");
+                cie.signal_trampoline |= is_signal_frame;
+                cie.personality = old.cie().personality().map(|routine| {
+                    let indirect =
+                        if matches!(routine, gimli::Pointer::Indirect(_)) { gimli::DW_EH_PE_indirect.0 } else { 0 };
+                    (DwEhPe(RELATIVE.0 | indirect), pointer(Address(routine.pointer())))
+                });
+                fde.lsda = old.lsda().filter(|_| input.has_lsda(&old)).map(|table| pointer(Address(table.pointer())));
+                cie.lsda_encoding = fde.lsda.map(|_| RELATIVE);
+            }
+            let cie = table.add_cie(cie);
+            table.add_fde(cie, fde);
+        }
+        let mut written = write::EhFrame(write::EndianVec::new(LittleEndian));
+        table.write_eh_frame(&mut written)?;
+        Ok(written.0.into_vec())
     }
 
     /// An input entry's rows again, with those of the jumps that borrow its bytes.
@@ -157,7 +169,7 @@ impl NewFrames {
         for at in changes.into_iter().filter(|&at| own.row_at(at).is_some()) {
             let lent = loans.iter().find(|loan| loan.range.contains(&at)).and_then(|loan| loan.row.as_ref());
             let own = own.row_at(at);
-            let fits = |lent: &&Row| own.is_some_and(|own| own.return_address == lent.return_address);
+            let fits = |lent: &&Row| own.is_some_and(|own| own.shares_cie(lent));
             self.describe(at, lent.filter(fits).or(own), 0);
         }
         self.close(end);

@@ -24,6 +24,7 @@ pub struct Asm<'t> {
     pub text: &'t mut Text,
     builder: CodeAssembler,
     encoder: Encoder,
+    patch: Vec<u8>,
 }
 
 /// A 32-bit branch whose target is not emitted yet, known by its end.
@@ -37,7 +38,12 @@ pub fn place() -> AsmMemoryOperand {
 
 impl<'t> Asm<'t> {
     pub fn new(text: &'t mut Text) -> Self {
-        Self { text, builder: CodeAssembler::new(64).expect("64 is a valid bitness"), encoder: Encoder::new(64) }
+        Self {
+            text,
+            builder: CodeAssembler::new(64).expect("64 is a valid bitness"),
+            encoder: Encoder::new(64),
+            patch: Vec::new(),
+        }
     }
 
     pub fn here(&self) -> Address {
@@ -71,10 +77,14 @@ impl<'t> Asm<'t> {
 
     pub fn put(&mut self, instruction: &Instruction) -> Result<()> {
         let at = self.here();
-        self.encoder.set_buffer(std::mem::take(&mut self.text.bytes));
-        let result = self.encoder.encode(instruction, at.0);
-        self.text.bytes = self.encoder.take_buffer();
-        result.map(drop).context("cannot encode an instruction")
+        append(&mut self.encoder, &mut self.text.bytes, instruction, at)
+    }
+
+    /// One instruction's bytes, for a patch at `at`.
+    pub fn encode(&mut self, instruction: &Instruction, at: Address) -> Result<&[u8]> {
+        self.patch.clear();
+        append(&mut self.encoder, &mut self.patch, instruction, at)?;
+        Ok(&self.patch)
     }
 
     pub fn branch(&mut self, code: Code, target: Address) -> Result<()> {
@@ -103,14 +113,14 @@ impl<'t> Asm<'t> {
     }
 }
 
+fn append(encoder: &mut Encoder, bytes: &mut Vec<u8>, instruction: &Instruction, at: Address) -> Result<()> {
+    encoder.set_buffer(std::mem::take(bytes));
+    let result = encoder.encode(instruction, at.0);
+    *bytes = encoder.take_buffer();
+    result.map(drop).context("cannot encode an instruction")
+}
+
 /// The last four bytes of an instruction that ends at `end` and refers to `target`.
 pub fn displacement(end: Address, target: Address) -> [u8; 4] {
     ((target - end) as u32).to_le_bytes()
-}
-
-/// One instruction's bytes, for a patch at `at`.
-pub fn encode(instruction: &Instruction, at: Address) -> Result<Vec<u8>> {
-    let mut encoder = Encoder::new(64);
-    encoder.encode(instruction, at.0)?;
-    Ok(encoder.take_buffer())
 }

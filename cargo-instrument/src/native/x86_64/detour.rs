@@ -47,6 +47,8 @@ struct Emitter<'a, 't> {
 impl Detour<'_> {
     pub fn emit(&self, asm: &mut Asm, image: &Image) -> Result<Emitted> {
         let begin = asm.here();
+        // A debugger puts a second breakpoint for the function here, where it does no harm.
+        asm.emit(|a| a.int3())?;
         let mut emitted = Emitted::default();
         let mut emitter = Emitter { detour: self, asm, image, pending: Vec::new() };
         let start = self.graph.start;
@@ -54,15 +56,17 @@ impl Detour<'_> {
             if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
                 let site = Site::entry(identity, self.graph);
                 let flags_are_live = emitter.reads_flags(n)?;
+                emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
                 emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
             }
             emitted.nodes.insert(n, emitter.asm.here());
+            emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
             emitter.translate(n)?;
         }
         for (branch, node) in emitter.pending {
             asm.bind_to(branch, emitted.nodes[&node]);
         }
-        asm.text.end_routine(self.body.names[0], begin);
+        asm.text.end_detour(self.body, begin);
         Ok(emitted)
     }
 }

@@ -8,7 +8,7 @@ mod doors;
 mod patch;
 mod redirect;
 mod saving;
-
+mod shortcut;
 mod thunks;
 
 use std::ops::Range;

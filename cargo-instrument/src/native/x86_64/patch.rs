@@ -3,26 +3,25 @@
 //! Most functions fit at once. The rest wait until all spare bytes are known, and may then move a call or have a
 //! neighbour make room.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
+use foldhash::HashSet;
 use iced_x86::{Code, Instruction};
 use object::elf as abi;
 
-use super::CONVENTIONS;
 use super::asm::{self, Asm, JUMP, short_reach};
 use super::detour::{Detour, Emitted};
 use super::doors::{Allowed, Arrangement, Solver, Stuck, can_retarget};
 use super::redirect;
-
 use super::thunks::Thunks;
 use crate::function::Address;
 use crate::native::bodies::Body;
 use crate::native::elf::Image;
 use crate::native::graph::{Graph, Node, Role};
 use crate::native::instruction::Flow;
-use crate::native::job::{Job, Outcome, Site, Target};
+use crate::native::job::{Job, Outcome, Target};
 use crate::native::space::Space;
 use crate::native::text::Text;
 use crate::native::unwind::Borrowed;
@@ -30,6 +29,8 @@ use crate::native::unwind::Borrowed;
 const FEATURES: abi::GnuPropertyType = abi::GNU_PROPERTY_X86_FEATURE_1_AND;
 const BRANCH_TRACKING: u32 = 1;
 const SHADOW_STACK: u32 = 2;
+
+const LONGEST_INSTRUCTION: usize = 15;
 
 /// Each moved indirect jump compares its target with each stranded one.
 const MOST_COMPARISONS: usize = 50_000;
@@ -51,15 +52,7 @@ struct Patcher<'a, 't, 'i> {
 pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
     let mut asm = Asm::new(text);
     let thunks = Thunks::emit(&mut asm, &job.probes)?;
-    let mut outcome = Outcome::default();
-    if let Some(identity) = &job.probes.sample {
-        let (begin, row) = (asm.here(), CONVENTIONS.entry_row());
-        let site = Site { identity, row: Some(&row), shown: begin };
-        outcome.sample = thunks.entry(&mut asm, site, false)?;
-        thunks.exit(&mut asm, site)?;
-        asm.emit(|a| a.ret())?;
-        asm.text.end_routine(b"__instrument_sample", begin);
-    }
+    let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
     outcome.moved = redirect::one_byte_functions(job, &thunks, &mut asm, image)?;
 
     let mut patcher = Patcher {
@@ -68,8 +61,8 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
         image,
         thunks,
         spare: unclaimed_padding(job),
-        touched: HashSet::new(),
-        unsettled: HashSet::new(),
+        touched: HashSet::default(),
+        unsettled: HashSet::default(),
         ruled_out: 0,
     };
     let redirected: HashSet<_> = outcome.moved.iter().map(|(id, _)| *id).collect();
@@ -188,9 +181,9 @@ impl Patcher<'_, '_, '_> {
     }
 
     fn write_doors(&mut self, graph: &Graph, arrangement: &Arrangement, emitted: &Emitted) -> Result<()> {
-        let trap = asm::encode(&Instruction::with(Code::Int3), Address(0))?;
+        let traps = [self.asm.encode(&Instruction::with(Code::Int3), Address(0))?[0]; LONGEST_INSTRUCTION];
         for instruction in arrangement.moved.iter().map(|&n| &graph.nodes[n].instruction) {
-            self.image.patch(instruction.address, &trap.repeat(instruction.length.into()))?;
+            self.image.patch(instruction.address, &traps[..instruction.length.into()])?;
             self.touched.insert(instruction.address);
             self.ruled_out |= match instruction.flow {
                 Flow::Call(_) => SHADOW_STACK,
@@ -212,7 +205,7 @@ impl Patcher<'_, '_, '_> {
     }
 
     fn write_jump(&mut self, code: Code, at: Address, target: Address) -> Result<()> {
-        self.image.patch(at, &asm::encode(&Instruction::with_branch(code, target.0)?, at)?)
+        self.image.patch(at, self.asm.encode(&Instruction::with_branch(code, target.0)?, at)?)
     }
 
     /// Moves a few instructions of a function near `from`, only to free some of its bytes.

@@ -37,7 +37,7 @@ pub fn one_byte_functions(
     image: &mut Image,
 ) -> Result<Vec<(FunctionId, Address)>> {
     let program = job.program;
-    let elf = program.code.elf;
+    let elf = &program.code.elf;
     let is_cramped = |entry: Address| !program.survey.padding.contains_key(&(entry + 1));
     let tiny = job
         .targets
@@ -134,7 +134,7 @@ fn relative_field(program: &Program, instruction: &Instruction) -> Use<'static> 
 }
 
 fn find_in_relocations<'a>(program: &'a Program, uses: &mut BTreeMap<Address, Vec<Use<'a>>>) {
-    let elf = program.code.elf;
+    let elf = &program.code.elf;
     let mut note = |address: Address, found| uses.get_mut(&address).into_iter().for_each(|all| all.push(found));
     for table in elf.sections.iter().filter(|section| section.kind == abi::SHT_RELA && !section.is_loaded()) {
         let Some(section) = elf.sections.get(table.info as usize) else { continue };

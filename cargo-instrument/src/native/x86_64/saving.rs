@@ -84,7 +84,6 @@ pub struct Saved {
     clobbers: Clobbers,
     /// The bytes below `rbp` that were in use before.
     above: i32,
-
     /// `None` for the runtime, which uses the baseline's registers alone.
     vector_state: Option<Address>,
 }

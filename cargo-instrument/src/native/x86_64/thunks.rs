@@ -6,11 +6,11 @@ use iced_x86::code_asm::*;
 
 use super::asm::{Asm, place};
 use super::saving::{Clobbers, Saved, flags_from_ax, flags_to_ax};
-use super::{CONVENTIONS, RED_ZONE};
+use super::{CONVENTIONS, RED_ZONE, shortcut};
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
 use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
-use crate::native::routines::Routines;
+use crate::native::routines::{self, Routines};
 use crate::native::runtime::settings::STACK_REGION_SHIFT;
 use crate::native::startup::{Caller, Startup};
 use crate::native::text::Text;
@@ -18,8 +18,8 @@ use crate::native::unwind::{Cfa, Row, Rule};
 
 /// What a site puts on the stack before it calls a thunk: the address that backtraces are to show, `rdi`, `rsi`, and
 /// the red zone above them.
-const SITE: i32 = RED_ZONE + 24;
-const SITE_RDI: i32 = 8;
+pub const SITE: i32 = RED_ZONE + 24;
+pub const SITE_RDI: i32 = 8;
 const SITE_RSI: i32 = 16;
 /// From a thunk's `rbp` to what the site put on the stack.
 const TO_SITE: i32 = 16;
@@ -30,6 +30,16 @@ impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
         let call = |text: &mut Text, call: &Call| call_thunk(&mut Asm::new(text), probes, call);
         Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm::new(text), counting)).map(Self)
+    }
+
+    pub fn sample(&self, asm: &mut Asm, probes: &Probes) -> Result<Address> {
+        routines::sample(asm.text, probes, CONVENTIONS, |text, site| {
+            let asm = &mut Asm::new(text);
+            let entry = self.entry(asm, site, false)?;
+            self.exit(asm, site)?;
+            asm.emit(|a| a.ret())?;
+            Ok(entry)
+        })
     }
 
     /// Emits the entry probe, and returns the address to jump to for it.
@@ -159,6 +169,7 @@ fn attach_thunk(asm: &mut Asm, counting: &Counting) -> Result<()> {
 fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
     const RAX: i32 = 8;
     const FLAGS: i32 = 16;
+    hook.shortcut.map_or(Ok(()), |shortcut| shortcut::emit(asm, shortcut))?;
     open_frame(asm)?;
     // The frame claims to have been called from the function's own code, so that a backtrace from inside the hook
     // shows the function with the line and the inlined callers that the input's DWARF gives.

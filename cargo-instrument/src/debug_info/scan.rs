@@ -1,0 +1,88 @@
+//! The functions of all units, with the references between their entries followed.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::entries::{Subprogram, Text, UnitScan};
+use super::units::{Budget, Units};
+
+/// An instance refers to its abstract entry, and that to a declaration. Longer chains are loops.
+const CHAIN_LIMIT: usize = 8;
+
+/// A subprogram's entry, completed from those that it refers to.
+pub(super) struct Described<'a> {
+    /// The offset of the last entry in that chain.
+    root: usize,
+    pub symbol: Option<Text<'a>>,
+    pub name: Option<Text<'a>>,
+    pub file: Option<&'a Arc<str>>,
+    pub line: Option<u32>,
+}
+
+/// Tells whether entries, perhaps of different units, describe one function.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Identity<'a> {
+    Symbol(&'a [u8]),
+    /// A C function has no linkage name.
+    Declared(&'a [u8], &'a str, u32),
+    Entry(usize),
+}
+
+impl<'a> Described<'a> {
+    pub fn identity(&self, budget: &Budget) -> Identity<'a> {
+        match (self.symbol, self.name, self.file, self.line) {
+            (Some(symbol), ..) => Identity::Symbol(symbol.bytes(budget)),
+            (None, Some(name), Some(file), Some(line)) => Identity::Declared(name.bytes(budget), file, line),
+            _ => Identity::Entry(self.root),
+        }
+    }
+}
+
+pub(super) struct Scan<'a> {
+    /// In order of offset, as are the subprograms of each.
+    pub units: Vec<UnitScan<'a>>,
+}
+
+impl<'a> Scan<'a> {
+    /// `places` gives the function that starts at an address.
+    pub fn of(units: &Units<'a>, places: &HashMap<u64, usize>) -> Self {
+        Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, places)).collect() }
+    }
+
+    /// The functions that were inlined. Most of those that several units describe come only once.
+    pub fn inlined(&self) -> impl Iterator<Item = Described<'_>> {
+        let mut seen = HashSet::default();
+        let all =
+            self.units.iter().flat_map(|unit| unit.inlined.iter().filter_map(|&offset| self.resolve(unit, offset)));
+        all.filter(move |function| function.symbol.is_none_or(|symbol| seen.insert(symbol.place())))
+    }
+
+    /// Follows a reference that `unit` makes.
+    pub fn resolve<'s>(&'s self, unit: &'s UnitScan, offset: usize) -> Option<Described<'s>> {
+        let chain =
+            std::iter::successors(self.entry(unit, offset), |(unit, entry)| self.entry(unit, entry.origin?.get()));
+        let described = chain.take(CHAIN_LIMIT).map(|(unit, entry)| Described {
+            root: entry.offset,
+            symbol: entry.symbol,
+            name: entry.name,
+            file: entry.file.map(|file| &unit.files[file as usize]),
+            line: entry.line,
+        });
+        described.reduce(|near, far| Described {
+            root: far.root,
+            symbol: near.symbol.or(far.symbol),
+            name: near.name.or(far.name),
+            file: near.file.or(far.file),
+            line: near.line.or(far.line),
+        })
+    }
+
+    fn entry<'s>(&'s self, near: &'s UnitScan, offset: usize) -> Option<(&'s UnitScan<'s>, &'s Subprogram<'s>)> {
+        let find = |unit: &'s UnitScan| {
+            Some((unit, &unit.subprograms[unit.subprograms.binary_search_by_key(&offset, |entry| entry.offset).ok()?]))
+        };
+        find(near).or_else(|| find(self.units[..self.units.partition_point(|unit| unit.offset <= offset)].last()?))
+    }
+}
