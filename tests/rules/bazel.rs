@@ -1,14 +1,14 @@
-//! The Bazel examples under real Bazel. Every invocation starts a JVM, so each one here checks several things.
+//! The Bazel examples under real Bazel. Each checkout has a server, whose JVM is most of the cost.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use support::Run;
+use support::{Run, assert_has};
 
 use crate::common::{
-    ODD_NAMES, append, assert_has, assert_odd_names_arrived, calls, copy_example, counts, instrumented, odd_label,
-    odd_module, path_with, write,
+    ODD_NAMES, append, assert_odd_names_arrived, calls, copy_example, counts, instrumented, odd_label, odd_module,
+    path_with, write,
 };
 
 /// A copy of an example, which takes the rules as a module, with a package `extra` that takes generated ones.
@@ -74,11 +74,17 @@ impl<'a> Checkout<'a> {
         Self { version, root, folder, tool: ("PATH", path_with(support::tool_path().parent().unwrap())) }
     }
 
-    fn bazel(&self, command: &str) -> Command {
+    fn client(&self) -> Command {
         let mut bazel = support::command(support::repository("tests/tools/offline-bazel"), &self.folder);
         bazel.arg(support::installed(self.version)).arg(self.root.join("state"));
         // A JVM that lives for seconds gains nothing from its optimising compiler.
-        bazel.args(["--host_jvm_args=-XX:TieredStopAtLevel=1", command]);
+        bazel.arg("--host_jvm_args=-XX:TieredStopAtLevel=1");
+        bazel
+    }
+
+    fn bazel(&self, command: &str) -> Command {
+        let mut bazel = self.client();
+        bazel.arg(command);
         bazel.arg(format!("--disk_cache={}", self.root.join("cache").display()));
         bazel.arg(format!("--execution_log_json_file={}", self.root.join("log.json").display()));
         bazel.env(self.tool.0, &self.tool.1);
@@ -105,6 +111,12 @@ impl<'a> Checkout<'a> {
 
     fn test_outputs(&self, test: &str) -> PathBuf {
         self.folder.join("bazel-testlogs").join(test).join("test.outputs")
+    }
+}
+
+impl Drop for Checkout<'_> {
+    fn drop(&mut self) {
+        self.client().arg("shutdown").outcome();
     }
 }
 

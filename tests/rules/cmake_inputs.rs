@@ -1,11 +1,10 @@
 //! The generated CMake rules on each kind of target, and on arguments that are odd or wrong.
 
-use support::Run;
+use support::{Run, assert_has};
 
 use crate::cmake::Build;
 use crate::common::{
-    ODD_NAMES, append, assert_has, assert_odd_names_arrived, counts, instrumented, odd_label, odd_module, profile,
-    write,
+    ODD_NAMES, append, assert_odd_names_arrived, counts, instrumented, odd_label, odd_module, profile, write,
 };
 
 const INCLUDE: &str = "include(\"my rules/CargoInstrument.cmake\")";

@@ -80,8 +80,3 @@ pub fn copy_example(root: &Path, name: &str) -> PathBuf {
     }
     root.join(example)
 }
-
-#[track_caller]
-pub fn assert_has(text: &str, wanted: &str) {
-    assert!(text.contains(wanted), "`{wanted}` is not in:\n{text}");
-}

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use support::{Outcome, Run};
+use support::{Outcome, Run, assert_has};
 
-use crate::common::{append, assert_has, write};
+use crate::common::{append, write};
 
 fn generate(folder: &Path, arguments: &str) -> Outcome {
     support::tool(folder).arg("generate").args(arguments.split(' ')).outcome()

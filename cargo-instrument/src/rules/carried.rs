@@ -25,7 +25,7 @@ pub fn nearest_manifest(folder: &Path) -> Option<PathBuf> {
 pub fn carry(manifest: &Path, folder: &Path) -> Result<Option<Carried>> {
     // Found without cargo, which a machine that builds with CMake or Bazel may not have.
     let is_workspace = |path: &PathBuf| {
-        let document = files::read_text(path).ok().and_then(|text| text.parse::<DocumentMut>().ok());
+        let document = files::read_toml(path).ok().and_then(|text| text.parse::<DocumentMut>().ok());
         document.is_some_and(|document| document.contains_key("workspace"))
     };
     let workspace = manifest.parent().and_then(|folder| manifests(folder).find(is_workspace));

@@ -39,6 +39,14 @@ pub fn tool(folder: impl AsRef<Path>) -> Command {
     command(tool_path(), folder)
 }
 
+/// `cargo-instrument`, to be run in `folder`, with at most this many MiB of address space.
+pub fn tool_within(folder: impl AsRef<Path>, mebibytes: u64) -> Command {
+    let mut prlimit = command("prlimit", folder);
+    // Each thread reserves a stack, so the need would grow with the machine.
+    prlimit.arg(format!("--as={}", mebibytes << 20)).arg(tool_path()).env("RAYON_NUM_THREADS", "2");
+    prlimit
+}
+
 /// The variables through which the cargo that runs the tests would change what they run.
 pub const INHERITED_FROM_CARGO: [&str; 7] = [
     "CARGO",
@@ -122,6 +130,18 @@ impl Run for Command {
         let path = set.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
         let folders = std::iter::once(folder.into()).chain(std::env::split_paths(&path));
         self.env("PATH", std::env::join_paths(folders).expect("a valid PATH"))
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_has_all(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert_has(text, part);
     }
 }
 
