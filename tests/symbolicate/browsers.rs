@@ -1,8 +1,8 @@
 //! Profiles and stack traces that real Firefox and Chromium record of a page with two modules.
 
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{AUDIO_SPIN, GAME_SPIN, Project, assert_has, assert_named, fixture, urls};
+use crate::project::{AUDIO_SPIN, GAME_SPIN, Project, assert_named, fixture, urls};
 
 const GAME_URL: &str = "http://127.0.0.1:8000/@scope/game.wasm?v=1";
 

@@ -5,9 +5,9 @@ use std::io::{Read, Write};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{GAME_SPIN, Project, assert_has};
+use crate::project::{GAME_SPIN, Project};
 
 const FRAME: &str = r#"{"url": "http:\/\/h\/a.wasm", "nested": {"url": "b"}, "functionName" : "wasm-function[1]"}"#;
 
@@ -69,7 +69,7 @@ fn a_bad_input_is_named_with_its_fault() {
     let profile = cpu_profile();
     let deep = format!("{{\"nodes\":{}0{}}}", "{\"a\":".repeat(100_001), "}".repeat(100_001));
     let deep_processes = format!("{}{}", "{\"processes\":[".repeat(500), "]}".repeat(500));
-    let cases: [(Vec<u8>, &str); 11] = [
+    let cases: [(Vec<u8>, &str); 10] = [
         (b"\0asm\x01\0\0\0".into(), "it is binary"),
         (Vec::new(), "no `wasm-function[N]` frames"),
         (br#"{"nodes": []}"#.into(), "no `wasm-function[N]` frames"),
@@ -78,7 +78,6 @@ fn a_bad_input_is_named_with_its_fault() {
         (profile[..profile.len() - 9].into(), "at line 2 column"),
         (format!("[{FRAME}, {{\"args").into(), "cut short"),
         (gzip(profile.as_bytes())[..40].into(), "gzip data is damaged"),
-        (gzip(&[0; 1 << 20]).repeat(10_000), "expands to over 256 MiB"),
         (deep.into(), "nest over 100000 deep"),
         (deep_processes.into(), "recursion limit"),
     ];
@@ -93,8 +92,11 @@ fn a_bad_input_is_named_with_its_fault() {
 }
 
 #[test]
-fn a_huge_input_is_refused_unread() {
+fn a_huge_input_is_refused_in_little_memory() {
     let project = Project::new();
+    project.write("bomb", gzip(&[0; 1 << 20]).repeat(10_000));
+    let mut capped = support::tool_within(project.path(""), 1024);
+    assert_has(&capped.args(["symbolicate", "bomb", "--wasm", "game.full.wasm"]).fails().stderr, "over 256 MiB");
     std::fs::File::create(project.path("huge")).unwrap().set_len(5 << 30).unwrap();
     assert_has(&project.symbolicate("huge --wasm game.full.wasm").fails().stderr, "more than 4 GiB");
     assert_has(&project.symbolicate("/dev/zero --wasm game.full.wasm").fails().stderr, "it is binary");

@@ -1,8 +1,8 @@
 //! Symbol maps in place of a module, and instrumented modules, whose indices and offsets are not the original's.
 
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{GAME_SPIN, Project, assert_has};
+use crate::project::{GAME_SPIN, Project};
 
 /// The names on a stack's frames, innermost first.
 fn names(stack: &str) -> Vec<&str> {

@@ -1,8 +1,8 @@
 //! CPU profiles that real Node records.
 
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{AUDIO_SPIN, GAME_SPIN, Project, assert_has, assert_named, text, urls};
+use crate::project::{AUDIO_SPIN, GAME_SPIN, Project, assert_named, text, urls};
 
 /// The name of every node of a profile whose module has this URL.
 fn names(profile: &str, url: &str) -> Vec<String> {

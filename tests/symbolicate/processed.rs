@@ -1,9 +1,9 @@
 //! Each layout of the Firefox Profiler's processed format. Mozilla's reader confirms that these profiles are valid.
 
 use serde_json::{Value, json};
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{AUDIO_SPIN, GAME_SPIN, Project, assert_has, assert_named};
+use crate::project::{AUDIO_SPIN, GAME_SPIN, Project, assert_named};
 
 const GAME: &str = "https://example.com/game.wasm?v=1";
 const AUDIO: &str = "https://example.com/audio.wasm";

@@ -98,11 +98,6 @@ pub fn urls(stacks: &str) -> Vec<&str> {
     urls
 }
 
-#[track_caller]
-pub fn assert_has(text: &str, wanted: &str) {
-    assert!(text.contains(wanted), "`{wanted}` is not in:\n{text}");
-}
-
 /// Requires the functions that always get samples, and no frame left without a name.
 #[track_caller]
 pub fn assert_named(functions: &BTreeSet<String>, wanted: &[&str]) {

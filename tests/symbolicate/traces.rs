@@ -2,9 +2,9 @@
 
 use std::fs::File;
 
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{Project, assert_has};
+use crate::project::Project;
 
 #[test]
 fn lines_and_inlined_callers_are_llvm_symbolizers() {

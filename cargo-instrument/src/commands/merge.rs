@@ -83,7 +83,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let mut merged = merge::merge(&inputs, options)?;
     files::write_output(output, |out| merged.write(out))?;
-    let plural = if inputs.len() == 1 { "" } else { "s" };
-    shell::status("Merged", format_args!("{} profile{plural} into {}", inputs.len(), output.display()));
+    shell::status("Merged", format_args!("{} into {}", shell::counted(inputs.len(), "profile"), output.display()));
     Ok(ExitCode::SUCCESS)
 }

@@ -1,15 +1,14 @@
 //! `cargo instrument symbolicate`.
 
 use std::fs::File;
-use std::io::{BufWriter, IsTerminal};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 
-use crate::symbolicate::{self, Options, Resolver, Splice, Symbols};
+use crate::profile::gzip;
+use crate::symbolicate::{self, Options, Resolver, Symbols};
 use crate::{files, shell};
 
 const EXAMPLES: &str = "\
@@ -54,8 +53,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let name = input.map_or_else(|| "standard input".to_owned(), |path| format!("`{}`", path.display()));
     let text = read(input, args.input.is_some()).with_context(|| format!("cannot read {name}"))?;
     let named = symbolicate::symbolicate(&text, &mut resolver).with_context(|| format!("cannot symbolicate {name}"))?;
-    write(&named, args.output.as_deref().unwrap_or(Path::new("-")))?;
+    gzip::write_output(args.output.as_deref().unwrap_or(Path::new("-")), |out| Ok(named.write_to(out)?))?;
 
+    let frames = |count| shell::counted(count, "frame");
     for tally in &resolver.tallies {
         let Some(file) = &tally.file else {
             shell::note(format_args!("no file is given for {}: {} left", tally.url, frames(tally.unnamed)));
@@ -83,21 +83,4 @@ fn read(input: Option<&Path>, was_named: bool) -> Result<Vec<u8>> {
     let stdin = std::io::stdin();
     ensure!(was_named || !stdin.is_terminal(), "nothing is piped in; name a file, or `-` to paste a trace");
     symbolicate::unpack(stdin, 0)
-}
-
-fn write(named: &Splice, path: &Path) -> Result<()> {
-    files::write_output(path, |file| {
-        if path.extension().is_some_and(|extension| extension == "gz") {
-            let mut compressor = GzEncoder::new(file, Compression::fast());
-            named.write_to(&mut BufWriter::new(&mut compressor))?;
-            compressor.finish()?;
-        } else {
-            named.write_to(file)?;
-        }
-        Ok(())
-    })
-}
-
-fn frames(count: usize) -> String {
-    format!("{count} frame{}", if count == 1 { "" } else { "s" })
 }

@@ -79,7 +79,10 @@ impl Content {
                 .and_then(|file| file.take(16).read_to_end(&mut start))
                 .with_context(|| format!("cannot read `{}`", path.display()))?;
         }
-        if profile::is_profile(&start) || (path.extension().is_some_and(|end| end == "iprof") && start.len() < 8) {
+        // One that was left as it was being created has only its name to go by.
+        let is_unfinished = start.len() < 8 || start.iter().all(|&byte| byte == 0);
+        let is_named_so = path.extension().is_some_and(|end| end == "iprof");
+        if profile::is_profile(&start) || profile::is_converted(&start) || (is_named_so && is_unfinished) {
             return Ok(Self::Ours);
         }
         if let Some(kind) = Kind::of_binary(&start) {

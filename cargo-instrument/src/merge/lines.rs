@@ -15,11 +15,12 @@ pub struct Lines<'a> {
     rest: std::str::Lines<'a>,
     number: usize,
     current: Option<&'a str>,
+    ends_in_line_break: bool,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str, path: &'a Path) -> Self {
-        Self { path, rest: text.lines(), number: 0, current: None }
+        Self { path, rest: text.lines(), number: 0, current: None, ends_in_line_break: text.ends_with('\n') }
     }
 
     pub fn peek(&self) -> Option<&'a str> {
@@ -34,6 +35,11 @@ impl<'a> Lines<'a> {
     /// The number of spaces before the current line.
     pub fn indent(&self) -> usize {
         self.current.map_or(0, |line| line.len() - line.trim_start().len())
+    }
+
+    /// Whether a fault at the current line may be only that the file is cut short.
+    pub fn is_at_cut(&self) -> bool {
+        self.current.is_none() || (!self.ends_in_line_break && self.rest.clone().next().is_none())
     }
 
     /// `file:line` of the current line.

@@ -1,6 +1,7 @@
 //! Profiles: what a run of an instrumented program recorded.
 
 pub mod catalog;
+pub mod gzip;
 pub mod layout;
 mod read;
 pub mod trace;
@@ -42,6 +43,12 @@ impl Record {
 /// Whether a file that starts with these bytes is one of our profiles.
 pub fn is_profile(start: &[u8]) -> bool {
     start.starts_with(&layout::MAGIC.to_le_bytes())
+}
+
+/// Whether it was one, before a program took it for text. The magic number's letters survive that, in any encoding.
+pub fn is_converted(start: &[u8]) -> bool {
+    let letters = start.iter().take(16).filter(|byte| byte.is_ascii_uppercase());
+    !start.first().is_some_and(u8::is_ascii) && letters.take(5).eq(b"IPROF")
 }
 
 /// `path` itself, or for a folder every `.iprof` file in and below it, in order of name.

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use anyhow::{Context, Result, ensure};
 use super::catalog::Catalog;
 use super::layout::{FUNCTION_BITS, Header, MAGIC, VERSION};
 use super::trace::Trace;
-use super::{Profile, Record};
+use super::{Profile, Record, gzip};
+use crate::artifact::Format;
 use crate::shell;
 
 const MAX_CATALOG_BYTES: u64 = 512 << 20;
@@ -36,7 +37,11 @@ impl Reader {
     /// Reads the catalogs and counts, and leaves trace events on disk. A file that is cut short gives what it holds,
     /// which may be no record at all, with a warning.
     pub fn read(&mut self, path: &Path) -> Result<Profile> {
-        let mut read = || self.parse(&mut File::open(path)?, path);
+        let mut read = || {
+            // Opening a pipe would wait for its writer.
+            ensure!(path.metadata()?.is_file(), "it is not a regular file; save its content to one first");
+            self.parse(&mut File::open(path)?, path)
+        };
         let (profile, loss) = read().with_context(|| format!("cannot read the profile `{}`", path.display()))?;
         if let Some(loss) = loss {
             shell::warn(format_args!("the profile `{}` is cut short: {loss}", path.display()));
@@ -104,12 +109,14 @@ impl Reader {
         if let Some((_, catalog)) = self.recent.iter().find(|(bytes, _)| *bytes == compressed) {
             return Ok(Arc::clone(catalog));
         }
-        let limit = (compressed.len() as u64 * MAX_CATALOG_RATIO + self.spare).min(MAX_CATALOG_BYTES);
-        let mut json = flate2::read::GzDecoder::new(&compressed[..]).take(limit);
-        let parsed = serde_json::from_reader(BufReader::new(&mut json));
-        ensure!(json.limit() > 0, "its catalog expands past the limit of {limit} bytes");
-        self.spare = self.spare.min(json.limit());
-        let catalog: Arc<Catalog> = Arc::new(parsed.context("its catalog is not valid")?);
+        let limit = |used: u64| (used * MAX_CATALOG_RATIO + self.spare).min(MAX_CATALOG_BYTES);
+        let check = |used, size| {
+            ensure!(size <= limit(used), "it expands past the limit of {} bytes", limit(used));
+            Ok(())
+        };
+        let json = gzip::expand(&compressed, check).context("its catalog cannot be read")?;
+        self.spare = self.spare.min(limit(compressed.len() as u64) - json.len() as u64);
+        let catalog: Arc<Catalog> = Arc::new(serde_json::from_slice(&json).context("its catalog is not valid")?);
         ensure!(catalog.functions.len() <= 1 << FUNCTION_BITS, "it has more than {} functions", 1 << FUNCTION_BITS);
         self.recent.truncate(REMEMBERED_CATALOGS - 1);
         self.recent.push_front((compressed, Arc::clone(&catalog)));
@@ -145,7 +152,7 @@ impl<R: Read + Seek> Source<'_, R> {
         }
         let magic = bytes.iter().zip(MAGIC.to_le_bytes()).all(|(&found, expected)| found == expected);
         ensure!(magic || self.start == 0, "there is no record at byte {}", self.start);
-        ensure!(magic, "it is not a profile: an instrumented program writes one as `<file name>.<pid>.iprof`");
+        ensure!(magic, "{}", refusal(&bytes));
         let mut words = words(&bytes);
         let mut next = || words.next().unwrap_or(0);
         let header = Header {
@@ -201,6 +208,19 @@ impl<R: Read + Seek> Source<'_, R> {
             }
         }
         Ok((calls, whole))
+    }
+}
+
+/// Says what a file that starts with these bytes is, if no profile.
+fn refusal(start: &[u8]) -> &'static str {
+    if super::is_converted(start) {
+        "it was converted as text, by PowerShell's `>` or a change of line endings; copy the original as binary"
+    } else if start.starts_with(&gzip::MAGIC) {
+        "it is compressed; unpack it first"
+    } else if Format::of(start).is_ok() {
+        "it is a program, not a profile: run its instrumented copy, which writes `<file name>.<pid>.iprof`"
+    } else {
+        "it is not a profile: an instrumented program writes one as `<file name>.<pid>.iprof`"
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
-use flate2::bufread::MultiGzDecoder;
 
 use crate::files;
+use crate::profile::gzip;
 
 /// The most bytes of an input, before and after decompression.
 const LARGEST: u64 = 4 << 30;
@@ -14,12 +14,8 @@ const LARGEST: u64 = 4 << 30;
 const ALWAYS_ALLOWED: u64 = 256 << 20;
 /// A larger one may grow by this factor. Real profiles grow 5 to 20 times.
 const MOST_GROWTH: u64 = 100;
-/// The bytes that are read between checks.
-const STEP: u64 = 1 << 20;
 /// The bytes that tell text from a binary file.
 const START: usize = 32;
-
-const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Decompresses gzip, and turns text that has a byte-order mark into plain UTF-8. Other bytes stay, valid or not.
 /// `size` is the input's length, or 0 if that is unknown.
@@ -27,7 +23,7 @@ pub fn unpack(mut input: impl Read, size: u64) -> Result<Vec<u8>> {
     check_size(size)?;
     let mut bytes = Vec::new();
     let has_more = input.by_ref().take(START as u64).read_to_end(&mut bytes)? == START;
-    if !bytes.starts_with(&GZIP) {
+    if !bytes.starts_with(&gzip::MAGIC) {
         check_text(&bytes)?;
     }
     // A terminal gives its end only once.
@@ -36,8 +32,8 @@ pub fn unpack(mut input: impl Read, size: u64) -> Result<Vec<u8>> {
         input.take(LARGEST).read_to_end(&mut bytes)?;
     }
     check_size(bytes.len() as u64)?;
-    if bytes.starts_with(&GZIP) {
-        bytes = decompress(&bytes)?;
+    if bytes.starts_with(&gzip::MAGIC) {
+        bytes = gzip::expand(&bytes, check_growth)?;
         check_text(&bytes)?;
     }
     if Encoding::for_bom(&bytes).is_some() {
@@ -46,16 +42,10 @@ pub fn unpack(mut input: impl Read, size: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Judges the growth by the bytes used so far, so that a large bomb is refused as early as a small one.
-fn decompress(packed: &[u8]) -> Result<Vec<u8>> {
-    let (mut decoder, mut plain) = (MultiGzDecoder::new(packed), Vec::new());
-    while decoder.by_ref().take(STEP).read_to_end(&mut plain).context("its gzip data is damaged")? > 0 {
-        let used = (packed.len() - decoder.get_ref().len()) as u64;
-        let limit = ALWAYS_ALLOWED.max(used * MOST_GROWTH);
-        ensure!(plain.len() as u64 <= limit, "it expands to over {} MiB; decompress it first", limit >> 20);
-        check_size(plain.len() as u64)?;
-    }
-    Ok(plain)
+fn check_growth(used: u64, size: u64) -> Result<()> {
+    let limit = ALWAYS_ALLOWED.max(used * MOST_GROWTH);
+    ensure!(size <= limit, "it expands to over {} MiB; decompress it first", limit >> 20);
+    check_size(size)
 }
 
 fn check_size(size: u64) -> Result<()> {

@@ -22,7 +22,7 @@ use serde::de::IgnoredAny;
 
 pub use self::input::unpack;
 pub use self::resolver::{Options, Resolver};
-pub use self::splice::Splice;
+use self::splice::Splice;
 pub use self::symbols::Symbols;
 
 /// Finds the edits that name the frames in `text`, whatever its format.

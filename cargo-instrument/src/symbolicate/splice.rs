@@ -37,8 +37,7 @@ impl<'a> Splice<'a> {
             out.write_all(edit.text.as_bytes())?;
             copied = edit.range.end;
         }
-        out.write_all(&self.text[copied..])?;
-        out.flush()
+        out.write_all(&self.text[copied..])
     }
 }
 

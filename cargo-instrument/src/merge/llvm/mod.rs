@@ -8,13 +8,13 @@ use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use md5::{Digest, Md5};
 
 use super::lines::Lines;
 use super::renames::Renames;
 use super::warnings::Warnings;
-use crate::files;
+use crate::{files, shell};
 
 pub use profdata::Profdata;
 
@@ -70,6 +70,15 @@ pub fn name_hash(name: &str) -> u64 {
     u128::from_le_bytes(digest) as u64
 }
 
+/// Passes on a fault in a record, unless the file ends there and `any_whole` records came before it.
+fn unless_cut_short(fault: Error, lines: &Lines, any_whole: bool) -> Result<()> {
+    if !(any_whole && lines.is_at_cut()) {
+        return Err(fault);
+    }
+    shell::warn(format_args!("the profile is cut short, and its last function is left out: {fault:#}"));
+    Ok(())
+}
+
 /// A profile's text, and the name that errors give it.
 pub struct Text {
     pub content: String,
@@ -107,6 +116,13 @@ impl Profile {
             Kind::Instrumentation => Self::Instrumentation(Default::default()),
             Kind::Sample => Self::Sample(Default::default()),
         }
+    }
+
+    /// One profile, as it is.
+    pub fn of(kind: Kind, text: &Text) -> Result<Self> {
+        let mut profile = Self::new(kind);
+        profile.add_text(text.lines(), 1, &Renames::default(), &mut Warnings::default())?;
+        Ok(profile)
     }
 
     pub fn kind(&self) -> Kind {

@@ -8,8 +8,9 @@ use std::collections::btree_map::Entry;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Warnings, name_hash};
+use super::name_hash;
 use crate::merge::counts::Adder;
+use crate::merge::warnings::Warnings;
 
 /// As a function's first counter, these two stand for no count: they mark it as hot or warm.
 const HOT: u64 = u64::MAX;

@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 
 use super::{Level, MAX_SITE_VALUES, MAX_TRACES, OPTIONS, Profile, Record, SIZE_KIND, VALUE_KINDS, Value};
 use crate::merge::lines::Lines;
-use crate::merge::llvm::Warnings;
+use crate::merge::llvm::unless_cut_short;
 use crate::merge::renames::Renames;
+use crate::merge::warnings::Warnings;
 
 impl Profile {
     /// Adds a profile to this one, a record at a time.
@@ -17,10 +18,14 @@ impl Profile {
         warnings: &mut Warnings,
     ) -> Result<()> {
         self.add_header(&mut lines, renames, warnings)?;
+        let mut any_whole = false;
         while let Some(name) = lines.next() {
             let place = lines.clone();
-            let hash = lines.parse("a function's hash", prefixed_number)?;
-            let record = record(&mut lines, renames)?;
+            let (hash, record) = match record(&mut lines, renames) {
+                Ok(read) => read,
+                Err(fault) => return unless_cut_short(fault, &lines, any_whole),
+            };
+            any_whole = true;
             self.add_record((renames.apply(name), hash), record, weight, warnings).with_context(|| place.place())?;
         }
         Ok(())
@@ -64,7 +69,9 @@ impl Profile {
     }
 }
 
-fn record(lines: &mut Lines, renames: &Renames) -> Result<Record> {
+/// What follows a function's name: its hash and its counts.
+fn record(lines: &mut Lines, renames: &Renames) -> Result<(u64, Record)> {
+    let hash = lines.parse("a function's hash", prefixed_number)?;
     let mut record = Record::default();
     for _ in 0..lines.parse("the number of counters, at least 1", |line| number(line).filter(|&n| n > 0))? {
         record.counters.push(lines.parse("a counter's value", number)?);
@@ -85,7 +92,7 @@ fn record(lines: &mut Lines, renames: &Renames) -> Result<Record> {
             }
         }
     }
-    Ok(record)
+    Ok((hash, record))
 }
 
 fn site(lines: &mut Lines, kind: usize, renames: &Renames) -> Result<Vec<Value>> {

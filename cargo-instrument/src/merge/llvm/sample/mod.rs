@@ -5,8 +5,8 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Warnings;
 use crate::merge::counts::Adder;
+use crate::merge::warnings::Warnings;
 
 pub use read::is_function_header;
 

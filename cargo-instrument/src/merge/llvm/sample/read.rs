@@ -5,8 +5,9 @@ use anyhow::{Result, bail};
 use super::{Context, Location, Profile, Samples, Style};
 use crate::merge::counts::Adder;
 use crate::merge::lines::Lines;
-use crate::merge::llvm::Warnings;
+use crate::merge::llvm::unless_cut_short;
 use crate::merge::renames::Renames;
+use crate::merge::warnings::Warnings;
 
 /// The deepest inlining that is read. Compilers stay below a hundred levels.
 const MAX_DEPTH: usize = 400;
@@ -27,29 +28,44 @@ impl Profile {
     /// Adds a profile to this one, a function at a time.
     pub fn add_text(&mut self, lines: Lines, weight: u64, renames: &Renames, warnings: &mut Warnings) -> Result<()> {
         let mut reader = Reader { lines, renames, warnings };
+        let mut any_whole = false;
         while reader.lines.peek().is_some() {
-            let (name, total, head) = reader.lines.parse("`function:total_samples:head_samples`", header)?;
-            let start = reader.lines.clone();
-            let frames = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
-            let context = match frames {
-                Some(frames) => context(frames, renames).ok_or_else(|| start.unexpected("`[caller:line @ callee]`"))?,
-                None => vec![(renames.apply(name), Location::default())],
-            };
-            let mut samples = Samples { total, head, ..Samples::default() };
-            let probes = reader.body(&mut samples, name, 1)?;
-            let style = Style { contexts: frames.is_some(), probes };
-            let known = *self.style.get_or_insert(style);
-            if known != style {
-                let what = if known.contexts == style.contexts { "checksums" } else { "calling contexts" };
-                bail!(start.error(format_args!("samples with {what} cannot be merged with samples without")));
+            if let Err(fault) = self.add_function(&mut reader, weight) {
+                return unless_cut_short(fault, &reader.lines, any_whole);
             }
-            self.functions.entry(context).or_default().add(samples, name, weight, reader.warnings);
+            any_whole = true;
         }
+        Ok(())
+    }
+
+    fn add_function(&mut self, reader: &mut Reader, weight: u64) -> Result<()> {
+        let renames = reader.renames;
+        let (name, total, head) = reader.lines.parse("`function:total_samples:head_samples`", header)?;
+        let start = reader.lines.clone();
+        let frames = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
+        let context = match frames {
+            Some(frames) => context(frames, renames).ok_or_else(|| start.unexpected("`[caller:line @ callee]`"))?,
+            None => vec![(renames.apply(name), Location::default())],
+        };
+        let mut samples = Samples { total, head, ..Samples::default() };
+        let probes = reader.body(&mut samples, name, 1)?;
+        let style = Style { contexts: frames.is_some(), probes };
+        let known = *self.style.get_or_insert(style);
+        if known.contexts == style.contexts && known.probes && !probes && reader.lines.peek().is_none() {
+            // The checksum comes last, so it is the first to be cut off.
+            reader.lines.next();
+            bail!(reader.lines.unexpected("`!CFGChecksum`, as the other functions have"));
+        }
+        if known != style {
+            let what = if known.contexts == style.contexts { "checksums" } else { "calling contexts" };
+            bail!(start.error(format_args!("samples with {what} cannot be merged with samples without")));
+        }
+        self.functions.entry(context).or_default().add(samples, name, weight, reader.warnings);
         Ok(())
     }
 }
 
-impl Reader<'_, '_> {
+impl<'a> Reader<'a, '_> {
     /// Reads the lines that are indented by `depth` or more. Returns whether they gave the function a checksum.
     fn body(&mut self, samples: &mut Samples, name: &str, depth: usize) -> Result<bool> {
         if depth > MAX_DEPTH {
@@ -83,9 +99,7 @@ impl Reader<'_, '_> {
         }
         Ok(has_checksum)
     }
-}
 
-impl<'a> Reader<'a, '_> {
     fn next_at(&mut self, depth: usize) -> Option<&'a str> {
         let mut ahead = self.lines.clone();
         let line = ahead.next().filter(|_| ahead.indent() >= depth)?;
