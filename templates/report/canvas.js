@@ -95,18 +95,3 @@ export class Chart {
     this.context.fillText(text, box.x + 4, box.y + Math.min(box.height / 2, 10));
   }
 }
-
-/**
- * A function's name, then shorter and shorter forms of it.
- * @param {string} name
- */
-export function shorterNames(name) {
-  let plain = name.slice(0, 2000);
-  for (let before = ""; before !== plain; ) {
-    before = plain;
-    plain = plain.replace(/(?<=\w)(::)?<[^<>]*>|(?<=\w)\([^()]*\)/g, "");
-  }
-  const parts = plain.replace(/^<(.*) as .*>/, "$1").replace(/^<(.*)>/, "$1").split("::");
-  const closures = parts.length - 1 - parts.findLastIndex((part) => !part.startsWith("{"));
-  return [name, parts.slice(-2 - closures).join("::"), parts.slice(-1 - closures).join("::")];
-}

@@ -1,5 +1,5 @@
 // A trace's call tree as a flame graph, with callers above their callees.
-import { Chart, colour, isDark, shorterNames } from "./canvas.js";
+import { Chart, colour, isDark } from "./canvas.js";
 import { byId, counted, data, duration, functions, percent } from "./model.js";
 
 const FRAME_HEIGHT = 19;
@@ -47,7 +47,7 @@ export function drawFlame() {
     const lightness = (dark ? 0.44 : 0.81) + (item.name.length % 5) * 0.016;
     flame.context.globalAlpha = item.found ? (depth < zoomed.depth ? 0.55 : 1) : 0.18;
     flame.fill(box, `oklch(${lightness} 0.085 ${item.hue})`);
-    if (box.width >= 36) flame.caption(box, shorterNames(item.name), dark ? "#fff" : "#10151c");
+    if (box.width >= 36) flame.caption(box, item.captions, dark ? "#fff" : "#10151c");
     const time = `${duration(total)} (${percent(total, wholeTrace.total)}) in ${counted(calls, "call")}`;
     const lines = () => [item.name, time, `Label: ${item.label}`, item.source].filter(Boolean);
     flame.targets.push({ ...box, lines, click: () => zoomFlame(frame === zoomed ? wholeTrace : frame) });

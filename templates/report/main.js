@@ -1,14 +1,14 @@
 // Fills in the page, and connects the search box and the theme to its parts.
 import { colour, isDark } from "./canvas.js";
 import { drawFlame } from "./flame.js";
-import { byId, bytes, count, countRan, counted, data, duration, element, functions, labels, percent, sum } from "./model.js";
+import { byId, bytes, count, countRan, counted, data, duration, element, functions, labels, percent, sum, traced } from "./model.js";
 import { filterTable, sortTable } from "./table.js";
 import { drawTreemap } from "./treemap.js";
 
 function fillInText() {
   document.title = `${data.title} · cargo instrument`;
   byId("title").textContent = data.title;
-  byId("subtitle").textContent = `${data.threads === null ? "call counts" : "trace"} from ${counted(data.profiles, "profile")}`;
+  byId("subtitle").textContent = `${traced ? "trace" : "call counts"} from ${counted(data.profiles, "profile")}`;
 
   const [size, unusedSize] = [sum(labels, "size"), sum(labels, "unusedSize")];
   const unusedLabels = labels.filter((label) => label.status === "unused");
@@ -26,8 +26,8 @@ function fillInText() {
 
   byId("notes").append(...data.notes.map((note) => element("p", "", note)));
   if (data.exclude !== null) {
-    const advice = "These tiny hot functions cost about as much to time as to run. To leave them out, add:";
-    byId("notes").append(element("p", "", advice), element("code", "", data.exclude));
+    const [advice, line] = data.exclude;
+    byId("notes").append(element("p", "", advice), element("code", "", line));
   }
 }
 

@@ -7,16 +7,19 @@
  * @property {number} profiles
  * @property {number | null} threads
  * @property {string[]} notes
- * @property {string | null} exclude
+ * @property {[string, string] | null} exclude
  * @property {[string, number][]} labels
  * @property {string[]} files
  * @property {[string, number, number, number | null, number, number, boolean, string | null, number | null, number | null][]} functions
+ * @property {[string | null, number, string, string][]} short_names
  * @property {[number, number, number, number][]} frames
  */
 
 /**
  * @typedef {object} Item A function, or a label with the sums of its functions.
  * @property {string} name
+ * @property {[string, string]} parts Its name in the table: the path, which may be cut short, and the last part.
+ * @property {string[]} captions Its name in a chart, in shorter and shorter forms.
  * @property {string} label
  * @property {number} hue Its label's.
  * @property {"ran" | "unused" | "skipped"} status
@@ -57,12 +60,16 @@ export const traced = data.threads !== null;
 /** @type {Item[][]} */
 const membersOf = data.labels.map(() => []);
 
-export const functions = data.functions.map(([name, place, size, calls, total, self, inlined, reason, file, line]) => {
+export const functions = data.functions.map(([name, place, size, calls, total, self, inlined, reason, file, line], index) => {
   const label = data.labels[place][0];
   const source = file === null ? "" : data.files[file] + (line ? `:${line}` : "");
+  const [abridged, lastLength, ...endings] = data.short_names[index];
+  const listed = abridged ?? name;
   /** @type {Item} */
   const item = {
     name, label, size, total, self, inlined, reason, source,
+    parts: [listed.slice(0, -lastLength), listed.slice(-lastLength)],
+    captions: [listed, ...endings],
     // Steps of the golden angle keep neighbouring labels far apart in colour.
     hue: (250 + place * 137.5) % 360,
     status: calls === null ? "skipped" : calls > 0 ? "ran" : "unused",
@@ -95,6 +102,7 @@ export const labels = data.labels.map(([name, total], place) => {
   const skipped = members.some((member) => member.status === "skipped");
   return {
     ...members[0], name, total, members,
+    parts: ["", name],
     status: countRan(members) > 0 ? "ran" : skipped ? "skipped" : "unused",
     size: sum(members, "size"),
     unusedSize: sum(members, "unusedSize"),

@@ -23,9 +23,8 @@ const hasSources = functions.some((item) => item.source);
  * A name whose last part stays in sight while the path before it is cut short.
  * @param {Item} item
  */
-function nameCell({ name, status, inlined }) {
-  const last = /::\w+(::\{.*)?$/.exec(name.slice(-200))?.[0] ?? name;
-  const parts = [element("span", "path", name.slice(0, name.length - last.length)), element("span", "", last)];
+function nameCell({ parts: [path, last], status, inlined }) {
+  const parts = [element("span", "path", path), element("span", "", last)];
   return element("div", "", element("i", status), ...parts, inlined ? element("small", "", "inlined too") : "");
 }
 

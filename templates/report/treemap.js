@@ -1,5 +1,5 @@
 // Code size by label and function, coloured by whether and how often each ran.
-import { Chart, colour, css, isDark, shorterNames } from "./canvas.js";
+import { Chart, colour, css, isDark } from "./canvas.js";
 import { byId, bytes, describe, functions, labels, percent } from "./model.js";
 /** @import { Box } from "./canvas.js" */
 /** @import { Item } from "./model.js" */
@@ -73,7 +73,7 @@ export function drawTreemap() {
     const fill = item.status === "ran" ? ran() : item.status === "unused" ? unused : skipped;
     context.globalAlpha = item.found ? 1 : 0.18;
     treemap.fill(box, css(fill));
-    if (box.width >= 44 && box.height >= 15) treemap.caption(box, shorterNames(item.name), isDark(fill) ? "#fff" : "#10151c");
+    if (box.width >= 44 && box.height >= 15) treemap.caption(box, item.captions, isDark(fill) ? "#fff" : "#10151c");
     const click = () => (openLabel || labels.length === 1 ? searchFor(item.name) : zoomTreemap(label));
     treemap.targets.push({ ...box, lines: () => describe(item), click });
   };

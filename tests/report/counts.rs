@@ -1,11 +1,11 @@
 //! Sums, tables, comparisons and gates, over count profiles.
 
 use serde_json::json;
-use support::{Run, scratch};
+use support::{Run, assert_has_all, scratch};
 use unicode_width::UnicodeWidthStr;
 
 use crate::records::{Record, game};
-use crate::{assert_contains, json, pick, report};
+use crate::{json, pick, report};
 
 #[test]
 fn json_lists_every_function_and_label() {
@@ -39,7 +39,7 @@ fn the_overview_says_what_never_ran_and_what_is_not_counted() {
     let folder = scratch();
     game().save(&folder, "a.iprof");
     let table = report(&folder, ".").succeeds().stdout;
-    assert_contains(
+    assert_has_all(
         &table,
         &[
             "game: 3 of 6 functions ran, 1231 calls",
@@ -64,8 +64,10 @@ fn tables_fit_the_width() {
     for width in [20, 33, 40, 60, 80, 120] {
         let table = report(&folder, ".").env("COLUMNS", width.to_string()).succeeds().stdout;
         assert!(table.lines().all(|line| line.width() <= width), "over {width}:\n{table}");
+        assert!(width != 40 || table.contains("mix [inlined too]") && table.contains("[never ran]"), "{table}");
         assert!(width != 60 || table.contains("<Vec<…> as Drop>::drop"), "{table}");
     }
+    assert_has_all(&report(&folder, ". --sort size").env("COLUMNS", "50").succeeds().stdout, &["600 B"]);
 }
 
 #[test]
@@ -86,9 +88,9 @@ fn rows_are_filtered_grouped_and_sorted() {
         pick(&folded["groups"], &["name", "functions", "called", "calls"]),
         json!([["game::physics::step", 2, 1, 1200]])
     );
-    assert_contains(&report(&folder, ". --fold-generics").succeeds().stdout, &["step [1 of 2 instances ran]"]);
-    assert_contains(&report(&folder, ". --filter nothing").succeeds().stderr, &["`nothing` matches no function"]);
-    assert_contains(&report(&folder, ". --label fysics").fails().stderr, &["did you mean `physics`?"]);
+    assert_has_all(&report(&folder, ". --fold-generics").succeeds().stdout, &["step [1 of 2 instances ran]"]);
+    assert_has_all(&report(&folder, ". --filter nothing").succeeds().stderr, &["`nothing` matches no function"]);
+    assert_has_all(&report(&folder, ". --label fysics").fails().stderr, &["did you mean `physics`?"]);
 }
 
 #[test]
@@ -102,7 +104,7 @@ fn files_folders_and_records_are_summed() {
     let outcome = report(&folder, "runs both ./both --format json").succeeds();
     let expected = json!([["main", "app", 2], ["sine", "libm.so", 5], ["work", "app", u64::MAX]]);
     assert_eq!(pick(&outcome.json()["functions"], &["name", "module", "calls"]), expected);
-    assert_contains(&outcome.stderr, &["given twice", "too large to sum"]);
+    assert_has_all(&outcome.stderr, &["given twice", "too large to sum"]);
 }
 
 #[test]
@@ -125,7 +127,7 @@ fn test_binaries_share_a_library_function_but_not_their_main() {
         .with(0, "symbol", "_ZN4game4step17h0000000000000002E")
         .save(&folder, "2.iprof");
     let expected = json!([["game::step", 42], ["main", 5], ["main", 1]]);
-    assert_contains(&report(&folder, ".").succeeds().stdout, &["cli and game: 3 of 3 functions ran"]);
+    assert_has_all(&report(&folder, ".").succeeds().stdout, &["cli and game: 3 of 3 functions ran"]);
     assert_eq!(pick(&json(&folder, ".")["functions"], &["name", "calls"]), expected);
 }
 
@@ -160,11 +162,11 @@ fn a_diff_compares_two_builds() {
     assert_eq!(calls("changed"), json!([["less", 900, 100], ["more", 1, 11]]));
 
     let table = report(&folder, "new.iprof --diff old.iprof").succeeds().stdout;
-    assert_contains(&table, &["Newly ran", "No longer runs", " -800  900  100  less\n  +10    1   11  more\n"]);
+    assert_has_all(&table, &["Newly ran", "No longer runs", " -800  900  100  less\n  +10    1   11  more\n"]);
     let csv = report(&folder, "new.iprof --diff old.iprof --format csv --by label").succeeds().stdout;
-    assert_contains(&csv, &["newly_ran,b,,8,,\n", "changed,a,928,127,,\n"]);
-    assert_contains(&report(&folder, "new.iprof --diff new.iprof").succeeds().stdout, &["No difference"]);
-    assert_contains(
+    assert_has_all(&csv, &["newly_ran,b,,8,,\n", "changed,a,928,127,,\n"]);
+    assert_has_all(&report(&folder, "new.iprof --diff new.iprof").succeeds().stdout, &["No difference"]);
+    assert_has_all(
         &report(&folder, "new.iprof --diff old.iprof --format html").fails().stderr,
         &["`--diff` works with"],
     );
@@ -176,11 +178,11 @@ fn gates_fail_on_what_is_known() {
     game().save(&folder, "a.iprof");
     report(&folder, ". --fail-if-unused physics --fail-if-used audio --unused").succeeds();
     let failed = report(&folder, ". --fail-if-unused audio --fail-if-used physics --format json").fails();
-    assert_contains(&failed.stderr, &["`audio` is unused", "`physics` was used", "step::<f32>` (1200)"]);
+    assert_has_all(&failed.stderr, &["`audio` is unused", "`physics` was used", "step::<f32>` (1200)"]);
     assert_eq!(failed.json()["labels"].as_array().unwrap().len(), 4);
     for gate in ["--fail-if-used", "--fail-if-unused"] {
-        assert_contains(&report(&folder, &format!(". {gate} asm")).succeeds().stderr, &["cannot tell"]);
-        assert_contains(&report(&folder, &format!(". {gate} audo")).fails().stderr, &["did you mean `audio`?"]);
+        assert_has_all(&report(&folder, &format!(". {gate} asm")).succeeds().stderr, &["cannot tell"]);
+        assert_has_all(&report(&folder, &format!(". {gate} audo")).fails().stderr, &["did you mean `audio`?"]);
     }
 }
 
@@ -191,13 +193,13 @@ fn namesakes_show_their_ids_in_a_diff_and_where_they_never_ran() {
         let functions = [("twin", "a", calls), ("twin", "a", 2 * calls), ("idle", "a", 0), ("idle", "a", 0)];
         Record::new("app", "one", &functions).save(&folder, file);
     }
-    assert_contains(&report(&folder, "new --diff old").succeeds().stdout, &["10  twin [#1]\n", "5  twin [#0]\n"]);
-    assert_contains(&report(&folder, "new").succeeds().stdout, &["idle [#2]", "idle [#3]"]);
+    assert_has_all(&report(&folder, "new --diff old").succeeds().stdout, &["10  twin [#1]\n", "5  twin [#0]\n"]);
+    assert_has_all(&report(&folder, "new").succeeds().stdout, &["idle [#2]", "idle [#3]"]);
 }
 
 #[test]
 fn saturated_counts_are_drawn_in_larger_units() {
     let folder = scratch();
     Record::new("app", "one", &[("f", "a", u64::MAX), ("g", "a", u64::MAX)]).save(&folder, "a.iprof");
-    assert_contains(&report(&folder, ". --format flamegraph").succeeds().stdout, &["× 2049 calls, 50.00%"]);
+    assert_has_all(&report(&folder, ". --format flamegraph").succeeds().stdout, &["× 2049 calls, 50.00%"]);
 }

@@ -3,22 +3,41 @@
 use std::fs;
 
 use serde_json::json;
-use support::{Run, repository, scratch};
+use support::{Run, assert_has_all, repository, scratch, tool, tool_within};
 
-use crate::records::{CHUNK_SIZE, Record, game};
+use crate::records::{CHUNK_SIZE, Record, game, gzip};
 use crate::traces::two_threads;
-use crate::{assert_contains, json, pick, report};
+use crate::{json, pick, report};
 
 /// Written by real runs of `fixtures/program.c`. They are never regenerated.
 #[test]
-fn profiles_of_version_1_open() {
-    let fixtures = repository("tests/report/fixtures");
-    let calls = json!([["fib", 177], ["leaf", 3], ["main", 1], ["never", 0]]);
-    assert_eq!(pick(&json(&fixtures, "count.v1.iprof")["functions"], &["name", "calls"]), calls);
-    let trace = json(&fixtures, "trace.v1.iprof");
-    assert_eq!(pick(&trace["functions"], &["name", "calls"]), calls);
-    assert_eq!(trace["trace"]["timed_calls"], 181);
-    assert_contains(&report(&fixtures, "trace.v1.iprof --format folded").succeeds().stdout, &["main;fib;fib "]);
+fn profiles_of_version_1_open_whole() {
+    let open = |profile: &str| {
+        let outcome = report(repository("tests/report/fixtures"), &format!("{profile} --format json")).succeeds();
+        assert_eq!(outcome.stderr, "", "{profile}");
+        outcome.json()
+    };
+    let functions = json!([["fib", 177, 2], ["leaf", 3, 4], ["main", 1, 8], ["never", 0, 6]]);
+    for kind in ["count", "trace", "wasm-count", "wasm-trace"] {
+        let stored = open(&format!("{kind}.v1.iprof"));
+        assert_eq!(pick(&stored["functions"], &["name", "calls", "line"]), functions, "{kind}");
+        if kind.ends_with("trace") {
+            assert_eq!(stored["trace"]["timed_calls"], 181);
+            let mut folded = report(repository("tests/report/fixtures"), &format!("{kind}.v1.iprof --format folded"));
+            assert_has_all(&folded.succeeds().stdout, &["main;fib;fib ", "main;leaf "]);
+        }
+    }
+    // Twice the native counts, the wasm ones, and a second module.
+    assert_eq!(
+        pick(&open("merged.v1.iprof")["functions"], &["name", "calls", "module"]),
+        json!([
+            ["fib", 531, "program"],
+            ["leaf", 9, "program"],
+            ["main", 3, "program"],
+            ["never", 0, "program"],
+            ["tick", 2, "other"]
+        ])
+    );
 }
 
 #[test]
@@ -28,8 +47,10 @@ fn counters_cut_short_are_never_taken_for_unused() {
     // The second shard keeps its first counter.
     fs::write(folder.path().join("cut.iprof"), &bytes[..bytes.len() - 20]).unwrap();
     let outcome = report(&folder, "cut.iprof --format json").succeeds();
-    assert_contains(&outcome.stderr, &["warning", "`cut.iprof` is cut short"]);
+    assert_has_all(&outcome.stderr, &["warning", "`cut.iprof` is cut short"]);
     assert_eq!(pick(&outcome.json()["functions"], &["calls"]), json!([[0], [4], [null]]));
+    assert_has_all(&tool(&folder).args(["merge", "cut.iprof", "-o", "sum"]).succeeds().stderr, &["is cut short"]);
+    assert_eq!(pick(&json(&folder, "sum")["functions"], &["calls"]), json!([[0], [4], [null]]));
 }
 
 #[test]
@@ -44,7 +65,7 @@ fn a_trace_may_be_shorter_or_longer_than_it_says() {
     assert_eq!(run(&[whole.clone(), vec![0; 5000]].concat()), expected);
     // Three events and a half of the first chunk are left.
     let cut = run(&whole[..whole.len() - 8 * CHUNK_SIZE - 4]);
-    assert_contains(&cut.stderr, &["is cut short"]);
+    assert_has_all(&cut.stderr, &["is cut short"]);
     assert_eq!(pick(&cut.json()["functions"], &["calls"]), pick(&expected.json()["functions"], &["calls"]));
     assert_eq!(cut.json()["trace"]["timed_calls"], 3);
 }
@@ -53,40 +74,77 @@ fn a_trace_may_be_shorter_or_longer_than_it_says() {
 fn a_profile_that_holds_nothing_does_not_spoil_the_others() {
     let folder = scratch();
     fs::write(folder.path().join("empty.iprof"), "").unwrap();
+    fs::write(folder.path().join("zeros.iprof"), [0; 4096]).unwrap();
     fs::write(folder.path().join("header.iprof"), &game().bytes(true)[..170]).unwrap();
-    assert_contains(&report(&folder, ".").fails().stderr, &["no profile holds any counts"]);
+    assert_has_all(&report(&folder, ".").fails().stderr, &["no profile holds any counts"]);
     game().save(&folder, "whole.iprof");
+    let warnings = ["empty.iprof` is cut short", "zeros.iprof` is cut short", "header.iprof` is cut short"];
     let outcome = report(&folder, ".").succeeds();
-    assert_contains(&outcome.stderr, &["empty.iprof` is cut short", "header.iprof` is cut short"]);
-    assert_contains(&outcome.stdout, &["1231 calls"]);
+    assert_has_all(&outcome.stderr, &warnings);
+    assert_has_all(&outcome.stdout, &["1231 calls"]);
+    assert_has_all(&tool(&folder).args(["merge", ".", "-o", "sum"]).succeeds().stderr, &warnings);
+    assert_eq!(report(&folder, "sum").succeeds().stdout, outcome.stdout);
 }
 
 #[test]
 fn errors_name_the_file_and_the_cause() {
     let folder = scratch();
-    assert_contains(&report(&folder, ".").fails().stderr, &["no profile in `.`", "INSTRUMENT_PROFILE_DIR"]);
-    assert_contains(&report(&folder, "absent").fails().stderr, &["`absent`"]);
+    assert_has_all(&report(&folder, ".").fails().stderr, &["no profile in `.`", "INSTRUMENT_PROFILE_DIR"]);
+    assert_has_all(&report(&folder, "absent").fails().stderr, &["`absent`"]);
     let mut newer = game();
     newer.header.version = 2;
     let mut shards = game();
     shards.header.shard_count = u64::MAX;
-    let bomb = game().with(0, "name", " ".repeat(24 << 20));
-    let small_bomb = |letter: &str| game().with(0, "name", letter.repeat(12 << 20));
+    let whole = game().bytes(true);
     let stray = game().track(7, &[(crate::layout::ENTER, 99, 0)]);
     for (bytes, cause) in [
         (b"{\"functions\": []}".to_vec(), "not a profile"),
         (newer.bytes(true), "version 2"),
         (shards.bytes(true), "shards"),
-        (bomb.bytes(true), "past the limit"),
-        ([small_bomb("a").bytes(false), small_bomb("b").bytes(true)].concat(), "past the limit"),
+        (gzip(&whole), "compressed"),
+        (b"\0asm\x01\0\0\0".to_vec(), "a program"),
         (stray.bytes(true), "the event at byte"),
         ([game().bytes(false), b"rubbish".to_vec()].concat(), "no record at byte"),
     ] {
         fs::write(folder.path().join("bad.iprof"), bytes).unwrap();
-        assert_contains(&report(&folder, "bad.iprof").fails().stderr, &["`bad.iprof`", cause]);
+        assert_has_all(&report(&folder, "bad.iprof").fails().stderr, &["`bad.iprof`", cause]);
     }
+    assert_has_all(&report(&folder, "/dev/null").fails().stderr, &["not a regular file"]);
     game().save(&folder, "good.iprof");
-    assert_contains(&report(&folder, "good.iprof -o ./good.iprof").fails().stderr, &["is one of the profiles"]);
+    assert_has_all(&report(&folder, "good.iprof -o ./good.iprof").fails().stderr, &["is one of the profiles"]);
+}
+
+#[test]
+fn a_profile_that_was_copied_as_text_is_recognised() {
+    let folder = scratch();
+    let whole = game().bytes(true);
+    let utf16 = [0xfeff].into_iter().chain(whole.iter().map(|&byte| u16::from(byte))).flat_map(u16::to_le_bytes);
+    let without_cr = whole.iter().copied().filter(|&byte| byte != b'\r');
+    for bytes in [Vec::from_iter(utf16), without_cr.collect(), String::from_utf8_lossy(&whole).into_owned().into()] {
+        fs::write(folder.path().join("copy"), bytes).unwrap();
+        for command in ["report", "merge"] {
+            let error = tool(&folder).args([command, "copy", "-o", "out"]).fails().stderr;
+            assert_has_all(&error, &["`copy`", "converted as text"]);
+        }
+    }
+}
+
+#[test]
+fn catalogs_that_expand_too_far_are_refused_in_little_memory() {
+    let folder = scratch();
+    let spaces = gzip(&[b' '; 1 << 20]);
+    // Two that differ, and each of which alone is within the limit.
+    let padded = |letter| [gzip(game().with(0, "name", letter).catalog.to_string().as_bytes()), spaces.repeat(12)];
+    let [first, second] = ["a", "b"].map(|letter| padded(letter).concat());
+    fs::write(folder.path().join("one"), game().bytes_around(&first, true)).unwrap();
+    report(&folder, "one").succeeds();
+    for bytes in [
+        game().bytes_around(&spaces.repeat(4096), true),
+        [game().bytes_around(&first, false), game().bytes_around(&second, true)].concat(),
+    ] {
+        fs::write(folder.path().join("bomb"), bytes).unwrap();
+        assert_has_all(&tool_within(&folder, 256).args(["report", "bomb"]).fails().stderr, &["past the limit"]);
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Each format in a program that really reads it, with names that are markup, quotes and formulas.
 
 use serde_json::{Value, json};
-use support::{Run, TempDir, command, installed, offline, repository, scratch};
+use support::{Run, TempDir, assert_has_all, command, installed, offline, repository, scratch};
 
 use crate::layout::{ENTER, EXIT};
 use crate::records::{Record, game};
 use crate::traces::two_threads;
-use crate::{assert_contains, pick, report};
+use crate::{pick, report};
 
 const NAMES: [&str; 3] =
     ["</script><img src=x onerror=\"alert(1)\">", "=1+2, 'a' & \"b\" /* data */", "<[u8; 4] as é>::f 12"];
@@ -67,6 +67,15 @@ fn chrome_devtools_reads_the_trace_events() {
 }
 
 #[test]
+fn a_name_that_ends_in_gz_is_gzipped() {
+    let folder = written("chrome", "trace.json.gz");
+    report(&folder, "a.iprof -o report.json.gz").succeeds();
+    let keys = "[next(iter(json.load(gzip.open(f'{name}.json.gz')))) for name in ['trace', 'report']]";
+    let keys = python(&folder, &format!("import gzip, json; print(json.dumps({keys}))"));
+    assert_eq!(keys, json!(["displayTimeUnit", "version"]));
+}
+
+#[test]
 fn the_firefox_profiler_finds_the_same_times() {
     let [main, walk, leaf] = NAMES;
     let times = read_by_mozilla(&written("firefox", "out.json"), "out.json");
@@ -109,15 +118,17 @@ fn inferno_reads_the_folded_stacks_and_the_flame_graph_is_xml() {
 fn control_characters_stay_out_of_terminals_and_lists() {
     let folder = scratch();
     game().with(0, "name", "a\nb\u{1b}[2J").with(0, "symbol", "a\nb").save(&folder, "a.iprof");
-    assert_contains(&report(&folder, ".").succeeds().stdout, &[r"a\nb\u{1b}[2J"]);
-    assert_contains(&report(&folder, ". --format folded").succeeds().stdout, &["game;a\\nb\\u{1b}[2J 1\n"]);
+    assert_has_all(&report(&folder, ".").succeeds().stdout, &[r"a\nb\u{1b}[2J"]);
+    assert_has_all(&report(&folder, ". --format folded").succeeds().stdout, &["game;a\\nb\\u{1b}[2J 1\n"]);
     assert_eq!(report(&folder, ". --format functions").succeeds().stdout.lines().count(), 3);
 }
 
 #[test]
 fn the_page_works_in_chromium() {
     let folder = written("html", "small.html");
-    let names: Vec<_> = (0..75_000).map(|id| (format!("m{}::f{id}", id % 50), format!("m{}", id % 50), id)).collect();
+    let mut names = Vec::from_iter((0..75_000).map(|id| (format!("m{}::f{id}", id % 50), format!("m{}", id % 50), id)));
+    let text = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >";
+    names[1].0 = format!("std::map<{text}, std::vector<{text}> >::operator[]({text} const&)");
     let functions: Vec<_> = names.iter().map(|(name, label, calls)| (name.as_str(), label.as_str(), *calls)).collect();
     Record::new("large", "one", &functions).save(&folder, "large.iprof");
     report(&folder, "large.iprof -o large.html").succeeds();

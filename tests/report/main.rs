@@ -35,10 +35,3 @@ fn pick(list: &Value, fields: &[&str]) -> Value {
     let field = |item: &Value, field| item.pointer(&format!("/{field}")).cloned().unwrap_or_default();
     items.iter().map(|item| fields.iter().map(|name| field(item, name)).collect::<Value>()).collect()
 }
-
-#[track_caller]
-fn assert_contains(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "no {part:?} in:\n{text}");
-    }
-}

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use serde_json::json;
-use support::{Run, TempDir, command, repository, scratch, tool};
+use support::{Run, TempDir, assert_has_all, command, repository, scratch, tool};
 
-use crate::{assert_contains, json, pick, report};
+use crate::{json, pick, report};
 
 fn compiled() -> TempDir {
     let folder = scratch();
@@ -35,7 +35,7 @@ fn a_real_trace_adds_up() {
     assert!(own > 0);
     assert_eq!(functions[2]["total_ns"], own);
     assert_eq!(functions[0]["total_ns"], functions[0]["self_ns"]);
-    assert_contains(&report(&folder, ". --tree").succeeds().stdout, &["    fib [recursive]\n", "measured cost"]);
+    assert_has_all(&report(&folder, ". --tree").succeeds().stdout, &["    fib [recursive]\n", "measured cost"]);
 }
 
 #[test]

@@ -74,9 +74,11 @@ impl Record {
     }
 
     pub fn bytes(&self, is_last: bool) -> Vec<u8> {
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-        gzip.write_all(self.catalog.to_string().as_bytes()).unwrap();
-        let catalog = gzip.finish().unwrap();
+        self.bytes_around(&gzip(self.catalog.to_string().as_bytes()), is_last)
+    }
+
+    /// The same with these bytes for its catalog.
+    pub fn bytes_around(&self, catalog: &[u8], is_last: bool) -> Vec<u8> {
         let mut h = self.header;
         h.catalog_offset = size_of::<Header>() as u64;
         h.catalog_length = catalog.len() as u64;
@@ -104,6 +106,12 @@ impl Record {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, self.bytes(true)).unwrap();
     }
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
 }
 
 /// A count profile with a label that never ran, a skipped function and one that is inlined too.

@@ -1,11 +1,11 @@
 //! Times and call trees, from traces whose every event is known.
 
 use serde_json::json;
-use support::{Run, scratch};
+use support::{Run, assert_has_all, scratch};
 
 use crate::layout::{ENTER, EXIT, INHERITED, UNWOUND};
 use crate::records::Record;
-use crate::{assert_contains, json, pick, report};
+use crate::{json, pick, report};
 
 const TIMES: &[&str] = &["name", "calls", "total_ns", "self_ns"];
 
@@ -53,9 +53,9 @@ fn recursion_counts_once_and_open_frames_close() {
   6.0 ms   2.0 ms      1    5.6%    leaf
   4.0 ms   4.0 ms      1    3.7%      walk
 ";
-    assert_contains(&report(&folder, ".").succeeds().stdout, &[tree, "measured cost is 25.5 ns a call"]);
+    assert_has_all(&report(&folder, ".").succeeds().stdout, &[tree, "measured cost is 25.5 ns a call"]);
     let filtered = report(&folder, ". --tree --hide walk").succeeds().stdout;
-    assert_contains(&filtered, &["100.0%  main\n", " 12.1%    leaf\n"]);
+    assert_has_all(&filtered, &["100.0%  main\n", " 12.1%    leaf\n"]);
     let folded = |arguments: &str| report(&folder, &format!(". --format folded {arguments}")).succeeds().stdout;
     assert_eq!(folded("--hide walk"), "main 94000000\nmain;leaf 13000000\n");
     assert_eq!(folded("--by label"), "app 61000000\napp;tree 46000000\n");
@@ -88,9 +88,9 @@ fn a_full_trace_keeps_its_counts_and_names_what_to_exclude() {
     let table = report(&folder, ".").succeeds();
     assert_eq!(table.stderr, "");
     let parts = ["99996 of 100000 calls", "limit of 128 B", "`trace-limit`", "\nexclude = [\"get<\\\"a\\\">\"]\n"];
-    assert_contains(&table.stdout, &parts);
+    assert_has_all(&table.stdout, &parts);
     assert_eq!(pick(&json(&folder, ".")["functions"], &["calls"]), json!([[50_000], [1], [49_999]]));
-    assert_contains(&report(&folder, ". --format folded").succeeds().stderr, &["was dropped"]);
+    assert_has_all(&report(&folder, ". --format folded").succeeds().stderr, &["was dropped"]);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn deep_recursion_bounds_the_tree_but_not_the_times() {
     let weights: Vec<u64> =
         folded.stdout.lines().map(|line| line.split_once(' ').unwrap().1.parse().unwrap()).collect();
     assert_eq!((weights.len(), weights.iter().sum()), (1000, 5999));
-    assert_contains(&folded.stderr, &["up to 1000 calls deep"]);
+    assert_has_all(&folded.stderr, &["up to 1000 calls deep"]);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_diff_of_traces_ranks_by_time() {
         Record::new("app", file, &[("busier", "a", calls), ("slower", "a", 1)]).track(7, &events).save(&folder, file);
     }
     let table = report(&folder, "new --diff old").succeeds().stdout;
-    assert_contains(&table, &["+880 ns  10 ns  890 ns  slower\n  +49 "]);
+    assert_has_all(&table, &["self  old self  new self", "+880 ns     10 ns    890 ns  slower\n  +49 "]);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn counts_cannot_stand_in_for_a_trace() {
     let folder = scratch();
     crate::records::game().save(&folder, "a.iprof");
     for arguments in ["--tree", "--sort total", "--format chrome -o out", "--format firefox"] {
-        assert_contains(&report(&folder, &format!(". {arguments}")).fails().stderr, &["--probe trace"]);
+        assert_has_all(&report(&folder, &format!(". {arguments}")).fails().stderr, &["--probe trace"]);
     }
     assert!(!folder.path().join("out").exists());
 }
@@ -135,5 +135,5 @@ fn a_thread_with_two_tracks_is_one_thread() {
         .track(7, &[(ENTER, 1, 20), (EXIT, 1, 25)])
         .save(&folder, "a.iprof");
     assert_eq!(json(&folder, ".")["trace"]["threads"], 1);
-    assert_contains(&report(&folder, ".").succeeds().stdout, &["on 1 thread\n"]);
+    assert_has_all(&report(&folder, ".").succeeds().stdout, &["on 1 thread\n"]);
 }

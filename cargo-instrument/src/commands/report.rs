@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use crate::profile::gzip;
 use crate::report::{Format, Gates, Report, Screen, Summary, View};
-use crate::{cargo, files, shell};
+use crate::{cargo, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,7 +29,7 @@ pub struct Args {
     /// The form of the report [default: by the extension of FILE, else table]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
-    /// Write to this file instead of stdout
+    /// Write to this file instead of stdout, gzipped if the name ends in `.gz`
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Compare with an earlier profile or folder, of any build
@@ -53,7 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let written = if let Some(path) = &output {
         let is_input = [Some(&summary), old_summary.as_ref()].into_iter().flatten().any(|read| read.includes(path));
         ensure!(!is_input, "`{}` is one of the profiles: write the report to another file", path.display());
-        files::write_atomically(path, |out| {
+        gzip::write_output(path, |out| {
             if format != Format::Table {
                 return report.write(old.as_ref(), Screen::new(None), out);
             }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Report;
 use super::groups::Group;
-use super::table::Printer;
+use super::table::{OVERVIEW_ROWS, Printer};
 use super::text::{Column, HEADING, Line, Table, duration};
 
 /// A row may sum any number of instances.
@@ -130,8 +130,7 @@ impl<'a> Diff<'a> {
             remarks.extend((change.ids.len() > IDS_SHOWN).then(|| "…".to_owned()));
             remarks.extend(change.old.is_none().then(|| "not in the old profile".to_owned()));
             remarks.extend(change.new.is_none().then(|| "not in the new profile".to_owned()));
-            let remark = if remarks.is_empty() { String::new() } else { format!("[{}]", remarks.join(", ")) };
-            Line { cells, name: change.name.to_owned(), remark, ..Line::default() }
+            Line { cells, name: change.name.to_owned(), remarks, ..Line::default() }
         };
         printer.headline()?;
         let sections =
@@ -139,9 +138,9 @@ impl<'a> Diff<'a> {
         for (title, changes) in sections {
             let mut columns = vec![Column::figure("calls"), Column::figure("old"), Column::figure("new")];
             if self.timed {
-                columns.extend([Column::figure("self"), Column::detail("old"), Column::detail("new")]);
+                columns.extend([Column::figure("self"), Column::detail("old self"), Column::detail("new self")]);
             }
-            let lines = changes.iter().take(view.limit().unwrap_or(30)).map(line).collect();
+            let lines = changes.iter().take(view.limit().unwrap_or(OVERVIEW_ROWS)).map(line).collect();
             printer.section(Some(title), &Table { columns, name_heading: view.by().noun(), lines }, changes.len())?;
         }
         if sections.iter().all(|(_, changes)| changes.is_empty()) {

@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 
 use super::groups::{Grouping, Sort};
 use super::summary::Summary;
-use super::text::{bytes, counted};
-use crate::shell;
+use super::text::bytes;
+use crate::shell::{self, counted};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gates")]

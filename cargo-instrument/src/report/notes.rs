@@ -3,11 +3,15 @@
 use std::cmp::Reverse;
 
 use super::groups::Group;
-use super::text::{bytes, counted, duration, percent};
+use super::text::{bytes, duration, percent};
 use super::{Report, tree};
+use crate::shell::counted;
 
-pub const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
+const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
     are not counted, and identical functions that it merged count as one.";
+/// Introduces [`Report::exclude_line`].
+pub const EXCLUDE_ADVICE: &str = "These tiny hot functions cost about as much to time as to run. To leave them out, add \
+    this to your configuration:";
 
 /// A function is worth excluding when it has this many calls, a hundredth of all, and each is nearly as short as the
 /// probe itself.

@@ -11,32 +11,63 @@ pub fn fold_generics(name: &str) -> String {
         return replace_arguments(name, "", 0);
     }
     // A template's return type and parameters differ between its instances too.
-    let is_template = outside_brackets(name).any(|place| name.as_bytes()[place] == b'<');
+    let is_template = replace_arguments(name, "", 0) != name;
     is_template.then(|| plain_forms(name).pop()).flatten().unwrap_or_else(|| name.to_owned())
 }
 
-/// Gives up the least telling parts of a name until it fits: generic arguments, parameters, the modules within
-/// `<Type as Trait>`, the modules after the crate, and last the middle.
+/// Gives up the least telling parts of a name until it fits: what [`abridge`] drops, then the path, and last the middle.
 pub fn fit_name(name: &str, width: usize) -> String {
-    let steps = [|name: &str| replace_arguments(name, "<…>", 0), without_parameters, without_inner_modules];
-    let mut name = name.to_owned();
-    for step in steps {
-        if name.width() > width {
-            name = step(&name);
-        }
+    let name = abridge(name, width);
+    if name.width() <= width {
+        return name;
     }
-    fit(&without_outer_modules(&name, width), width)
+    without_outer_modules(&name, width).or_else(|| without_path(&name, width)).unwrap_or_else(|| fit(&name, width))
+}
+
+/// Drops, while a name is too wide, its parameters, generic arguments, return type and modules within `<Type as Trait>`.
+pub fn abridge(name: &str, width: usize) -> String {
+    let without_arguments = |name: &str| replace_arguments(name, "<…>", 0);
+    // Instances differ in their arguments and overloads in their parameters, so one of the two stays if it can.
+    let steps: [&dyn Fn(&str) -> String; 5] = [
+        &without_parameters,
+        &|_| without_arguments(name),
+        &without_parameters,
+        &without_return_type,
+        &without_inner_modules,
+    ];
+    steps.into_iter().fold(name.to_owned(), |name, step| if name.width() > width { step(&name) } else { name })
+}
+
+/// The last `count` parts of a path, or all of it.
+pub fn last_parts(name: &str, count: usize) -> &str {
+    separators(name).iter().rev().nth(count - 1).map_or(name, |&place| &name[place + "::".len()..])
+}
+
+/// The places of the `::` between a path's parts. Generic arguments and closures belong to the part before them.
+fn separators(name: &str) -> Vec<usize> {
+    let separates = |text: &[u8]| matches!(text, [b':', b':', next, ..] if !b"<{".contains(next));
+    outside_brackets(name).filter(|&place| separates(&name.as_bytes()[place..])).collect()
 }
 
 /// Drops as few modules after the crate as make a path fit, and keeps its last two parts.
-fn without_outer_modules(name: &str, width: usize) -> String {
-    let separators: Vec<_> =
-        outside_brackets(name).filter(|&place| name.as_bytes()[place..].starts_with(b"::")).collect();
-    let (true, [first, resumes @ .., _]) = (name.width() > width, &separators[..]) else { return name.to_owned() };
+fn without_outer_modules(name: &str, width: usize) -> Option<String> {
+    let [first, resumes @ .., _] = &separators(name)[..] else { return None };
     // No more parts than these could fit.
     let resumes = &resumes[resumes.len().saturating_sub(width)..];
     let mut shorter = resumes.iter().map(|&resume| format!("{}::…{}", &name[..*first], &name[resume..]));
-    shorter.find(|name| name.width() <= width).unwrap_or_else(|| name.to_owned())
+    shorter.find(|name| name.width() <= width)
+}
+
+/// Keeps the last part whole, after as much of the type or module before it as fits.
+fn without_path(name: &str, width: usize) -> Option<String> {
+    let (two, last) = (last_parts(name, 2), last_parts(name, 1));
+    let owner = two.strip_suffix(last)?.strip_suffix("::")?;
+    let room = width.checked_sub(last.width() + "…::".width())?;
+    Some(match room.checked_sub(owner.width()) {
+        Some(2..) => format!("…::{two}"),
+        _ if two.width() <= width => two.to_owned(),
+        _ => format!("{}…::{last}", owner.chars().take_while(within(room)).collect::<String>()),
+    })
 }
 
 /// Cuts the middle out of a text that is too wide. A name's end says the most, so it gets two thirds.
@@ -44,13 +75,26 @@ pub fn fit(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
-    let within = |mut room: usize| {
-        move |c: &char| room.checked_sub(c.width().unwrap_or(0)).inspect(|&left| room = left).is_some()
-    };
     let room = width.saturating_sub(1);
     let head: String = text.chars().take_while(within(room / 3)).collect();
     let tail: Vec<char> = text.chars().rev().take_while(within(room - room / 3)).collect();
     head.chars().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// Cuts words off the end of a text that is too wide, or letters if one word is.
+pub fn fit_words(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let start: String = text.chars().take_while(within(width)).collect();
+    start
+        .rsplit_once(' ')
+        .map_or_else(|| fit(text, width), |(words, _)| format!("{}…", words.trim_end_matches([',', ':'])))
+}
+
+/// A test that passes characters until they fill the room.
+fn within(mut room: usize) -> impl FnMut(&char) -> bool {
+    move |c| room.checked_sub(c.width().unwrap_or(0)).inspect(|&left| room = left).is_some()
 }
 
 /// Rewrites what each outermost pair of brackets that opens with `open` encloses, brackets included.
@@ -86,6 +130,10 @@ fn without_parameters(name: &str) -> String {
     map_brackets(name, b'(', |result, bracketed| *result += if bracketed == "()" { "()" } else { "(…)" })
 }
 
+fn without_return_type(name: &str) -> String {
+    plain_forms(name).into_iter().find(|form| name.ends_with(form.as_str())).unwrap_or_else(|| name.to_owned())
+}
+
 fn without_inner_modules(name: &str) -> String {
     map_brackets(name, b'<', |result, bracketed| {
         let mut parts = bracketed.split("::").peekable();
@@ -113,6 +161,7 @@ mod tests {
             ("io::<impl a::Read<u8> for b::File<T>>::read", "io::<impl a::Read for b::File>::read"),
             ("int geo::max<int>(int, int)", "geo::max"),
             ("geo::area(std::vector<int>)", "geo::area(std::vector<int>)"),
+            ("geo::operator<<(std::ostream&, geo::Vec)", "geo::operator<<(std::ostream&, geo::Vec)"),
         ] {
             assert_eq!(fold_generics(name), folded);
         }
@@ -124,8 +173,12 @@ mod tests {
         assert_eq!(fit_name(name, 80), name);
         assert_eq!(fit_name(name, 60), "<alloc::vec::Vec<…> as core::ops::drop::Drop>::drop");
         assert_eq!(fit_name(name, 30), "<Vec<…> as Drop>::drop");
-        assert_eq!(fit_name(name, 13), "<Vec…p>::drop");
+        assert_eq!(fit_name(name, 12), "<Vec<…::drop");
         assert_eq!(fit_name("regex::util::state::Builder::build", 30), "regex::…::Builder::build");
+        assert_eq!(fit_name("regex::util::state::Builder::build", 18), "…::Builder::build");
+        assert_eq!(fit_name("regex::util::state::Builder::build", 12), "Buil…::build");
+        assert_eq!(fit_name("int shop::parse<int>(std::string const&)", 24), "int shop::parse<int>(…)");
+        assert_eq!(fit_name("std::decay<geo::Vec>::type std::move<geo::Vec>(geo::Vec&)", 20), "std::move<…>(…)");
         assert_eq!(fit_name("geo::operator<<(std::ostream&, geo::Vec)", 20), "geo::operator<<(…)");
     }
 
@@ -137,6 +190,7 @@ mod tests {
         fn any_name_fits(name in r"(operator|impl |::|[<>()\[\]{} é漢a-]){0,20}", width in 1..20_usize) {
             fold_generics(&name);
             proptest::prop_assert!(fit_name(&name, width).width() <= width);
+            proptest::prop_assert!(fit_words(&name, width).width() <= width);
         }
     }
 }

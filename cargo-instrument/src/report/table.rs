@@ -6,12 +6,14 @@ use std::io::{self, Write};
 use anstyle::Style;
 
 use super::groups::{Group, Sort};
-use super::text::{Column, FAINT, HEADING, Line, Screen, Table, UNUSED, bytes, counted, duration, percent, printable};
+use super::notes::EXCLUDE_ADVICE;
+use super::text::{Column, FAINT, HEADING, Line, Screen, Table, UNUSED, bytes, duration, percent, printable};
 use super::tree::ROOT;
 use super::{By, Report};
+use crate::shell::counted;
 
-/// The rows of each table in an overview, unless the user asks for another number.
-const OVERVIEW_ROWS: usize = 30;
+/// The rows of each table in an overview or a comparison, unless the user asks for another number.
+pub const OVERVIEW_ROWS: usize = 30;
 
 pub struct Printer<'a> {
     pub report: &'a Report<'a>,
@@ -118,9 +120,9 @@ impl Printer<'_> {
         unused.retain(|group| group.is_unused());
         let shared = shared_names(&unused[..unused.len().min(limit)]);
         let line = |group: &&Group| {
-            let Line { name, remark, .. } = self.function_line(group, shared.contains(group.name.as_str()));
+            let Line { name, remarks, .. } = self.function_line(group, shared.contains(group.name.as_str()));
             let label = self.report.summary.row(group.first).function.label.clone();
-            Line { cells: vec![bytes(group.size), label], name, remark, ..Line::default() }
+            Line { cells: vec![bytes(group.size), label], name, remarks, ..Line::default() }
         };
         let lines = unused.iter().take(limit).map(line).collect();
         let columns = vec![Column::figure("size"), Column::text("label")];
@@ -166,6 +168,12 @@ impl Printer<'_> {
             .collect()
     }
 
+    /// A narrow screen does without it, unless it explains the order.
+    fn size_column(&self) -> Column {
+        let is_key = matches!(self.report.sort(), Sort::Size | Sort::Unused);
+        if is_key { Column::figure("size") } else { Column::detail("size") }
+    }
+
     fn figures(&self, group: &Group) -> Vec<String> {
         let mut cells = vec![if group.is_counted() { self.screen.count(group.calls) } else { "-".to_owned() }];
         if self.report.summary.is_traced() {
@@ -181,7 +189,7 @@ impl Printer<'_> {
         let shared = shared_names(groups);
         let lines = groups.iter().map(|group| self.function_line(group, shared.contains(group.name.as_str())));
         let mut columns = self.figure_columns();
-        columns.extend([Column::detail("size"), Column::text("label")]);
+        columns.extend([self.size_column(), Column::text("label")]);
         Table { columns, name_heading: "function", lines: lines.collect() }
     }
 
@@ -198,8 +206,7 @@ impl Printer<'_> {
         }
         remarks.extend(row.skipped.filter(|_| group.functions == 1).map(|reason| format!("skipped: {reason}")));
         remarks.extend(group.inlined.then(|| "inlined too".to_owned()));
-        let remark = if remarks.is_empty() { String::new() } else { format!("[{}]", remarks.join(", ")) };
-        Line { cells, name: group.name.clone(), remark, style: style(group), indent: 0 }
+        Line { cells, name: group.name.clone(), remarks, style: style(group), indent: 0 }
     }
 
     fn group_table(&self, groups: &[&Group], name_heading: &'static str) -> Table {
@@ -211,14 +218,13 @@ impl Printer<'_> {
                 bytes(group.unused_size),
             ]);
             let remark = match group.skipped {
-                0 if group.is_unused() => "[never ran]".to_owned(),
-                0 => String::new(),
-                skipped => format!("[{skipped} skipped]"),
+                0 => group.is_unused().then(|| "never ran".to_owned()),
+                skipped => Some(format!("{skipped} skipped")),
             };
-            Line { cells, name: group.name.clone(), remark, style: style(group), indent: 0 }
+            Line { cells, name: group.name.clone(), remarks: Vec::from_iter(remark), style: style(group), indent: 0 }
         };
         let mut columns = self.figure_columns();
-        columns.extend([Column::figure("ran"), Column::detail("size"), Column::figure("unused")]);
+        columns.extend([Column::figure("ran"), self.size_column(), Column::figure("unused")]);
         Table { columns, name_heading, lines: groups.iter().map(line).collect() }
     }
 
@@ -234,7 +240,7 @@ impl Printer<'_> {
                 cells: vec![duration(total_ns), duration(node.self_ns), self.screen.count(node.calls), share],
                 indent: 2 * (node.depth - 1),
                 name: self.report.chosen().groups[node.group].name.clone(),
-                remark: if recursive { "[recursive]".to_owned() } else { String::new() },
+                remarks: Vec::from_iter(recursive.then(|| "recursive".to_owned())),
                 style: Style::new(),
             }
         };
@@ -250,8 +256,7 @@ impl Printer<'_> {
             self.screen.paragraph(self.out, FAINT, &note)?;
         }
         if let Some(line) = self.report.exclude_line() {
-            let advice = "These tiny hot functions cost about as much to time as to run. To leave them out, add:";
-            self.screen.paragraph(self.out, Style::new(), advice)?;
+            self.screen.paragraph(self.out, Style::new(), EXCLUDE_ADVICE)?;
             // It is for pasting, so it is neither wrapped nor cut.
             writeln!(self.out, "{}", printable(&line))?;
         }

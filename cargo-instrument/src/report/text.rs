@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::shorten::{fit, fit_name};
+use super::shorten::{fit, fit_name, fit_words};
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -14,6 +14,8 @@ pub const UNUSED: Style = AnsiColor::Yellow.on_default();
 
 /// The narrowest that names get before other columns give way.
 const NAME_WIDTH: usize = 34;
+/// What a remark adds to that.
+const REMARK_WIDTH: usize = 14;
 const GAP: &str = "  ";
 
 /// What the reader of the text is like.
@@ -59,11 +61,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if unprintable(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-/// `1 function`, `2 functions`.
-pub fn counted(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 pub fn bytes(size: u64) -> String {
@@ -115,7 +112,8 @@ pub struct Line {
     pub cells: Vec<String>,
     pub indent: usize,
     pub name: String,
-    pub remark: String,
+    /// Shown after the name, in square brackets.
+    pub remarks: Vec<String>,
     pub style: Style,
 }
 
@@ -156,8 +154,11 @@ impl Table {
         };
         let mut widths: Vec<_> = self.columns.iter().enumerate().map(natural).collect();
         let Some(screen) = screen.width else { return widths };
-        let longest = self.lines.iter().map(|line| line.indent + line.name.width() + line.remark.width() + 1).max();
-        let needed = longest.unwrap_or(0).min(NAME_WIDTH);
+        let wanted = |line: &Line| {
+            let remarks = line.remarks.iter().map(|remark| remark.width() + " []".len()).sum::<usize>();
+            (line.indent + line.name.width()).min(NAME_WIDTH) + remarks.min(REMARK_WIDTH)
+        };
+        let needed = self.lines.iter().map(wanted).max().unwrap_or(0);
         for (spare_essentials, needed) in [(true, needed), (false, needed.min(12))] {
             for (index, column) in self.columns.iter().enumerate().skip(1).rev() {
                 let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
@@ -172,8 +173,12 @@ impl Table {
 
 impl Line {
     fn name_within(&self, room: Option<usize>) -> (String, String) {
-        let (name, remark) = (printable(&self.name), printable(&self.remark));
-        let Some(room) = room else { return (format!("{:1$}{name}", "", self.indent), remark.into()) };
+        let (name, remarks) = (printable(&self.name), self.remarks.join(", "));
+        let remark = |room: usize| match room.checked_sub("[]".len()) {
+            Some(room @ 2..) if !remarks.is_empty() => format!("[{}]", fit_words(&printable(&remarks), room)),
+            _ => String::new(),
+        };
+        let Some(room) = room else { return (format!("{:1$}{name}", "", self.indent), remark(usize::MAX)) };
         // Past half of the room a tree's indentation starts again, after a mark.
         let most = (room / 2).max(2);
         let indent = match self.indent {
@@ -181,8 +186,7 @@ impl Line {
             indent => format!("»{}", " ".repeat(indent % most)),
         };
         let room = room.saturating_sub(indent.width());
-        let remark_room = (room / 2).max(room.saturating_sub(name.width() + 1));
-        let remark = if remark.is_empty() || remark_room < 4 { String::new() } else { fit(&remark, remark_room) };
+        let remark = remark((room * 2 / 5).max(room.saturating_sub(name.width() + 1)));
         let room = room - if remark.is_empty() { 0 } else { remark.width() + 1 };
         (indent + &fit_name(&name, room), remark)
     }

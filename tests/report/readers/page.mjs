@@ -77,6 +77,7 @@ try {
   assert.equal((await column(".name")).at(-1), "m0::f0");
   await page.click("th.calls");
   assert.equal((await column(".name"))[0], "m0::f0");
+  assert.deepEqual((await column(".name span")).slice(2, 4), ["std::map<…>", "::operator[](…)"]);
   await page.fill("#search", "F7499 m4");
   assert.equal(await page.textContent("#matches"), "11 functions · 72.2 MiB");
   assert.deepEqual(faults, []);

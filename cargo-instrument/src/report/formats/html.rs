@@ -4,9 +4,12 @@ use std::io::Write;
 
 use anyhow::Result;
 use indexmap::IndexSet;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::report::Report;
+use crate::report::notes::EXCLUDE_ADVICE;
+use crate::report::shorten::{abridge, last_parts};
 
 macro_rules! template {
     ($name:literal) => {
@@ -26,6 +29,8 @@ const SCRIPTS: [&str; 6] = [
 
 /// The most call paths that the flame graph gets.
 const FRAMES: usize = 100_000;
+/// A longer name is abridged in the table.
+const NAME_WIDTH: usize = 100;
 
 /// `Data` in templates/report/model.js.
 #[derive(Serialize)]
@@ -35,11 +40,14 @@ struct Data<'a> {
     /// `None` without a trace.
     threads: Option<usize>,
     notes: Vec<String>,
-    exclude: Option<String>,
+    /// The advice, and the line of configuration.
+    exclude: Option<(&'a str, String)>,
     /// Names and total times.
     labels: Vec<(&'a str, u64)>,
     files: IndexSet<&'a str>,
     functions: Vec<Function<'a>>,
+    /// For each function.
+    short_names: Vec<ShortNames>,
     /// Each before its children: function, depth, total time and calls.
     frames: Vec<(usize, usize, u64, u64)>,
 }
@@ -47,6 +55,20 @@ struct Data<'a> {
 /// Name, label, size, calls, total time, self time, whether inlined too, why skipped, file and line.
 type Function<'a> =
     (&'a str, Option<usize>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>);
+
+/// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its last
+/// two parts and its last.
+#[derive(Serialize)]
+struct ShortNames(Option<String>, usize, String, String);
+
+impl ShortNames {
+    fn of(name: &str) -> Self {
+        let (listed, shortest) = (abridge(name, NAME_WIDTH), abridge(name, 0));
+        let last = last_parts(&listed, 1).encode_utf16().count() + "::".len();
+        let [two, one] = [2, 1].map(|count| last_parts(&shortest, count).to_owned());
+        Self((listed != name).then_some(listed), last, two, one)
+    }
+}
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut files = IndexSet::new();
@@ -75,10 +97,11 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         profiles: report.summary.profiles,
         threads: report.summary.is_traced().then(|| report.thread_count()),
         notes: report.notes(),
-        exclude: report.exclude_line(),
+        exclude: report.exclude_line().map(|line| (EXCLUDE_ADVICE, line)),
         labels: report.labels.groups.iter().map(|label| (label.name.as_str(), label.total_ns)).collect(),
         files,
         functions,
+        short_names: report.chosen().groups.par_iter().map(|group| ShortNames::of(&group.name)).collect(),
         frames: report.tree.heaviest(FRAMES).into_iter().map(frame).collect(),
     };
     // Without a `<`, no name can end the script element or open a comment in it.

@@ -13,6 +13,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::View;
+use crate::profile::gzip;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -40,6 +41,7 @@ pub enum Format {
 impl Format {
     /// The format that a file's extension stands for.
     pub fn for_file(path: &Path) -> Option<Self> {
+        let path = if gzip::is_asked_for(path) { Path::new(path.file_stem()?) } else { path };
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "json" => Some(Self::Json),
             "csv" => Some(Self::Csv),
