@@ -1,8 +1,8 @@
 //! `remap` on wasm modules, ELF files and their symbol maps.
 
-use support::{Run, repository};
+use support::{Run, assert_has_all, repository};
 
-use crate::{Folder, Pairs, assert_has, expected, legacy, name};
+use crate::{Folder, Pairs, expected, legacy, name};
 
 const V0: &str = "-Csymbol-mangling-version=v0";
 
@@ -124,6 +124,34 @@ fn debug_information_tells_apart_instances_with_the_same_code() {
 }
 
 #[test]
+fn the_one_instance_that_the_compiler_kept_of_several_is_ambiguous() {
+    let folder = Folder::with(&[]);
+    for build in ["old", "new"] {
+        let line = format!("rustc --edition 2024 -O -Ccodegen-units=1 -Cstrip=debuginfo -Cmetadata={build} -o {build}");
+        folder.run(&line).arg(repository("tests/remap/cases/merged.rs")).with_cross_rust().succeeds();
+    }
+    let own = |symbols: Vec<String>| {
+        let names = symbols.iter().filter(|symbol| !symbol.contains(';')).map(|symbol| name(symbol));
+        let mut names = Vec::from_iter(names.filter(|name| name.contains("merged::")));
+        names.sort();
+        names.iter().map(|name| name.rsplit(':').next().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(own(folder.remap("old new").into_keys().collect()), "weight weight instance instance main plain");
+    assert_eq!(own(folder.listed("ambiguous")), "in_vtables called_by_instances");
+
+    // A rule settles it, and our own counts are of the code, whichever instance names it.
+    let kept = ["old", "new"].map(|build| {
+        folder.tool(&format!("rewrite {build} -o probed/app --functions *in_vtables")).succeeds();
+        folder.run("probed/app").env("INSTRUMENT_PROFILE_DIR", "runs").succeeds();
+        let symbols = folder.run(&format!("nm --just-symbols {build}")).succeeds().stdout;
+        symbols.lines().find(|symbol| symbol.contains("in_vtables")).unwrap().to_owned()
+    });
+    folder.write("rules", kept.join(" "));
+    assert_eq!(folder.remap("old new -r rules")[&kept[0]], kept[1]);
+    assert_eq!(folder.tool("report runs --format folded").succeeds().stdout, "merged;merged::Flag::in_vtables 4\n");
+}
+
+#[test]
 fn static_functions_of_one_name_stay_with_their_files() {
     let unit = |own: &str, n: u32| {
         format!("static int helper(void) {{ return {n}; }}\nint {own}(void) {{ return helper(); }}\n")
@@ -142,7 +170,7 @@ fn an_input_that_names_nothing_is_an_error() {
     folder.write("cut.wasm", b"\0asm\x01\0\0\0\x01\x7f");
     folder.write("picture", b"\x89PNG\r\n\x1a\n\0\0");
     for input in ["empty", "map.json", "cut.wasm", "picture", "missing"] {
-        assert_has(&folder.tool(&format!("remap list {input} -o out")).fails().stderr, &[input]);
+        assert_has_all(&folder.tool(&format!("remap list {input} -o out")).fails().stderr, &[input]);
         assert!(!folder.has("out"));
     }
 }

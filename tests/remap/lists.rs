@@ -1,8 +1,8 @@
 //! `remap` on lists of symbols, where names and rules are all that there is.
 
-use support::Run;
+use support::{Run, assert_has_all};
 
-use crate::{Folder, Pairs, assert_has, expected, legacy, saved_forms};
+use crate::{Folder, Pairs, expected, legacy, saved_forms};
 
 fn lists(pairs: &[(&str, &str)]) -> Folder {
     let (old, mut new): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
@@ -46,7 +46,7 @@ fn what_names_leave_open_is_counted_and_listed() {
     let folder =
         lists(&[(&one, &three), (&two, &four), (&kept, &kept), (&left, &came), v0, ("_ZN1AC1Ev", "_ZN1AC2Ev")]);
     let said = folder.tool("remap old new -o out.remap").succeeds().stderr;
-    assert_has(&said, &["0 changed", "1 unchanged, 3 ambiguous, 2 unmatched", &one, "game::generic", v0.0]);
+    assert_has_all(&said, &["0 changed", "1 unchanged, 3 ambiguous, 2 unmatched", &one, "game::generic", v0.0]);
     assert_eq!(folder.listed("ambiguous"), [one, two, left]);
     assert_eq!(folder.listed("unmatched"), [v0.0, "_ZN1AC1Ev"]);
 }
@@ -81,7 +81,7 @@ fn a_path_rule_renames_whole_segments_wherever_the_path_appears() {
     folder.write("rules", format!("{rules}game::typo game::x\n"));
     assert_eq!(folder.remap("old new -r rules"), wanted);
     let said = folder.tool("remap old new -r rules -o out").succeeds().stderr;
-    assert_has(&said, &["warning: rules:6", "game::typo"]);
+    assert_has_all(&said, &["warning: rules:6", "game::typo"]);
     assert_eq!(said.matches("warning").count(), 1);
 }
 
@@ -134,7 +134,7 @@ fn a_bad_rule_gives_its_file_line_and_cause() {
         ("name 1a 1c", "move this rule above"),
     ] {
         folder.write("rules", format!("name N1a1bE N1c1dE\n\n{rule}\n"));
-        assert_has(&folder.tool("remap old new -r rules -o out").fails().stderr, &["rules:3", cause]);
+        assert_has_all(&folder.tool("remap old new -r rules -o out").fails().stderr, &["rules:3", cause]);
         assert!(!folder.has("out"));
     }
 }

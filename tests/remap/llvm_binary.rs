@@ -1,8 +1,8 @@
 //! `merge` on LLVM's binary profiles, through the user's llvm-profdata.
 
-use support::Run;
+use support::{Run, assert_has_all};
 
-use crate::{Folder, assert_has};
+use crate::Folder;
 
 const PROGRAM: &str = "int first(void) { return 0; }\nint second(void) { return 0; }\n\
                        int (*table[])(void) = {first, second};\n\
@@ -25,7 +25,7 @@ fn raw_profiles_become_an_indexed_one_that_clang_uses() {
     // The sysroot's llvm-profdata is of another release and cannot read these, so one from PATH must take over.
     folder.tool("merge old -r remap -o merged").with_cross_rust().succeeds();
     assert_eq!(as_text(&folder, "merged"), as_text(&folder, "new"));
-    assert_has(&as_text(&folder, "merged"), &["premier:2"]);
+    assert_has_all(&as_text(&folder, "merged"), &["premier:2"]);
     folder.run("clang-19 -Werror -O1 -fprofile-use=merged -c app.c").succeeds();
 }
 
@@ -49,8 +49,11 @@ fn the_sysroot_is_enough_and_having_no_program_is_an_error() {
 
     let said =
         folder.tool("merge out.profdata -o again").env("PATH", folder.0.path()).env_remove("RUSTC").fails().stderr;
-    assert_has(&said, &["out.profdata", "neither in the Rust sysroot nor on PATH", "rustup component add llvm-tools"]);
+    assert_has_all(
+        &said,
+        &["out.profdata", "neither in the Rust sysroot nor on PATH", "rustup component add llvm-tools"],
+    );
     folder.write("cut", &std::fs::read(folder.0.path().join("out.profdata")).unwrap()[..20]);
-    assert_has(&folder.tool("merge cut -o again").fails().stderr, &["cannot convert `cut`"]);
+    assert_has_all(&folder.tool("merge cut -o again").fails().stderr, &["cannot convert `cut`"]);
     assert!(!folder.has("again"));
 }

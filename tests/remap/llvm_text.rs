@@ -1,8 +1,8 @@
 //! `merge` on LLVM's text profiles: what equals llvm-profdata, where its faults are not shared, and bad input.
 
-use support::Run;
+use support::{Run, assert_has_all};
 
-use crate::{Folder, assert_has, saved_forms};
+use crate::{Folder, saved_forms};
 
 const COUNTS: &str = ":ir\nfoo\n0x10\n2\n5\n7\n\nbar\n16\n2\n1\n0\n\na.c;idle\n3\n1\n0\n";
 const CONTEXTS: &str = "[main:3 @ foo:2.1 @ bar]:10:1\n 1: 5 foo:2 std::f(int, char):3\n !CFGChecksum: 5\n !Attributes: 2\n\
@@ -66,7 +66,7 @@ fn files_read_the_same_however_they_were_saved() {
         let folder = Folder::with(&texts);
         let arguments = format!("{flag} -f list -r remap");
         let plain = ours(&folder, &arguments);
-        assert_has(&plain, &["new", "other"]);
+        assert_has_all(&plain, &["new", "other"]);
         for form in 0..4 {
             texts.iter().for_each(|(file, text)| folder.write(file, &saved_forms(text)[form]));
             assert_eq!(ours(&folder, &arguments), plain);
@@ -91,7 +91,7 @@ fn a_remap_file_keeps_calling_contexts_and_checksums() {
 #[test]
 fn a_counter_mismatch_is_an_error_that_leaves_the_old_output() {
     let folder = Folder::with(&[("a", COUNTS), ("b", ":ir\n\nfoo\n16\n1\n5\n"), ("out", "earlier")]);
-    assert_has(&folder.tool("merge a b -o out").fails().stderr, &["b:3", "`foo`", "1 counters here and had 2"]);
+    assert_has_all(&folder.tool("merge a b -o out").fails().stderr, &["b:3", "`foo`", "1 counters here and had 2"]);
     assert_eq!(folder.read("out"), "earlier");
 }
 
@@ -100,8 +100,28 @@ fn sums_saturate_with_a_warning() {
     let folder = Folder::with(&[("counts", COUNTS), ("samples", "foo:5:0\n")]);
     for (input, largest) in [("counts", u64::MAX - 2), ("samples", u64::MAX)] {
         let outcome = folder.tool(&format!("merge --weighted-input {},{input} -o -", u64::MAX / 2)).succeeds();
-        assert_has(&outcome.stderr, &["warning: `foo`", "saturated"]);
-        assert_has(&outcome.stdout, &[&largest.to_string()]);
+        assert_has_all(&outcome.stderr, &["warning: `foo`", "saturated"]);
+        assert_has_all(&outcome.stdout, &[&largest.to_string()]);
+    }
+}
+
+#[test]
+fn a_profile_cut_short_gives_the_functions_before_the_cut() {
+    let folder = Folder::with(&[]);
+    let probes = "f:9:1\n 1: 9\n !CFGChecksum: 1\n";
+    for (whole, cuts) in [
+        (COUNTS, &["ba", "baz\n", "baz\n7\n2\n5\n", "baz\n7\n1\n5\n1\n0\n1\n1\nfoo:"][..]),
+        ("f:9:1\n 1: 9\n", &["g:4", "g:4:1\n 1:", "g:4:1\n 1: 4 f"]),
+        (probes, &["g:4:1\n 1: 4\n", "g:4:1\n !CFGCh"]),
+    ] {
+        folder.write("whole", whole);
+        let expected = ours(&folder, "whole");
+        for cut in cuts {
+            folder.write("cut", format!("{whole}{cut}"));
+            let outcome = folder.tool("merge cut -o -").succeeds();
+            assert_eq!(outcome.stdout, expected);
+            assert_has_all(&outcome.stderr, &["warning: the profile is cut short", "cut:"]);
+        }
     }
 }
 
@@ -131,7 +151,7 @@ fn bad_input_gives_its_file_line_and_the_expected_form() {
         ("bad", &format!("f:1:1\n{deep}"), "inlined more than 400 deep"),
     ] {
         folder.write("bad", text);
-        assert_has(&folder.tool(&format!("merge {arguments} -o out")).fails().stderr, &[message]);
+        assert_has_all(&folder.tool(&format!("merge {arguments} -o out")).fails().stderr, &[message]);
         assert!(!folder.has("out"));
     }
 }

@@ -9,6 +9,7 @@ mod llvm_text;
 mod pgo;
 mod profiles;
 mod ripgrep;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -93,11 +94,6 @@ fn legacy(path: &str, hash: u64) -> String {
 /// A symbol's name without hashes. For a v0 symbol that is the whole instance.
 fn name(symbol: &str) -> String {
     format!("{:#}", rustc_demangle::demangle(symbol.rsplit(';').next().unwrap()))
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in:\n{text}"));
 }
 
 /// The ways in which editors and shells save a text.

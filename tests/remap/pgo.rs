@@ -1,22 +1,15 @@
 //! Profiles for PGO apply again after a remap, as the real compilers judge it.
 
-use std::process::Command;
+use support::{Run, assert_has_all, repository};
 
-use support::{Run, repository};
-
-use crate::{Folder, assert_has};
-
-/// Puts the tool on PATH, and before it the Rust that has an llvm-profdata.
-fn with_tool(command: &mut Command) -> &mut Command {
-    let folders = [support::installed("rust/bin"), support::tool_path().parent().unwrap().to_owned()];
-    let inherited = std::env::var_os("PATH").unwrap();
-    command.env("PATH", std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited))).unwrap())
-}
+use crate::Folder;
 
 #[test]
 fn the_example_gets_its_profile_back_after_a_version_bump() {
     let folder = Folder::with(&[]);
-    let outcome = with_tool(&mut support::command(repository("examples/pgo/run.sh"), &folder.0)).succeeds();
+    let mut script = support::command(repository("examples/pgo/run.sh"), &folder.0);
+    // That Rust has an llvm-profdata.
+    let outcome = script.first_on_path(support::tool_path().parent().unwrap()).with_cross_rust().succeeds();
     println!("{}{}", outcome.stdout, outcome.stderr);
     let count = |line: &str| line.split(": ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
     let [own, stale, remapped]: [u32; 3] = outcome.stdout.lines().map(count).collect::<Vec<_>>().try_into().unwrap();
@@ -76,5 +69,5 @@ fn a_static_c_function_follows_its_file_and_keeps_its_folders() {
     folder.run("clang-19 -w src/app.c -o new").succeeds();
     folder.remap("old.profraw new -r rules");
     let remapped = folder.run("llvm-profdata-19 merge --text old.profraw -r out.remap -o -").succeeds().stdout;
-    assert_has(&remapped, &["\nsrc/app.c;assist\n", "\nmain\n"]);
+    assert_has_all(&remapped, &["\nsrc/app.c;assist\n", "\nmain\n"]);
 }

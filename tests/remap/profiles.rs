@@ -1,9 +1,9 @@
 //! `merge` on the profiles of programs that we instrumented.
 
 use serde_json::Value;
-use support::Run;
+use support::{Run, assert_has_all};
 
-use crate::{Folder, assert_has, legacy};
+use crate::{Folder, legacy};
 
 /// Builds and runs a program that calls each `(symbol, result, calls)`. Its profile lands in the folder `name`.
 fn record(folder: &Folder, name: &str, file: &str, flags: &str, functions: &[(&str, u32, u32)]) {
@@ -41,7 +41,7 @@ fn runs_are_added_with_their_weights_and_saturate() {
     assert_eq!(calls(&folder, "one/all.iprof", "idle"), [0]);
     let said =
         folder.tool(&format!("merge --weighted-input {},one/all.iprof -o big", u64::MAX / 600)).succeeds().stderr;
-    assert_has(&said, &["warning: `work`", "saturated"]);
+    assert_has_all(&said, &["warning: `work`", "saturated"]);
     assert_eq!(calls(&folder, "big", "work"), [u64::MAX]);
 }
 
@@ -70,7 +70,7 @@ fn builds_are_added_by_function_and_never_by_id() {
         ];
         record(&folder, "new", new_file, "", &new);
         let said = folder.tool("merge old new old -o all").succeeds().stderr;
-        assert_has(&said, &["`game::twin` is ambiguous"]);
+        assert_has_all(&said, &["`game::twin` is ambiguous"]);
         let calls = |symbol| calls(&folder, "all", symbol);
         assert_eq!([calls("work"), calls("gone"), calls("came"), calls("main")], [[22], [4], [10], [3]]);
         assert_eq!(calls("_ZN4game7generic"), [36, 48]);
@@ -102,7 +102,7 @@ fn other_selections_and_probes_of_one_build_are_added() {
     let functions = [("first", 1, 1), ("second", 2, 2), ("third", 3, 3)];
     record(&folder, "one", "app", "--functions first --functions second", &functions);
     record(&folder, "two", "app", "--functions second --functions third --probe trace", &functions);
-    assert_has(&folder.tool("merge one two -o all").succeeds().stderr, &["calls but no times"]);
+    assert_has_all(&folder.tool("merge one two -o all").succeeds().stderr, &["calls but no times"]);
     assert_eq!(calls(&folder, "all", ""), [1, 3, 4]);
 }
 
@@ -114,7 +114,7 @@ fn different_programs_stay_apart_and_other_formats_are_refused() {
     folder.tool("merge one two -o all").succeeds();
     assert_eq!(calls(&folder, "all", "main"), [1, 1]);
     for arguments in ["all llvm", "llvm all", "all --sample", "all --sparse"] {
-        assert_has(&folder.tool(&format!("merge {arguments} -o out")).fails().stderr, &[".iprof", "LLVM"]);
+        assert_has_all(&folder.tool(&format!("merge {arguments} -o out")).fails().stderr, &[".iprof", "LLVM"]);
         assert!(!folder.has("out"));
     }
 }

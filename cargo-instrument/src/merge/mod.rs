@@ -7,7 +7,7 @@ pub mod llvm;
 mod module;
 mod ours;
 pub mod renames;
-pub mod warnings;
+mod warnings;
 
 use std::io::Write;
 

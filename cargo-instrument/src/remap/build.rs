@@ -24,6 +24,7 @@ pub struct Symbol<'a> {
     pub mangling: Mangling,
     /// Demangled, and without hashes.
     pub name: String,
+    pub has_debug_name: bool,
     /// The generic arguments that a legacy symbol hides, if DWARF has them.
     pub arguments: Option<String>,
     /// The places of the functions that bear it, each with its raw spelling there.
@@ -36,8 +37,9 @@ pub struct Build<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// For each function, the places of its symbols.
     pub symbols_of: Vec<Vec<usize>>,
-    /// For each function, its callers, each with the place of the call among that caller's.
-    pub callers: Vec<Vec<(usize, usize)>>,
+    /// For each function, its callers.
+    pub callers: Vec<Vec<usize>>,
+    pub has_every_call: bool,
 }
 
 impl<'a> Build<'a> {
@@ -52,7 +54,7 @@ impl<'a> Build<'a> {
                 symbols_of[place].push(entry.index());
                 entry.or_default().0.push((place, raw.as_str()));
             }
-            function.callees.iter().enumerate().for_each(|(call, &callee)| callers[callee].push((place, call)));
+            function.callees.iter().for_each(|&callee| callers[callee].push(place));
         }
         for name in &inventory.profile_names {
             found.entry(&name.symbol).or_default().1.push(name);
@@ -61,9 +63,9 @@ impl<'a> Build<'a> {
             let (mangling, name) = identify(text);
             let debug_name = inventory.debug_names.get(text).filter(|_| mangling == Mangling::Legacy);
             let arguments = debug_name.and_then(|name| generic_arguments(name));
-            Symbol { text, mangling, name, arguments, copies, profile_names }
+            Symbol { text, mangling, name, has_debug_name: debug_name.is_some(), arguments, copies, profile_names }
         });
-        Self { functions, symbols: symbols.collect(), symbols_of, callers }
+        Self { functions, symbols: symbols.collect(), symbols_of, callers, has_every_call: inventory.has_every_call }
     }
 }
 

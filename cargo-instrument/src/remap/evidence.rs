@@ -94,7 +94,7 @@ impl<'a> Graph<'a> {
         let function = &build.functions[place];
         let Some(code) = function.code else { return Vec::new() };
         let callees = || function.callees.iter().map(|&callee| known[callee]);
-        let callers = || build.callers[place].iter().map(|&(caller, _)| caller);
+        let callers = || build.callers[place].iter().copied();
         let body = || hash((code, Vec::from_iter(callees())));
         let is_paired = |known: &Known| matches!(known, Known::Paired(_));
         let paired_callers = || callers().map(|caller| known[caller]).filter(is_paired);

@@ -12,9 +12,7 @@ use crate::function::{FunctionId, Shape};
 use crate::maps::SymbolMap;
 use crate::merge::input::Content;
 use crate::merge::lines::Lines;
-use crate::merge::llvm::{self, Profdata, Text};
-use crate::merge::renames::Renames;
-use crate::merge::warnings::Warnings;
+use crate::merge::llvm::{self, Profdata};
 use crate::profile::catalog::CatalogFunction;
 use crate::{debug_info, files, names, profile};
 
@@ -25,6 +23,8 @@ pub struct Inventory {
     pub profile_names: Vec<ProfileName>,
     /// By symbol, the names that DWARF gives, such as `push<u8>`.
     pub debug_names: HashMap<String, String>,
+    /// Whether it lists all of the build's functions with their callees, as an artifact and its symbol map do.
+    pub has_every_call: bool,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Inventory {
             Ok(format) => Self::of_artifact(format, bytes).with_context(|| format!("cannot read `{name}`"))?,
             Err(_) => match Content::read(path, profdata)? {
                 Content::Ours => Self::of_profile(&profile::Reader::default().read(path)?),
-                Content::Llvm(kind, _, text) => Self::of_llvm_profile(kind, &text)?,
+                Content::Llvm(kind, _, text) => Self::of_llvm_profile(&llvm::Profile::of(kind, &text)?),
                 Content::Other(text) if text.content.trim_start().starts_with('{') => Self::of_map(
                     &SymbolMap::parse(&text.content).with_context(|| format!("cannot read the symbol map `{name}`"))?,
                 ),
@@ -76,6 +76,7 @@ impl Inventory {
             let crate::function::Function { id, symbol, aliases, unit, size, .. } = function;
             Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
         }));
+        inventory.has_every_call = true;
         inventory.debug_names = debug_info::plain_names(bytes);
         if format == Format::Elf {
             inventory.profile_names = profile_names::in_elf(bytes)?;
@@ -84,10 +85,11 @@ impl Inventory {
     }
 
     pub fn of_map(map: &SymbolMap) -> Self {
-        Self::of(map.functions.iter().map(|function| {
+        let inventory = Self::of(map.functions.iter().map(|function| {
             let crate::maps::MappedFunction { id, symbol, aliases, unit, size, shape, .. } = function;
             Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
-        }))
+        }));
+        Self { has_every_call: true, ..inventory }
     }
 
     pub fn of_catalog(functions: &[CatalogFunction]) -> Self {
@@ -129,9 +131,7 @@ impl Inventory {
         all
     }
 
-    fn of_llvm_profile(kind: llvm::Kind, text: &Text) -> Result<Self> {
-        let mut profile = llvm::Profile::new(kind);
-        profile.add_text(text.lines(), 1, &Renames::default(), &mut Warnings::default())?;
+    fn of_llvm_profile(profile: &llvm::Profile) -> Self {
         let mut inventory = Self::default();
         for (name, flow) in profile.functions() {
             match names::without_llvm_suffix(name) == name {
@@ -140,11 +140,11 @@ impl Inventory {
                 false => inventory.functions.push(Function { symbols: vec![name.to_owned()], ..Function::default() }),
             }
         }
-        Ok(inventory)
+        inventory
     }
 
     /// A symbol on each line, alone or as `nm` prints it.
-    pub fn of_list(lines: Lines) -> Self {
+    fn of_list(lines: Lines) -> Self {
         let mut inventory = Self::default();
         for (symbol, code) in lines.filter_map(listed) {
             match ProfileName::new(symbol, None) {

@@ -2,7 +2,8 @@
 //!
 //! An [`Inventory`] is what is known of a build. `symbols` pairs two builds' symbols: `groups` gathers those whose
 //! names allow a pair, and `evidence` chooses within a group. One symbol may stand at several addresses, and one
-//! address may have several symbols, so `functions` then pairs the addresses, and `spellings` the lines of the file.
+//! address may have several symbols, so `functions` then pairs the addresses, and `spellings` the lines of the file,
+//! without the pairs that `survivors` puts in doubt.
 
 mod build;
 mod evidence;
@@ -15,6 +16,7 @@ mod profile_names;
 mod rules;
 mod rust_names;
 mod spellings;
+mod survivors;
 mod symbols;
 mod units;
 
@@ -40,10 +42,13 @@ pub fn between(old: &Inventory, new: &Inventory, rules: &mut Rules) -> Outcome {
     spellings::pair(&pairing, rules.has_equivalences())
 }
 
-/// `OUT.remap`, from the build that `old` describes to that of `new`.
 pub fn between_maps(old: &SymbolMap, new: &SymbolMap) -> Remapping {
-    let outcome = between(&Inventory::of_map(old), &Inventory::of_map(new), &mut Rules::default());
-    Remapping { text: outcome.to_string() }
+    Remapping { text: file_between(old, new) }
+}
+
+/// `OUT.remap`, from the build that `old` describes to that of `new`.
+pub fn file_between(old: &SymbolMap, new: &SymbolMap) -> String {
+    between(&Inventory::of_map(old), &Inventory::of_map(new), &mut Rules::default()).to_string()
 }
 
 /// Pairs the functions of two profiles' catalogs, which may be of one build.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::names;
+use crate::{names, shell};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -20,10 +20,8 @@ impl Outcome {
     pub fn summary(&self) -> String {
         let Self { renamed, unchanged, ambiguous, unmatched, .. } = self;
         let (ambiguous, unmatched) = (ambiguous.len(), unmatched.len());
-        let plural = if *renamed == 1 { "" } else { "s" };
-        format!(
-            "{renamed} changed symbol{plural} ({unchanged} unchanged, {ambiguous} ambiguous, {unmatched} unmatched)"
-        )
+        let renamed = shell::counted(*renamed, "changed symbol");
+        format!("{renamed} ({unchanged} unchanged, {ambiguous} ambiguous, {unmatched} unmatched)")
     }
 }
 

@@ -57,7 +57,6 @@ impl Path {
     /// `Trait::method`, which is all that a legacy name says of a default method or one of a blanket `impl`.
     pub fn member(&self, mangling: Mangling) -> Option<String> {
         let rest = without_arguments(&self.rest);
-        let is_parameter = |owner: &str| owner.starts_with(char::is_uppercase) && !owner.contains(':');
         match (&self.owner, &self.implemented) {
             (Some(owner), Some(implemented)) if mangling == Mangling::V0 || is_parameter(owner) => {
                 Some(format!("{}::{rest}", without_arguments(implemented)))
@@ -66,6 +65,26 @@ impl Path {
             _ => None,
         }
     }
+}
+
+/// Whether a legacy name belongs to one instance only. That of a closure's type lacks its function's arguments.
+pub fn names_its_instance(name: &str) -> bool {
+    name.starts_with(DROP_GLUE) && !name.contains('{')
+}
+
+/// Whether a legacy name is from a generic `impl`, as `game::Grid<T>::get` is.
+pub fn has_type_parameter(name: &str) -> bool {
+    name.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':')).any(is_parameter)
+}
+
+/// Whether a legacy name has the form `game::Show::show`, which a trait's own method has for every type.
+pub fn may_be_default_method(name: &str) -> bool {
+    !name.contains('<') && name.rsplit("::").nth(1).is_some_and(|owner| owner.starts_with(char::is_uppercase))
+}
+
+/// Any other type is written with its path.
+fn is_parameter(r#type: &str) -> bool {
+    r#type.starts_with(char::is_uppercase) && !r#type.contains(':')
 }
 
 /// The outermost part of a type: `&`, `[` or `alloc::vec::Vec`.

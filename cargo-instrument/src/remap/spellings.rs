@@ -6,6 +6,7 @@ use super::build::{Build, Symbol};
 use super::functions;
 use super::groups::{NEW, OLD};
 use super::outcome::Outcome;
+use super::survivors::Survivors;
 use super::symbols::Pairing;
 use super::units::{Units, crate_of, file_name};
 
@@ -16,10 +17,13 @@ type Unit<'a> = Option<&'a str>;
 pub fn pair(pairing: &Pairing, keep_unchanged: bool) -> Outcome {
     let units = Units::learn(pairing);
     let addresses: HashMap<_, _> = functions::pair(pairing, &units).pairs.into_iter().collect();
+    let survivors = Survivors::new(pairing);
     let mut outcome = Outcome::default();
     for (place, old) in pairing.builds[OLD].symbols.iter().enumerate() {
-        let Some(partner) = pairing.partners[OLD][place] else {
-            let list = if pairing.is_ambiguous(place) { &mut outcome.ambiguous } else { &mut outcome.unmatched };
+        let found = pairing.partners[OLD][place];
+        let Some(partner) = found.filter(|&new| pairing.stated[place] || !survivors.may_differ([place, new])) else {
+            let is_ambiguous = found.is_some() || pairing.is_ambiguous(place);
+            let list = if is_ambiguous { &mut outcome.ambiguous } else { &mut outcome.unmatched };
             list.push(old.copies.first().map_or(old.text, |(_, raw)| raw).to_owned());
             continue;
         };

@@ -1,6 +1,6 @@
 //! Pairs the symbols of two builds: by name where that settles it, and else by evidence.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::build::{Build, Mangling};
 use super::evidence::{self, Clue, Graph};
@@ -18,6 +18,8 @@ pub struct Pairing<'a> {
     /// For each symbol that its name did not settle, the group in which it has candidates.
     pub homes: Both<Vec<Option<usize>>>,
     pub groups: Vec<Group>,
+    /// For each old symbol, whether its partner is the same symbol or the one that a rule names.
+    pub stated: Vec<bool>,
 }
 
 impl<'a> Pairing<'a> {
@@ -29,7 +31,8 @@ impl<'a> Pairing<'a> {
             }
         }
         let nothing = builds.each_ref().map(|build| vec![None; build.symbols.len()]);
-        let mut pairing = Self { builds, partners: nothing.clone(), homes: nothing, groups: Vec::new() };
+        let stated = vec![false; builds[OLD].symbols.len()];
+        let mut pairing = Self { builds, partners: nothing.clone(), homes: nothing, groups: Vec::new(), stated };
         pairing.pair_by_name(rules);
         pairing.pair_by_evidence();
         pairing
@@ -43,7 +46,7 @@ impl<'a> Pairing<'a> {
         if renamed.iter().any(Option::is_some) {
             // A symbol that no rule touches is itself, whatever moves in beside it.
             let symbols = self.builds[OLD].symbols.iter().zip(&renamed);
-            let touched: std::collections::HashSet<_> =
+            let touched: HashSet<_> =
                 symbols.filter(|(_, renamed)| renamed.is_some()).map(|(symbol, _)| symbol.text).collect();
             self.pair_texts(|text| (!touched.contains(text)).then(|| text.to_owned()));
             NAME_TIERS.into_iter().for_each(|tier| self.group(tier, Some(&renamed), rules));
@@ -65,6 +68,7 @@ impl<'a> Pairing<'a> {
                 && let Some(&new) = successor(text).and_then(|text| places.get(text.as_str()))
             {
                 self.join(old, new);
+                self.stated[old] = true;
             }
         }
     }
@@ -78,6 +82,7 @@ impl<'a> Pairing<'a> {
             let mangling = |side: usize, place: usize| self.builds[side].symbols[place].mangling;
             let pairs = match (tier, &group[OLD][..], &group[NEW][..], &free[OLD][..], &free[NEW][..]) {
                 (Tier::Equivalent | Tier::Renumbered, _, &[new], olds, _) => {
+                    olds.iter().for_each(|&&old| self.stated[old] = true);
                     olds.iter().map(|&&old| (old, new)).collect()
                 }
                 (.., [], _) | (.., []) => continue,
