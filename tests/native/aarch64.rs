@@ -54,6 +54,18 @@ fn literal_pools_and_hand_written_shapes() {
 }
 
 #[test]
+fn a_function_that_the_linker_patched_for_an_erratum() {
+    let shop = Workshop::aarch64(CPU);
+    let main = r#"long t_patched(void); int main(void) { __builtin_printf("%ld\ncalls t_patched 1\n", t_patched()); }"#;
+    shop.write("main.c", main);
+    for (build, option) in [(GCC, "=adrp"), (CLANG, "")] {
+        check(&shop, &format!("{build} -O1"), &format!("main.c erratum64.s -Wl,--fix-cortex-a53-843419{option}"), T, 0);
+        let patch = shop.map("all").into_iter().find(|function| function["name"].to_string().contains("843419"));
+        assert_eq!(patch.expect("the linker made a patch")["status"], "unselected");
+    }
+}
+
+#[test]
 fn resolvers_signal_handlers_and_the_logger() {
     let shop = Workshop::aarch64(CPU);
     check(&shop, &format!("{GCC} -O2"), "system.c", T, 0);
@@ -97,7 +109,13 @@ fn added_code_beyond_the_reach_of_a_branch() {
     for build in [format!("{GCC} -O2"), format!("{GCC} -Os -static"), format!("{CLANG} -O2")] {
         check(&shop, &build, "shapes.c far.c", T, 0);
     }
-    check(&shop, "aarch64-linux-gnu-g++ -O2 -static", "unwind.cpp far.c", T, ABANDONED);
+    check(
+        &shop,
+        "aarch64-linux-gnu-g++ -O2 -static -mbranch-protection=pac-ret+b-key",
+        "unwind.cpp far.c",
+        T,
+        ABANDONED,
+    );
 }
 
 #[test]

@@ -30,6 +30,11 @@ pub fn is_placeholder(symbol: &str) -> bool {
     symbol.starts_with("wasm-function[")
 }
 
+/// Whether it names one instruction that a linker moved out of a function, to avoid an erratum of the Cortex-A53.
+pub fn is_erratum_patch(symbol: &[u8]) -> bool {
+    [&b"__CortexA53843419_"[..], b"e843419", b"__erratum_835769_veneer"].iter().any(|name| symbol.starts_with(name))
+}
+
 /// Legacy Rust mangling writes `-` as `.`, which leaves the `>` of a function type looking like a closing bracket.
 fn with_arrows(name: String) -> String {
     if name.contains(") .> ") { name.replace(") .> ", ") -> ") } else { name }

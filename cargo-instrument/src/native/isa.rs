@@ -27,6 +27,11 @@ pub trait Isa: Sync {
     /// Decodes all of `code`, or until `each` returns false. Numbers within `fixed` may be addresses.
     fn decode(&self, code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(Instruction) -> bool);
 
+    /// If the linker moved the instruction at `at` elsewhere, to avoid a processor's erratum, the jump back from there.
+    fn way_back(&self, _elf: &Elf, _at: Address) -> Option<Address> {
+        None
+    }
+
     /// Applies one of the runtime's relocations to the word at `place`.
     fn link(&self, kind: abi::RelocationType, word: u32, place: Address, target: Address) -> Result<u32>;
 

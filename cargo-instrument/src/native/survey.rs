@@ -15,6 +15,7 @@ use super::instruction::{Flow, Instruction, Reference, mix};
 use super::listing::Listing;
 use super::unwind::Frames;
 use crate::function::{Address, Shape};
+use crate::names;
 
 /// How an address in the code is referred to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,7 +112,11 @@ fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
     for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
         let mut last = None;
         code.for_each(part.clone(), |instruction| {
-            found.listing.push(&instruction);
+            // It stands for the instruction that the linker moved, and is no tail call.
+            let is_patch = matches!(instruction.flow, Flow::Jump(target) if !body.contains(target))
+                && erratum_patch(code, bodies, instruction.address).is_some();
+            let patched = Instruction::new(instruction.address, instruction.length, Flow::Next);
+            found.listing.push(if is_patch { &patched } else { &instruction });
             note(code, bodies, Some(body), &instruction, &mut found.mentions);
             if instruction.is_filler() {
                 return;
@@ -130,6 +135,16 @@ fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
     found
 }
 
+/// The jump back from an erratum's patch of the instruction at `at`. A function that looks like one is none.
+fn erratum_patch(code: &Code, bodies: &[Body], at: Address) -> Option<Address> {
+    let in_function = |back| {
+        bodies[..bodies.partition_point(|body| body.entry <= back)]
+            .last()
+            .is_some_and(|body| body.contains(back) && !names::is_erratum_patch(body.names[0]))
+    };
+    code.isa.way_back(&code.elf, at).filter(|&back| !in_function(back))
+}
+
 fn note(
     code: &Code,
     bodies: &[Body],
@@ -139,7 +154,11 @@ fn note(
 ) {
     let entered = instruction.target().filter(|&target| !own.is_some_and(|body| body.contains(target)));
     let mention = match (entered, instruction.reference) {
-        (Some(target), _) => (target, Mention::Entered),
+        (Some(target), _) => {
+            let patched = target.offset(-i64::from(instruction.length));
+            let returns = erratum_patch(code, bodies, patched) == Some(instruction.address);
+            (target, if returns { Mention::Named } else { Mention::Entered })
+        }
         (_, Reference::Takes(address) | Reference::MayTake(address)) => (address, Mention::Named),
         (_, Reference::Accesses(address)) => (address, Mention::Read),
         (_, Reference::None) => return,

@@ -148,6 +148,9 @@ fn choose(function: &Function, findings: Findings, settings: &Settings, labels: 
             });
         }
     };
+    if names::is_erratum_patch(function.symbol.as_bytes()) {
+        return unselected("the linker's patch of another function".to_owned());
+    }
     if findings.cold {
         return unselected("did not run in the hot-only profile".to_owned());
     }

@@ -76,7 +76,7 @@ pub fn may_mention(word: u32, register: X) -> bool {
     fields.iter().any(|low| word >> low & 31 == register.0)
 }
 
-fn flow(word: u32, at: Address) -> Flow {
+pub fn flow(word: u32, at: Address) -> Flow {
     let (low, width) = branch_field(word);
     let target = at.offset(signed(word, low, width) << 2);
     let is = |mask: u32, value: u32| word & mask == value;

@@ -13,8 +13,8 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 use object::elf as abi;
 
-use super::elf::Image;
-use super::instruction::Instruction;
+use super::elf::{Elf, Image};
+use super::instruction::{Flow, Instruction};
 use super::isa::Isa;
 use super::job::{Job, Outcome};
 use super::startup::Startup;
@@ -46,6 +46,12 @@ impl Isa for Aarch64 {
 
     fn decode(&self, code: &[u8], at: Address, _fixed: &Range<Address>, each: &mut dyn FnMut(Instruction) -> bool) {
         decode::all(code, at, each);
+    }
+
+    fn way_back(&self, elf: &Elf, at: Address) -> Option<Address> {
+        let flow = |at| Some(decode::flow(u32::from_le_bytes(elf.read_array(at)?), at));
+        let Flow::Jump(patch) = flow(at)? else { return None };
+        (flow(patch)? == Flow::Next && flow(patch + 4)? == Flow::Jump(at + 4)).then_some(patch + 4)
     }
 
     fn link(&self, kind: abi::RelocationType, word: u32, place: Address, target: Address) -> Result<u32> {
