@@ -67,7 +67,7 @@ fn files_read_the_same_however_they_were_saved() {
         let arguments = format!("{flag} -f list -r remap");
         let plain = ours(&folder, &arguments);
         assert_has_all(&plain, &["new", "other"]);
-        for form in 0..4 {
+        for form in 0..saved_forms("").len() {
             texts.iter().for_each(|(file, text)| folder.write(file, &saved_forms(text)[form]));
             assert_eq!(ours(&folder, &arguments), plain);
         }

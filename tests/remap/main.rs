@@ -97,8 +97,14 @@ fn name(symbol: &str) -> String {
 }
 
 /// The ways in which editors and shells save a text.
-fn saved_forms(text: &str) -> [Vec<u8>; 4] {
+fn saved_forms(text: &str) -> [Vec<u8>; 5] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    [windows.into(), utf16, text.replace('\n', " \t\n\n").into(), text.trim_end().into()]
+    [
+        windows.into(),
+        utf16,
+        text.replace('\n', " \t\n\n").into(),
+        text.trim_end().into(),
+        text.replace('\n', "\r").into(),
+    ]
 }

@@ -1,4 +1,4 @@
-//! Walks the lines of LLVM's text formats, which all skip blank lines and `#` comments, and words their errors.
+//! Walks the lines of LLVM's text formats and of rules and lists, which all skip blank lines and `#` comments, and words their errors.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -12,7 +12,7 @@ const QUOTED: usize = 200;
 #[derive(Clone)]
 pub struct Lines<'a> {
     path: &'a Path,
-    rest: std::str::Lines<'a>,
+    rest: &'a str,
     number: usize,
     current: Option<&'a str>,
     ends_in_line_break: bool,
@@ -20,7 +20,7 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str, path: &'a Path) -> Self {
-        Self { path, rest: text.lines(), number: 0, current: None, ends_in_line_break: text.ends_with('\n') }
+        Self { path, rest: text, number: 0, current: None, ends_in_line_break: text.ends_with(['\n', '\r']) }
     }
 
     pub fn peek(&self) -> Option<&'a str> {
@@ -39,7 +39,7 @@ impl<'a> Lines<'a> {
 
     /// Whether a fault at the current line may be only that the file is cut short.
     pub fn is_at_cut(&self) -> bool {
-        self.current.is_none() || (!self.ends_in_line_break && self.rest.clone().next().is_none())
+        self.current.is_none() || (!self.ends_in_line_break && self.rest.is_empty())
     }
 
     /// `file:line` of the current line.
@@ -57,16 +57,23 @@ impl<'a> Lines<'a> {
             None => self.error(format_args!("expected {form}, but the file ends here")),
         }
     }
+
+    /// A line ends in LF, CRLF or CR.
+    fn take_line(&mut self) -> Option<&'a str> {
+        let end = memchr::memchr2(b'\n', b'\r', self.rest.as_bytes());
+        let (line, rest) = self.rest.split_at(end.or((!self.rest.is_empty()).then_some(self.rest.len()))?);
+        self.rest = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or_default();
+        self.number += 1;
+        Some(line)
+    }
 }
 
 impl<'a> Iterator for Lines<'a> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        self.current = self.rest.find(|line| {
-            self.number += 1;
-            !matches!(line.trim_start().as_bytes(), [] | [b'#', ..])
-        });
+        let has_content = |line: &&str| !matches!(line.trim_start().as_bytes(), [] | [b'#', ..]);
+        self.current = std::iter::from_fn(|| self.take_line()).find(has_content);
         self.current.map(str::trim)
     }
 }

@@ -7,7 +7,7 @@ use super::warnings::Warnings;
 use crate::function::FunctionId;
 use crate::profile::Record;
 use crate::profile::catalog::{Catalog, CatalogFunction};
-use crate::remap;
+use crate::{names, remap};
 
 /// A build that comes back after this many others is matched by function again.
 const REMEMBERED_BUILDS: usize = 16;
@@ -37,7 +37,7 @@ impl Module {
     pub fn resembles(&self, catalog: &Catalog) -> bool {
         fn own_names(functions: &[CatalogFunction]) -> HashSet<&str> {
             let names = functions.iter().map(|function| function.name.as_str());
-            let telling = |name: &&str| !name.starts_with('_') && !remap::is_placeholder(name);
+            let telling = |name: &&str| !name.starts_with('_') && !names::is_placeholder(name);
             names.filter(telling).filter(|name| !STARTUP_CODE.contains(name)).collect()
         }
         let (known, new) = (own_names(&self.rows), own_names(&catalog.functions));

@@ -13,7 +13,7 @@ use super::renames::Renames;
 use super::warnings::Warnings;
 use crate::profile::catalog::{Catalog, CatalogFunction};
 use crate::profile::{Profile, Reader};
-use crate::{names, remap, shell};
+use crate::{names, shell};
 
 const REMEMBERED_ROUTES: usize = 4;
 
@@ -87,7 +87,7 @@ fn rename(catalog: &Catalog, renames: &Renames) -> (Catalog, Vec<usize>) {
     let mut origins = HashMap::new();
     let places = catalog.functions.iter().map(|function| {
         // An index is no name: in another build it is another function, so nameless ones are matched by their code.
-        let symbol = renames.get(&function.symbol).filter(|new| !remap::is_placeholder(new));
+        let symbol = renames.get(&function.symbol).filter(|new| !names::is_placeholder(new));
         let symbol = symbol.unwrap_or(&function.symbol);
         match origins.entry(symbol) {
             Entry::Vacant(entry) => drop(entry.insert((&function.symbol, functions.len()))),

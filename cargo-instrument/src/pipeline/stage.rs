@@ -111,7 +111,7 @@ fn remap_text(baseline: Option<SymbolMap>, job: &Job, map: &SymbolMap, summary: 
         SymbolMap::read(job.previous?).map_err(warn).ok()
     };
     match baseline.or_else(previous) {
-        Some(old) => remap::between_maps(&old, map).text,
+        Some(old) => remap::between_maps(&old, map),
         None => "# No earlier build to start from: name its symbol map as `baseline`.\n".to_owned(),
     }
 }

@@ -79,11 +79,6 @@ impl Symbol<'_> {
     }
 }
 
-/// Whether this is what a wasm function without a name goes by.
-pub fn is_placeholder(symbol: &str) -> bool {
-    symbol.starts_with("wasm-function[")
-}
-
 /// A legacy Rust symbol as the Itanium name that it would be without its hash.
 pub fn without_legacy_hash(symbol: &str) -> Option<String> {
     let (path, hash) = symbol.strip_suffix('E')?.split_at_checked(symbol.len().checked_sub(17)?)?;
@@ -116,7 +111,7 @@ fn identify(symbol: &str) -> (Mangling, String) {
     let name = names::demangle(bare);
     // A clone, such as `….specialized.1`, is mangled as its original is.
     let original = bare.rfind("E.").filter(|_| !bare.ends_with('E')).map_or(bare, |end| &bare[..=end]);
-    if is_placeholder(bare) {
+    if names::is_placeholder(bare) {
         (Mangling::Placeholder, String::new())
     } else if bare.starts_with("_R") && name != bare {
         (Mangling::V0, name)

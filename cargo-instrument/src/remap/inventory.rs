@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::build::is_placeholder;
 use super::profile_names::{self, ProfileName};
 use crate::artifact::Format;
 use crate::function::{FunctionId, Shape};
@@ -13,6 +12,7 @@ use crate::maps::SymbolMap;
 use crate::merge::input::Content;
 use crate::merge::lines::Lines;
 use crate::merge::llvm::{self, Profdata};
+use crate::names::is_placeholder;
 use crate::profile::catalog::CatalogFunction;
 use crate::{debug_info, files, names, profile};
 

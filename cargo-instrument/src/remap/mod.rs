@@ -26,28 +26,18 @@ use crate::maps::SymbolMap;
 use crate::profile::catalog::{Catalog, CatalogFunction};
 use symbols::Pairing;
 
-pub use build::is_placeholder;
 pub use functions::Matching;
 pub use inventory::Inventory;
 pub use outcome::{Outcome, describe};
 pub use rules::Rules;
-
-/// A remap file.
-pub struct Remapping {
-    pub text: String,
-}
 
 pub fn between(old: &Inventory, new: &Inventory, rules: &mut Rules) -> Outcome {
     let pairing = Pairing::new(old, new, rules);
     spellings::pair(&pairing, rules.has_equivalences())
 }
 
-pub fn between_maps(old: &SymbolMap, new: &SymbolMap) -> Remapping {
-    Remapping { text: file_between(old, new) }
-}
-
 /// `OUT.remap`, from the build that `old` describes to that of `new`.
-pub fn file_between(old: &SymbolMap, new: &SymbolMap) -> String {
+pub fn between_maps(old: &SymbolMap, new: &SymbolMap) -> String {
     between(&Inventory::of_map(old), &Inventory::of_map(new), &mut Rules::default()).to_string()
 }
 
