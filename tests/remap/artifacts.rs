@@ -121,6 +121,13 @@ fn debug_information_tells_apart_instances_with_the_same_code() {
         assert_eq!(pairs[&symbol(0, argument)], symbol(1, argument));
     }
     assert!(!pairs.contains_key(&symbol(0, "u64")), "`same::<i64>` has the same code, but is another function");
+
+    for build in ["old", "new"] {
+        folder.tool(&format!("rewrite {build}/app -o {build}/counted")).succeeds();
+    }
+    let from_maps = folder.remap("old/counted.symbols.json new/counted.symbols.json");
+    assert_eq!(from_maps[&symbol(0, "u32")], symbol(1, "u32"));
+    assert!(!from_maps.contains_key(&symbol(0, "u64")));
 }
 
 #[test]

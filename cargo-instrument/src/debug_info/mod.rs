@@ -17,6 +17,7 @@ use foldhash::{HashMap, HashSet};
 use gimli::SectionId;
 
 use crate::function::Location;
+use crate::names;
 use crate::probe::{Extension, MovedCode};
 use scan::Scan;
 pub use sections::Sections;
@@ -25,7 +26,7 @@ use units::{Budget, Units};
 pub struct DebugInfo<'a> {
     sections: Option<Sections<'a>>,
     /// For each function.
-    pub sources: Vec<Source>,
+    pub sources: Arc<[Source]>,
     /// Why nothing is known, although there is DWARF.
     pub problem: Option<anyhow::Error>,
 }
@@ -38,19 +39,28 @@ pub struct Source {
     pub line: Option<u32>,
     /// Whether copies of it were inlined elsewhere.
     pub inlined: bool,
+    /// A legacy Rust symbol that it has, and that symbol's plain name, which holds the generic arguments.
+    instance: Option<(String, String)>,
     /// The place of its unit among [`Units::headers`], and the offset of the entry for its code.
     unit: Option<usize>,
     entry: Option<usize>,
+}
+
+impl Source {
+    /// The plain name of the instance that a legacy Rust symbol stands for.
+    pub fn instance(&self, symbol: &str) -> Option<&str> {
+        self.instance.as_ref().filter(|(own, _)| own == names::without_llvm_suffix(symbol)).map(|(_, name)| &name[..])
+    }
 }
 
 impl<'a> DebugInfo<'a> {
     /// Finds the source of the function at each of the locations.
     pub fn read(bytes: &'a [u8], locations: &[Location]) -> Self {
         match load(bytes).and_then(|sections| Ok((sources(&sections, locations)?, sections))) {
-            Ok((sources, sections)) => Self { sections: Some(sections), sources, problem: None },
+            Ok((sources, sections)) => Self { sections: Some(sections), sources: sources.into(), problem: None },
             Err(error) => Self {
                 sections: None,
-                sources: vec![Source::default(); locations.len()],
+                sources: vec![Source::default(); locations.len()].into(),
                 problem: Some(error.context("source lines are missing, because the DWARF cannot be read")),
             },
         }
@@ -111,6 +121,9 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
             if source.file.is_none() {
                 (source.file, source.line) = (function.file.cloned(), function.line);
                 (source.unit, source.entry) = (Some(n), Some(offset));
+                let symbol = function.symbol.map(|symbol| symbol.decode(&units.budget));
+                let symbol = symbol.filter(|symbol| names::is_legacy_rust(symbol));
+                source.instance = symbol.and_then(|symbol| Some((symbol, function.name?.decode(&units.budget))));
             }
         }
         for (place, file, line) in &unit.first_lines {

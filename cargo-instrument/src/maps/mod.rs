@@ -66,6 +66,9 @@ pub struct MappedFunction {
     /// For a local ELF symbol, the `STT_FILE` symbol that it follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<String>,
+    /// For a legacy Rust symbol, its name in DWARF, which holds the generic arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
     pub shape: Shape,
 }
 

@@ -50,6 +50,12 @@ pub fn without_llvm_suffix(symbol: &str) -> &str {
     }
 }
 
+/// Whether it ends as a legacy Rust symbol does, in a hash that stands for its generic arguments.
+pub fn is_legacy_rust(symbol: &str) -> bool {
+    let hash = symbol.strip_prefix("_ZN").and_then(|rest| rest.strip_suffix('E')?.as_bytes().last_chunk::<19>());
+    hash.is_some_and(|hash| hash.starts_with(b"17h") && hash[3..].iter().all(u8::is_ascii_hexdigit))
+}
+
 /// Drops the `::h…` that ends a demangled legacy Rust name.
 pub fn without_rust_hash(name: &str) -> &str {
     match name.rsplit_once("::h") {

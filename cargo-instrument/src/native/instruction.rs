@@ -91,6 +91,7 @@ impl Instruction {
 }
 
 impl<T> Flow<T> {
+    #[inline(always)]
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Flow<U> {
         match self {
             Self::Next => Flow::Next,
@@ -110,6 +111,7 @@ impl<T> Flow<T> {
 }
 
 impl<T> Reference<T> {
+    #[inline(always)]
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Reference<U> {
         match self {
             Self::None => Reference::None,

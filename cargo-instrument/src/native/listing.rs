@@ -29,6 +29,7 @@ impl Listing {
         Self { records: Vec::with_capacity(records), addresses: Vec::with_capacity(addresses), end: Address(0) }
     }
 
+    #[inline]
     pub fn push(&mut self, instruction: &Instruction) {
         let Instruction { address, length, flow, reference, movable, may_trap, .. } = *instruction;
         let follows = std::mem::replace(&mut self.end, instruction.end()) == address;

@@ -58,16 +58,17 @@ pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Sh
 }
 
 pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {
-    let Analysis { plan, digest, .. } = analysis;
+    let Analysis { plan, digest, sources, .. } = analysis;
     let contents = &rewritten.contents;
     let reasons = Reasons::new(&rewritten.skipped);
-    let functions =
-        plan.entries.iter().zip(&rewritten.shapes).zip(&rewritten.locations).map(|((entry, shape), &after)| {
+    let functions = plan.entries.iter().zip(sources.iter()).zip(&rewritten.shapes).zip(&rewritten.locations).map(
+        |(((entry, source), shape), &after)| {
             let function = entry.function.clone();
             let (status, reason) = reasons.status(entry);
             MappedFunction {
                 id: function.id,
                 name: entry.name.clone(),
+                instance: source.instance(&function.symbol).map(str::to_owned),
                 symbol: function.symbol,
                 aliases: function.aliases,
                 label: plan.label_of(entry).map(str::to_owned),
@@ -79,7 +80,8 @@ pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritt
                 unit: function.unit,
                 shape: shape.clone(),
             }
-        });
+        },
+    );
     SymbolMap {
         version: maps::VERSION,
         format: input.format,

@@ -8,12 +8,12 @@ mod stage;
 mod summary;
 
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
 
 use crate::config::Config;
-use crate::debug_info::DebugInfo;
+use crate::debug_info::{DebugInfo, Source};
 use crate::files::Outputs;
 use crate::function::Shape;
 use crate::maps::{Digest, SymbolMap};
@@ -70,6 +70,7 @@ pub fn prepare_with(job: &Job, extras: &Extras) -> Result<Prepared> {
 struct Analysis {
     plan: Plan,
     digest: Digest,
+    sources: Arc<[Source]>,
     matched: Vec<String>,
     unmatched: Vec<Unmatched>,
     warnings: Vec<String>,
@@ -84,7 +85,7 @@ fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
     let digest = OnceLock::new();
     let build = || &digest.get_or_init(|| Digest::of(files::name_of(job.input), &input.bytes)).build;
-    let (selection, unmatched, rewritten) = std::thread::scope(|threads| {
+    let (selection, unmatched, sources, rewritten) = std::thread::scope(|threads| {
         threads.spawn(build);
         let artifact = input.format.open(&input.bytes).with_context(refused)?;
         let functions = input.functions(&artifact).with_context(refused)?;
@@ -101,12 +102,12 @@ fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
             let rewritten = artifact.rewrite(plan, &catalog, &|moved: &[MovedCode]| debug.describe(moved));
             let unmatched = explain_misses(&selection, &debug)?;
             selection.warnings.extend(debug.problem.as_ref().map(|problem| format!("{problem:#}")));
-            anyhow::Ok((selection, unmatched, rewritten.with_context(refused)))
+            anyhow::Ok((selection, unmatched, debug.sources.clone(), rewritten.with_context(refused)))
         })
     })?;
     let Selection { plan, matched, warnings, .. } = selection;
     let digest = digest.into_inner().expect("its thread has ended");
-    Ok((Analysis { plan, digest, matched, unmatched, warnings }, rewritten))
+    Ok((Analysis { plan, digest, sources, matched, unmatched, warnings }, rewritten))
 }
 
 fn explain_misses(selection: &Selection, debug: &DebugInfo) -> Result<Vec<Unmatched>> {

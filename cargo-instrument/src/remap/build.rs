@@ -81,9 +81,7 @@ impl Symbol<'_> {
 
 /// A legacy Rust symbol as the Itanium name that it would be without its hash.
 pub fn without_legacy_hash(symbol: &str) -> Option<String> {
-    let (path, hash) = symbol.strip_suffix('E')?.split_at_checked(symbol.len().checked_sub(17)?)?;
-    let path = path.strip_suffix("17h").filter(|_| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
-    path.starts_with("_ZN").then(|| format!("{path}E"))
+    names::is_legacy_rust(symbol).then(|| format!("{}E", &symbol[..symbol.len() - "17h0123456789abcdefE".len()]))
 }
 
 /// Drops the numbers that a compiler or linker appends to keep local symbols apart.
@@ -115,7 +113,7 @@ fn identify(symbol: &str) -> (Mangling, String) {
         (Mangling::Placeholder, String::new())
     } else if bare.starts_with("_R") && name != bare {
         (Mangling::V0, name)
-    } else if without_legacy_hash(original).is_some() || names::without_rust_hash(bare) != bare {
+    } else if names::is_legacy_rust(original) || names::without_rust_hash(bare) != bare {
         (Mangling::Legacy, name)
     } else if let Some(name) = without_crate_hashes(&name) {
         (Mangling::V0, name)

@@ -89,7 +89,10 @@ impl Inventory {
             let crate::maps::MappedFunction { id, symbol, aliases, unit, size, shape, .. } = function;
             Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
         }));
-        Self { has_every_call: true, ..inventory }
+        let instances = map.functions.iter().filter_map(|function| {
+            Some((crate::names::without_llvm_suffix(&function.symbol).to_owned(), function.instance.clone()?))
+        });
+        Self { has_every_call: true, debug_names: instances.collect(), ..inventory }
     }
 
     pub fn of_catalog(functions: &[CatalogFunction]) -> Self {
