@@ -71,6 +71,7 @@ pub const ALL: &[Target] = &[
         Form::Binary,
         &[
             "rewrite input -o out/file",
+            "rewrite input -o out/file --probe hooks",
             "list input --functions absent",
             "remap input input -o out/remap --llvm-profdata false",
         ],

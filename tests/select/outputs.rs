@@ -73,6 +73,14 @@ fn a_companion_that_no_longer_applies_is_removed() {
 }
 
 #[test]
+fn a_native_output_removes_a_stale_loader_but_not_the_users_script() {
+    let folder = Folder::with_trio();
+    folder.sh("$TOOL rewrite trio.wasm -o out; test -e out.mjs; $TOOL rewrite trio -o out; test ! -e out.mjs");
+    folder.sh("echo '// Mine.' >out.mjs; $TOOL rewrite trio -o out");
+    assert_eq!(folder.text("out.mjs"), "// Mine.\n");
+}
+
+#[test]
 fn a_folder_in_the_way_leaves_the_old_outputs() {
     let folder = rewritten();
     folder.sh("rm out/trio.wasm.remap; mkdir out/trio.wasm.remap");

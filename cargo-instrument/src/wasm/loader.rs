@@ -8,6 +8,7 @@ use serde::Serialize;
 use walrus::{FunctionId, Module, ValType};
 
 use super::outline::Outline;
+use crate::maps::LOADER_OPENING;
 use crate::plan::Plan;
 use crate::probe::Probe;
 
@@ -75,8 +76,7 @@ pub fn generate(input: &Outline, plan: &Plan, marker: &str, imports: &[ProbeImpo
     };
     let build = serde_json::to_string(&build).expect("a build is plain data");
     let mut source = format!(
-        "// Written by cargo-instrument. Load it before the application: it collects one module's profile.\n\n\
-         const build = {build};\n"
+        "{LOADER_OPENING} Load it before the application: it collects one module's profile.\n\nconst build = {build};\n"
     );
     for (number, part) in (1..).zip(PARTS) {
         source.push('\n');
