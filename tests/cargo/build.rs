@@ -1,9 +1,9 @@
 //! Building: cargo's flags, its untouched artifacts, freshness, and builds that must differ from the user's.
 
 use serde_json::Value;
-use support::{Run, read_json, write_script};
+use support::{Run, assert_has, read_json, write_script};
 
-use crate::project::{Project, assert_has, assert_lacks};
+use crate::project::{Project, assert_lacks};
 
 fn names(project: &Project, output: &str, status: &str) -> Vec<String> {
     let map = read_json(project.path(&format!("{output}.symbols.json")));

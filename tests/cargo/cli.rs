@@ -2,9 +2,9 @@
 
 use std::process::Stdio;
 
-use support::{Run, command, scratch, tool};
+use support::{Run, assert_has, command, scratch, tool};
 
-use crate::project::{Project, assert_has, assert_lacks};
+use crate::project::{Project, assert_lacks};
 
 #[test]
 fn every_commands_help_ends_with_examples() {

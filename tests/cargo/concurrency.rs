@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{Project, assert_has, start};
+use crate::project::{Project, start};
 
 #[test]
 fn runs_with_different_tables_each_get_their_own_binary_and_profile() {

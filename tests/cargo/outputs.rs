@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use support::{Run, command, tool, tool_path};
+use support::{Run, assert_has, command, tool, tool_path};
 
-use crate::project::{Project, assert_has};
+use crate::project::Project;
 
 const OUTPUTS: &str = "target/release/instrumented";
 const BUILD: &str = "--release --bin app --example demo --functions app::step";

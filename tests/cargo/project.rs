@@ -71,11 +71,6 @@ pub fn start(command: &mut Command) -> Child {
 }
 
 #[track_caller]
-pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
-}
-
-#[track_caller]
 pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "{part:?} in:\n{text}");
 }

@@ -1,8 +1,8 @@
 //! The main job on a real project, with no configuration.
 
-use support::{Run, command, installed, scratch};
+use support::{Run, assert_has, command, installed, scratch};
 
-use crate::project::{Project, assert_has};
+use crate::project::Project;
 
 #[test]
 fn ripgrep_is_built_rewritten_run_and_reported() {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
-use support::{Run, command, tool_path, write_script};
+use support::{Run, assert_has, command, tool_path, write_script};
 
-use crate::project::{Project, assert_has, assert_lacks, start};
+use crate::project::{Project, assert_lacks, start};
 
 #[test]
 fn it_runs_the_chosen_program_and_exits_as_that_did() {

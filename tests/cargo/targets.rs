@@ -1,8 +1,8 @@
 //! `--target`: wasm under Node, and AArch64 under qemu.
 
-use support::{Run, write_script};
+use support::{Run, assert_has, write_script};
 
-use crate::project::{Project, assert_has};
+use crate::project::Project;
 
 const WASM: &str = "--release --target wasm32-unknown-unknown";
 

@@ -1,8 +1,8 @@
 //! `test`: one report over the test binaries and the binaries that they spawn.
 
-use support::Run;
+use support::{Run, assert_has};
 
-use crate::project::{Project, assert_has, assert_lacks};
+use crate::project::{Project, assert_lacks};
 
 #[test]
 fn one_report_covers_the_tests_and_what_they_spawn() {
