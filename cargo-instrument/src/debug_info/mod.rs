@@ -69,7 +69,9 @@ impl<'a> DebugInfo<'a> {
     /// The symbols, or else the plain names, of the functions that were inlined somewhere.
     pub fn inlined_symbols(&self) -> Vec<String> {
         let mut symbols: Vec<String> = from_scan(self.sections.as_ref(), |scan, budget| {
-            scan.inlined().filter_map(|function| Some(function.symbol.or(function.name)?.decode(budget))).collect()
+            let mut seen = HashSet::default();
+            let symbols = scan.inlined().filter_map(|function| function.symbol.or(function.name));
+            symbols.filter(|symbol| seen.insert(symbol.place())).map(|symbol| symbol.decode(budget)).collect()
         });
         symbols.sort_unstable();
         symbols.dedup();
@@ -112,12 +114,12 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
     };
     let units = Units::of(sections);
     let scan = Scan::of(&units, &locations.iter().map(address).zip(0..).collect());
-    let inlined: HashSet<_> = scan.inlined().map(|function| function.identity(&units.budget)).collect();
+    let mut identities: HashMap<_, Vec<usize>> = HashMap::default();
     for (n, unit) in scan.units.iter().enumerate() {
         for &(place, offset) in &unit.instances {
             let Some(function) = scan.resolve(unit, offset) else { continue };
             let source = &mut sources[place];
-            source.inlined |= inlined.contains(&function.identity(&units.budget));
+            identities.entry(function.identity(&units.budget)).or_default().push(place);
             if source.file.is_none() {
                 (source.file, source.line) = (function.file.cloned(), function.line);
                 (source.unit, source.entry) = (Some(n), Some(offset));
@@ -133,6 +135,10 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
                 source.unit = source.unit.or(Some(n));
             }
         }
+    }
+    for function in scan.inlined() {
+        let places = identities.remove(&function.identity(&units.budget)).unwrap_or_default();
+        places.into_iter().for_each(|place| sources[place].inlined = true);
     }
     units.budget.check()?;
     Ok(sources)

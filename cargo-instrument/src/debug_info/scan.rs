@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::entries::{Subprogram, Text, UnitScan};
@@ -51,12 +51,9 @@ impl<'a> Scan<'a> {
         Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, places)).collect() }
     }
 
-    /// The functions that were inlined. Most of those that several units describe come only once.
+    /// The functions that were inlined, once for each unit that did so.
     pub fn inlined(&self) -> impl Iterator<Item = Described<'_>> {
-        let mut seen = HashSet::default();
-        let all =
-            self.units.iter().flat_map(|unit| unit.inlined.iter().filter_map(|&offset| self.resolve(unit, offset)));
-        all.filter(move |function| function.symbol.is_none_or(|symbol| seen.insert(symbol.place())))
+        self.units.iter().flat_map(|unit| unit.inlined.iter().filter_map(|&offset| self.resolve(unit, offset)))
     }
 
     /// Follows a reference that `unit` makes.

@@ -44,13 +44,13 @@ impl Outputs {
     /// Adds an artifact, which the other files describe.
     pub fn add_pieces(&mut self, path: &Path, mode: Mode, pieces: &[&[u8]]) -> Result<()> {
         let fill = |file: &mut dyn Write| Ok(pieces.iter().try_for_each(|piece| file.write_all(piece))?);
-        self.artifacts.extend(stage(path, mode, fill)?);
+        self.artifacts.extend(stage(path, mode, pieces.iter().map(|piece| piece.len()).sum(), fill)?);
         Ok(())
     }
 
     /// Adds what `fill` writes. A device or pipe cannot be replaced, and is written to at once.
     pub fn add_with(&mut self, path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        self.changes.extend(stage(path, Mode::Data, fill)?);
+        self.changes.extend(stage(path, Mode::Data, 0, fill)?);
         Ok(())
     }
 
@@ -101,7 +101,12 @@ impl Change {
 }
 
 /// Writes a file under a temporary name. A device or pipe is written to itself, and leaves no change to make.
-fn stage(path: &Path, mode: Mode, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Option<Change>> {
+fn stage(
+    path: &Path,
+    mode: Mode,
+    least_size: usize,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<Option<Change>> {
     let stage = || -> Result<_> {
         let names_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
         ensure!(!path.is_dir() && !names_folder, "it is a folder; give the name of a file");
@@ -112,6 +117,7 @@ fn stage(path: &Path, mode: Mode, fill: impl FnOnce(&mut dyn Write) -> Result<()
         if let (Mode::Data, false, Ok(earlier)) = (mode, path.is_symlink(), path.metadata()) {
             file.set_permissions(earlier.permissions())?;
         }
+        reserve(&file, least_size);
         write_buffered(file, fill)?;
         Ok(Some(Change { path: path.to_owned(), content: Some(content) }))
     };
@@ -129,6 +135,16 @@ pub fn is_stream(path: &Path) -> bool {
     let descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|fd| path.starts_with(fd));
     descriptor || path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
+
+/// Taking a large file's blocks at once makes it quicker to write, and to rename. If this fails, the writing will say.
+#[cfg(target_os = "linux")]
+fn reserve(file: &File, size: usize) {
+    use nix::fcntl::{FallocateFlags, fallocate};
+    let _ = fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, size.try_into().unwrap_or(0));
+}
+
+#[cfg(not(target_os = "linux"))]
+fn reserve(_file: &File, _size: usize) {}
 
 fn write_buffered(file: File, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let mut file = BufWriter::with_capacity(1 << 16, file);

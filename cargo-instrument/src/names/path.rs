@@ -116,21 +116,37 @@ fn pointee(mut name: &str) -> &str {
 /// The places of the bytes that no bracket encloses. The outermost brackets themselves are among them.
 pub fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
     let bytes = text.as_bytes();
-    let mut depth = 0_usize;
-    let mut operator_end = 0;
-    (0..bytes.len()).filter(move |&place| {
-        let before = depth;
-        match bytes[place] {
-            _ if place < operator_end => {}
-            b'o' => operator_end = place + operator_length(&bytes[place..]),
-            b'<' | b'(' | b'[' | b'{' => depth += 1,
-            b'>' if bytes[..place].ends_with(b"-") => {}
-            b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
+    let (mut next, mut depth, mut operator_end) = (0, 0_usize, 0);
+    std::iter::from_fn(move || {
+        loop {
+            if depth != 0 {
+                next += bytes[next..].iter().position(|&byte| MAY_BE_BRACKET[usize::from(byte)])?;
+            }
+            let (place, before) = (next, depth);
+            match *bytes.get(place)? {
+                _ if place < operator_end => {}
+                b'o' => operator_end = place + operator_length(&bytes[place..]),
+                b'<' | b'(' | b'[' | b'{' => depth += 1,
+                b'>' if bytes[..place].ends_with(b"-") => {}
+                b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            next += 1;
+            if before == 0 || depth == 0 {
+                return Some(place);
+            }
         }
-        before == 0 || depth == 0
     })
 }
+
+/// The brackets, and the letter that starts `operator`.
+const MAY_BE_BRACKET: [bool; 256] = {
+    let (mut table, mut bytes) = ([false; 256], b"<([{>)]}o".as_slice());
+    while let [byte, rest @ ..] = bytes {
+        (table[*byte as usize], bytes) = (true, rest);
+    }
+    table
+};
 
 /// The length of a C++ operator's name at the start of `text`, if its brackets would not pair up.
 fn operator_length(text: &[u8]) -> usize {

@@ -30,7 +30,7 @@ impl<'a> Code<'a> {
         Self { isa: isa::of(&elf), span: span(&|section| section.is_code()), fixed, data: marked_data(&elf), elf }
     }
 
-    pub fn for_each(&self, range: Range<Address>, mut each: impl FnMut(Instruction)) {
+    pub fn for_each(&self, range: Range<Address>, mut each: impl FnMut(&Instruction)) {
         let mut at = range.start;
         let first = self.data.partition_point(|data| data.end <= range.start);
         let marked = self.data[first..].iter().take_while(|data| data.start < range.end).cloned();
@@ -41,13 +41,13 @@ impl<'a> Code<'a> {
                         each(instruction);
                         true
                     }),
-                    None => each(Instruction::new(at, 1, Flow::Invalid)),
+                    None => each(&Instruction::new(at, 1, Flow::Invalid)),
                 }
                 at = data.start;
             }
             while at < data.end.min(range.end) {
                 let piece = Instruction::new(at, (data.end.min(range.end) - at).min(128) as u8, Flow::Data);
-                each(piece);
+                each(&piece);
                 at = piece.end();
             }
         }
@@ -55,8 +55,13 @@ impl<'a> Code<'a> {
 
     pub fn instructions(&self, range: Range<Address>) -> Vec<Instruction> {
         let mut instructions = Vec::new();
-        self.for_each(range, |instruction| instructions.push(instruction));
+        self.for_each(range, |instruction| instructions.push(*instruction));
         instructions
+    }
+
+    pub fn got_slots(&self) -> impl Iterator<Item = Address> {
+        let got = self.elf.sections.iter().filter(|section| section.is_loaded() && section.name.starts_with(b".got"));
+        got.flat_map(|section| (0..section.size / 8).map(|slot| section.address + 8 * slot))
     }
 
     /// Whether an address is in the table through which calls to other modules go.

@@ -25,7 +25,7 @@ pub trait Isa: Sync {
     fn conventions(&self) -> Conventions;
 
     /// Decodes all of `code`, or until `each` returns false. Numbers within `fixed` may be addresses.
-    fn decode(&self, code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(Instruction) -> bool);
+    fn decode(&self, code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(&Instruction) -> bool);
 
     /// If the linker moved the instruction at `at` elsewhere, to avoid a processor's erratum, the jump back from there.
     fn way_back(&self, _elf: &Elf, _at: Address) -> Option<Address> {

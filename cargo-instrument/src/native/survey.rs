@@ -9,12 +9,12 @@ use foldhash::HashMap;
 use object::elf as abi;
 use rayon::prelude::*;
 
-use super::bodies::{self, Body};
+use super::bodies::Body;
 use super::code::Code;
 use super::instruction::{Flow, Instruction, Reference, mix};
 use super::listing::Listing;
 use super::unwind::Frames;
-use crate::function::{Address, Shape};
+use crate::function::{Address, FunctionId, Shape};
 use crate::names;
 
 /// How an address in the code is referred to.
@@ -50,10 +50,19 @@ struct Findings {
     listing: Listing,
 }
 
+struct Surveyor<'a> {
+    code: &'a Code<'a>,
+    bodies: &'a [Body<'a>],
+    entries: HashMap<Address, FunctionId>,
+    /// The functions that words of the GOT point to.
+    slots: HashMap<Address, FunctionId>,
+}
+
 impl Survey {
     pub fn of(code: &Code, frames: &Frames, bodies: &[Body]) -> Self {
-        let findings: Vec<Findings> = bodies.par_iter().map(|body| examine(code, bodies, body)).collect();
-        let mut mentions = mentions_outside_code(code, bodies);
+        let surveyor = Surveyor::new(code, bodies);
+        let findings: Vec<Findings> = bodies.par_iter().map(|body| surveyor.examine(body)).collect();
+        let mut mentions = surveyor.mentions_outside_code();
         let (mut endings, mut shapes, mut listings) = (HashMap::default(), Vec::new(), Vec::new());
         for found in findings {
             mentions.extend(found.mentions);
@@ -69,7 +78,7 @@ impl Survey {
             code.for_each(gap.clone(), |instruction| {
                 all_filler &= instruction.is_filler();
                 all_traps &= instruction.flow == Flow::TrapFiller;
-                note(code, bodies, None, &instruction, &mut mentions);
+                mentions.extend(surveyor.mention(instruction, instruction.target()));
             });
             if all_traps || (all_filler && is_closed(gap.start)) {
                 padding.insert(gap.start, gap.end);
@@ -106,90 +115,94 @@ fn ends_flow(code: &Code, frames: &Frames, last: &Instruction) -> bool {
     }
 }
 
-fn examine(code: &Code, bodies: &[Body], body: &Body) -> Findings {
-    let mut found = Findings { listing: Listing::for_bytes(body.size()), ..Findings::default() };
-    let own_first = body.parts.iter().filter(|part| part.start == body.entry);
-    for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
-        let mut last = None;
-        code.for_each(part.clone(), |instruction| {
-            // It stands for the instruction that the linker moved, and is no tail call.
-            let is_patch = matches!(instruction.flow, Flow::Jump(target) if !body.contains(target))
-                && erratum_patch(code, bodies, instruction.address).is_some();
-            let patched = Instruction::new(instruction.address, instruction.length, Flow::Next);
-            found.listing.push(if is_patch { &patched } else { &instruction });
-            note(code, bodies, Some(body), &instruction, &mut found.mentions);
-            if instruction.is_filler() {
-                return;
-            }
-            last = Some(instruction);
-            found.shape.hash = mix(found.shape.hash, instruction.shape);
-            let named = match instruction.reference {
-                Reference::Accesses(slot) => code.elf.pointer_at(slot).filter(|_| code.is_in_got(slot)),
-                other => other.address(),
-            };
-            let callee = instruction.target().filter(|&target| instruction.is_call() || !body.contains(target));
-            found.shape.callees.extend(callee.or(named).and_then(|address| bodies::starting_at(bodies, address)));
-        });
-        found.endings.extend(last.map(|last| (part.end, last)));
+impl<'a> Surveyor<'a> {
+    fn new(code: &'a Code, bodies: &'a [Body]) -> Self {
+        let entries: HashMap<_, _> = bodies.iter().map(|body| (body.entry, body.id)).collect();
+        let slots =
+            code.got_slots().filter_map(|slot| Some((slot, *entries.get(&code.elf.pointer_at(slot)?)?))).collect();
+        Self { code, bodies, entries, slots }
     }
-    found
-}
 
-/// The jump back from an erratum's patch of the instruction at `at`. A function that looks like one is none.
-fn erratum_patch(code: &Code, bodies: &[Body], at: Address) -> Option<Address> {
-    let in_function = |back| {
-        bodies[..bodies.partition_point(|body| body.entry <= back)]
-            .last()
-            .is_some_and(|body| body.contains(back) && !names::is_erratum_patch(body.names[0]))
-    };
-    code.isa.way_back(&code.elf, at).filter(|&back| !in_function(back))
-}
-
-fn note(
-    code: &Code,
-    bodies: &[Body],
-    own: Option<&Body>,
-    instruction: &Instruction,
-    all: &mut Vec<(Address, Mention)>,
-) {
-    let entered = instruction.target().filter(|&target| !own.is_some_and(|body| body.contains(target)));
-    let mention = match (entered, instruction.reference) {
-        (Some(target), _) => {
-            let patched = target.offset(-i64::from(instruction.length));
-            let returns = erratum_patch(code, bodies, patched) == Some(instruction.address);
-            (target, if returns { Mention::Named } else { Mention::Entered })
+    fn examine(&self, body: &Body) -> Findings {
+        let mut found = Findings { listing: Listing::for_bytes(body.size()), ..Findings::default() };
+        let own_first = body.parts.iter().filter(|part| part.start == body.entry);
+        for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
+            let mut last = None;
+            self.code.for_each(part.clone(), |instruction| {
+                let leaves_to = instruction.target().filter(|&target| !body.contains(target));
+                if leaves_to.is_some() && self.erratum_patch(instruction.address).is_some() {
+                    // It stands for the instruction that the linker moved, and is no tail call.
+                    found.listing.push(&Instruction::new(instruction.address, instruction.length, Flow::Next));
+                } else {
+                    found.listing.push(instruction);
+                }
+                found.mentions.extend(self.mention(instruction, leaves_to));
+                if instruction.is_filler() {
+                    return;
+                }
+                last = Some((instruction.address, instruction.length, instruction.flow));
+                found.shape.hash = mix(found.shape.hash, instruction.shape);
+                let target = if instruction.is_call() { instruction.target() } else { leaves_to };
+                found.shape.callees.extend(match (target, instruction.reference) {
+                    (None, Reference::Accesses(slot)) => self.slots.get(&slot),
+                    (target, reference) => target.or(reference.address()).and_then(|entry| self.entries.get(&entry)),
+                });
+            });
+            found
+                .endings
+                .extend(last.map(|(address, length, flow)| (part.end, Instruction::new(address, length, flow))));
         }
-        (_, Reference::Takes(address) | Reference::MayTake(address)) => (address, Mention::Named),
-        (_, Reference::Accesses(address)) => (address, Mention::Read),
-        (_, Reference::None) => return,
-    };
-    if code.span.contains(&mention.0)
-        && (mention.1 == Mention::Read || bodies::starting_at(bodies, mention.0).is_none())
-    {
-        all.push(mention);
+        found
     }
-}
 
-fn mentions_outside_code(code: &Code, bodies: &[Body]) -> Vec<(Address, Mention)> {
-    let elf = &code.elf;
-    // Mapping symbols and the linker's marks of where sections end are no ways in.
-    let labels = elf
-        .symbols
-        .iter()
-        .filter(|symbol| symbol.kind == abi::STT_NOTYPE && symbol.section.is_some() && !symbol.name.starts_with(b"$"));
-    let relocated = elf.dynamic.relocations.iter().filter_map(|relocation| elf.relative_target(relocation));
-    // A program with fixed addresses has no relocations, so any word of its data may be a pointer.
-    let data = elf.sections.iter().filter(|section| {
-        elf.is_fixed() && section.is_loaded() && !section.is_code() && !section.name.starts_with(b".eh_frame")
-    });
-    let words = data.flat_map(|section| {
-        let aligned = section.bytes.get((section.address.align_up(8) - section.address) as usize..).unwrap_or_default();
-        aligned.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)))
-    });
-    (labels.map(|symbol| (symbol.address, Mention::Named)))
-        .chain(relocated.chain(words).map(|address| (address, Mention::Stored)))
-        .filter(|(address, _)| code.span.contains(address) && bodies::starting_at(bodies, *address).is_none())
-        .collect()
+    /// The jump back from an erratum's patch of the instruction at `at`. A function that looks like one is none.
+    fn erratum_patch(&self, at: Address) -> Option<Address> {
+        let in_function = |back| {
+            let before = self.bodies[..self.bodies.partition_point(|body| body.entry <= back)].last();
+            before.is_some_and(|body| body.contains(back) && !names::is_erratum_patch(body.names[0]))
+        };
+        self.code.isa.way_back(&self.code.elf, at).filter(|&back| !in_function(back))
+    }
+
+    /// `leaves_to` is the instruction's target, if that is outside its function.
+    #[inline]
+    fn mention(&self, instruction: &Instruction, leaves_to: Option<Address>) -> Option<(Address, Mention)> {
+        let (address, how) = match (leaves_to, instruction.reference) {
+            (Some(target), _) => {
+                let patched = target.offset(-i64::from(instruction.length));
+                let returns = self.erratum_patch(patched) == Some(instruction.address);
+                (target, if returns { Mention::Named } else { Mention::Entered })
+            }
+            (_, Reference::Takes(address) | Reference::MayTake(address)) => (address, Mention::Named),
+            (_, Reference::Accesses(address)) => (address, Mention::Read),
+            (_, Reference::None) => return None,
+        };
+        let counts =
+            self.code.span.contains(&address) && (how == Mention::Read || !self.entries.contains_key(&address));
+        counts.then_some((address, how))
+    }
+
+    fn mentions_outside_code(&self) -> Vec<(Address, Mention)> {
+        let elf = &self.code.elf;
+        // Mapping symbols and the linker's marks of where sections end are no ways in.
+        let labels = elf.symbols.iter().filter(|symbol| {
+            symbol.kind == abi::STT_NOTYPE && symbol.section.is_some() && !symbol.name.starts_with(b"$")
+        });
+        let relocated = elf.dynamic.relocations.iter().filter_map(|relocation| elf.relative_target(relocation));
+        // A program with fixed addresses has no relocations, so any word of its data may be a pointer.
+        let data = elf.sections.iter().filter(|section| {
+            elf.is_fixed() && section.is_loaded() && !section.is_code() && !section.name.starts_with(b".eh_frame")
+        });
+        let words = data.flat_map(|section| {
+            let aligned =
+                section.bytes.get((section.address.align_up(8) - section.address) as usize..).unwrap_or_default();
+            aligned.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)))
+        });
+        (labels.map(|symbol| (symbol.address, Mention::Named)))
+            .chain(relocated.chain(words).map(|address| (address, Mention::Stored)))
+            .filter(|(address, _)| self.code.span.contains(address) && !self.entries.contains_key(address))
+            .collect()
+    }
 }
 
 /// The code that belongs to no function.

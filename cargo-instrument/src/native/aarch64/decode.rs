@@ -102,10 +102,10 @@ pub fn flow(word: u32, at: Address) -> Flow {
     }
 }
 
-pub fn all(code: &[u8], start: Address, each: &mut dyn FnMut(Instruction) -> bool) {
+pub fn all(code: &[u8], start: Address, each: &mut dyn FnMut(&Instruction) -> bool) {
     let (words, rest) = code.as_chunks();
     if !start.0.is_multiple_of(4) {
-        each(Instruction::new(start, 1, Flow::Invalid));
+        each(&Instruction::new(start, 1, Flow::Invalid));
         return;
     }
     // The page that each register got from an `adrp`, to make whole addresses of the instructions that follow.
@@ -121,12 +121,12 @@ pub fn all(code: &[u8], start: Address, each: &mut dyn FnMut(Instruction) -> boo
         if is_dead || instruction.is_call() {
             pages[..if is_dead { 32 } else { 19 }].fill(None);
         }
-        if !each(instruction) {
+        if !each(&instruction) {
             return;
         }
     }
     if !rest.is_empty() {
-        each(Instruction::new(start + 4 * words.len() as u64, rest.len() as u8, Flow::Invalid));
+        each(&Instruction::new(start + 4 * words.len() as u64, rest.len() as u8, Flow::Invalid));
     }
 }
 

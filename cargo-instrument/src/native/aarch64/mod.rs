@@ -44,7 +44,7 @@ impl Isa for Aarch64 {
         CONVENTIONS
     }
 
-    fn decode(&self, code: &[u8], at: Address, _fixed: &Range<Address>, each: &mut dyn FnMut(Instruction) -> bool) {
+    fn decode(&self, code: &[u8], at: Address, _fixed: &Range<Address>, each: &mut dyn FnMut(&Instruction) -> bool) {
         decode::all(code, at, each);
     }
 

@@ -25,6 +25,8 @@ pub struct Asm<'t> {
     builder: CodeAssembler,
     encoder: Encoder,
     patch: Vec<u8>,
+    /// Where each of the recurring sequences was first emitted.
+    recurring: Vec<(&'static str, Range<usize>)>,
 }
 
 /// A 32-bit branch whose target is not emitted yet, known by its end.
@@ -43,6 +45,7 @@ impl<'t> Asm<'t> {
             builder: CodeAssembler::new(64).expect("64 is a valid bitness"),
             encoder: Encoder::new(64),
             patch: Vec::new(),
+            recurring: Vec::new(),
         }
     }
 
@@ -60,6 +63,18 @@ impl<'t> Asm<'t> {
     pub fn emit(&mut self, one: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> Result<()> {
         let instruction = self.build(one)?;
         self.put(&instruction)
+    }
+
+    /// Emits instructions that are the same wherever they are. Encoding is slow, so after the first time it copies them.
+    pub fn recurring(&mut self, name: &'static str, emit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if let Some((_, first)) = self.recurring.iter().find(|(known, _)| *known == name) {
+            self.text.bytes.extend_from_within(first.clone());
+            return Ok(());
+        }
+        let start = self.text.bytes.len();
+        emit(self)?;
+        self.recurring.push((name, start..self.text.bytes.len()));
+        Ok(())
     }
 
     /// Emits one instruction whose memory operand, written as [`place`], is at `address`.

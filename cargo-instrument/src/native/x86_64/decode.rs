@@ -11,7 +11,7 @@ pub fn decoder(code: &[u8], at: Address) -> Decoder<'_> {
     Decoder::with_ip(64, code, at.0, DecoderOptions::NONE)
 }
 
-pub fn all(code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(Instruction) -> bool) {
+pub fn all(code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(&Instruction) -> bool) {
     let mut decoder = decoder(code, at);
     let mut raw = iced_x86::Instruction::default();
     while decoder.can_decode() {
@@ -26,7 +26,7 @@ pub fn all(code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMu
         } else {
             convert(&raw, fixed)
         };
-        if !each(instruction) {
+        if !each(&instruction) {
             return;
         }
     }

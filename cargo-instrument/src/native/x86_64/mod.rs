@@ -50,7 +50,7 @@ impl Isa for X86_64 {
         CONVENTIONS
     }
 
-    fn decode(&self, code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(Instruction) -> bool) {
+    fn decode(&self, code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(&Instruction) -> bool) {
         decode::all(code, at, fixed, each);
     }
 

@@ -108,12 +108,12 @@ fn find_in_code(program: &Program, uses: &mut BTreeMap<Address, Vec<Use>>) {
         code.for_each(range.clone(), |instruction| {
             let end = instruction.end();
             match (instruction.target(), instruction.reference) {
-                (Some(target), _) if can_retarget(&instruction) => note(target, Use::Relative(end.offset(-4), end)),
+                (Some(target), _) if can_retarget(instruction) => note(target, Use::Relative(end.offset(-4), end)),
                 (Some(target), _) => note(target, Use::Fixed),
-                (_, Reference::Takes(target)) => note(target, relative_field(program, &instruction)),
+                (_, Reference::Takes(target)) => note(target, relative_field(program, instruction)),
                 _ => {}
             }
-            last = Some(instruction);
+            last = Some(*instruction);
         });
         let is_padding = program.survey.padding.contains_key(&range.start);
         if last.is_some_and(|last| last.falls_through() && !last.is_call() && !is_padding) {
@@ -159,9 +159,7 @@ fn find_in_relocations<'a>(program: &'a Program, uses: &mut BTreeMap<Address, Ve
             }
         }
     }
-    let got = elf.sections.iter().filter(|section| section.name.starts_with(b".got"));
-    let slots = got.flat_map(|section| (0..section.bytes.len() as u64 / 8).map(|slot| section.address + 8 * slot));
-    for place in slots.chain(elf.dynamic.relocations.iter().map(|relocation| relocation.place)) {
+    for place in program.code.got_slots().chain(elf.dynamic.relocations.iter().map(|relocation| relocation.place)) {
         elf.pointer_at(place).into_iter().for_each(|target| note(target, Use::Pointer(place)));
     }
     for symbol in elf.dynamic.symbols.iter().filter(|symbol| symbol.section.is_some()) {

@@ -77,19 +77,24 @@ fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address, flags_are_
 
     let start = asm.here();
     asm.text.describe(site.row, 0);
-    move_stack(asm, site.row, 0, DEPTH)?;
-    asm.emit(|a| a.mov(ptr(rsp), rax))?;
-    asm.emit(|a| a.mov(rsp + 8, rcx))?;
+    asm.recurring("count: below the red zone", |asm| asm.emit(|a| a.lea(rsp, rsp - DEPTH)))?;
+    asm.text.describe(site.row, DEPTH);
+    asm.recurring("count: save", |asm| {
+        asm.emit(|a| a.mov(ptr(rsp), rax))?;
+        asm.emit(|a| a.mov(rsp + 8, rcx))
+    })?;
     if flags_are_live {
         flags_to_ax(asm)?;
         asm.emit(|a| a.mov(rsp + 16, eax))?;
     }
-    asm.emit(|a| a.mov(rax, rsp))?;
-    asm.emit(|a| a.shr(rax, STACK_REGION_SHIFT))?;
-    asm.emit(|a| a.movzx(eax, ax))?;
     asm.emit_at(shards, |a| a.lea(rcx, place()))?;
-    asm.emit(|a| a.mov(rcx, rcx + rax * 8))?;
-    asm.emit(|a| a.test(rcx, rcx))?;
+    asm.recurring("count: find the shard", |asm| {
+        asm.emit(|a| a.mov(rax, rsp))?;
+        asm.emit(|a| a.shr(rax, STACK_REGION_SHIFT))?;
+        asm.emit(|a| a.movzx(eax, ax))?;
+        asm.emit(|a| a.mov(rcx, rcx + rax * 8))?;
+        asm.emit(|a| a.test(rcx, rcx))
+    })?;
     asm.branch(Code::Je_rel8_64, slow)?;
     asm.bind(resume);
     asm.emit(|a| a.lock().inc(qword_ptr(rcx + 8 * site.identity.counter)))?;
@@ -97,9 +102,12 @@ fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address, flags_are_
         asm.emit(|a| a.mov(eax, rsp + 16))?;
         flags_from_ax(asm)?;
     }
-    asm.emit(|a| a.mov(rcx, rsp + 8))?;
-    asm.emit(|a| a.mov(rax, ptr(rsp)))?;
-    move_stack(asm, site.row, DEPTH, 0)?;
+    asm.recurring("count: restore", |asm| {
+        asm.emit(|a| a.mov(rcx, rsp + 8))?;
+        asm.emit(|a| a.mov(rax, ptr(rsp)))?;
+        asm.emit(|a| a.lea(rsp, rsp + DEPTH))
+    })?;
+    asm.text.describe(site.row, 0);
     Ok(start)
 }
 
