@@ -83,11 +83,11 @@ fn no_section_goes_stale() {
            (@custom "build_id" "\04abcd")
            (@custom "sourceMappingURL" "\05a.map")
            (@custom "external_debug_info" "\06a.wasm")
-           (@custom ".debug_info" "not DWARF")
+           (@custom ".debug_info" "not DWARF") (@custom ".debugger" "")
            (func (param i32) local.get 0 (@metadata.code.branch_hint "\01") if end)"#,
     );
     let warnings = folder.rewrite("count", &[]).stderr;
-    for dropped in ["sourceMappingURL", "external_debug_info", "branch_hint", "DWARF debug"] {
+    for dropped in ["sourceMappingURL", "external_debug_info", "branch_hint", "DWARF debug", "`.debugger`"] {
         assert!(warnings.contains(dropped), "{dropped} in {warnings}");
     }
     let output = folder.read("out.wasm");

@@ -59,6 +59,11 @@ pub fn losses(input: &Outline, output: &Outline) -> Vec<String> {
         .filter_map(|section| Some((positional(section.name())?, section.name())))
         .map(|(what, name)| format!("dropped {what} (`{name}`), which would not match the rewritten code"))
         .collect();
+    // walrus takes these for DWARF.
+    let names = input.customs.iter().map(|section| section.name());
+    for name in names.filter(|name| name.starts_with(".debug") && !name.starts_with(".debug_")) {
+        warnings.push(format!("dropped the custom section `{name}`: give it a name that does not start with `.debug`"));
+    }
     if input.custom(".debug_info").is_some() && output.custom(".debug_info").is_none() {
         warnings.push("dropped the DWARF debug information, which could not be converted".to_owned());
     }
