@@ -57,7 +57,7 @@ fn calls(bench: &Bench) {
         bench.sh(&format!("tool rewrite plain -o {probe} --probe {probe} --functions hot"));
     }
     let lines = ["./plain 1 100", "./count 1 100", "./count 2 100", "./hooks 1 100", "./compiled 1 100"];
-    let [plain, one, two, hooks, compiled] = bench.per_call(7, lines);
+    let [plain, one, two, hooks, compiled] = bench.per_call(15, lines);
     row("A counted call, two threads in one function", "ns", two, "one thread", one);
     row("Added to a call by `count`", "ns", one - plain, "gcc's empty hooks", compiled - plain);
     row("Added to a call by empty `hooks`", "ns", hooks - plain, "gcc's empty hooks", compiled - plain);
@@ -65,7 +65,7 @@ fn calls(bench: &Bench) {
 
 fn traces(bench: &Bench) {
     let peer = format!("{UFTRACE} -P hot ./plain 1 10");
-    let [plain, ours, uftrace] = bench.per_call(5, ["./plain 1 10", "./trace 1 10", &peer]);
+    let [plain, ours, uftrace] = bench.per_call(15, ["./plain 1 10", "./trace 1 10", &peer]);
     row("Added to a call by `trace`", "ns", ours - plain, "uftrace record", uftrace - plain);
     bench.sh("./trace 1 10");
     let [ours, uftrace] = compare(3, [&bench.command("tool report profiles"), &bench.command("uftrace report")]);
@@ -86,7 +86,7 @@ fn rewriting(bench: &Bench) -> [f64; 2] {
         "tool rewrite rg -o rg.hooks --probe hooks",
         "bolt rg --instrument --instrumentation-file=bolt.fdata -o rg.bolt",
     ];
-    let [count, hooks, bolt] = compare(5, lines.map(|line| bench.command(line)).each_ref());
+    let [count, hooks, bolt] = compare(9, lines.map(|line| bench.command(line)).each_ref());
     row("Rewrite all of ripgrep, `count`", "s", count.seconds, "BOLT", bolt.seconds);
     row("Its peak memory", "MB", count.peak_megabytes, "BOLT", bolt.peak_megabytes);
     row("Rewrite all of ripgrep, `hooks`", "s", hooks.seconds, "BOLT", bolt.seconds);

@@ -21,6 +21,8 @@ pub(super) const MOST_ATTRIBUTES: usize = 256;
 pub(super) struct UnitScan<'a> {
     pub offset: usize,
     pub subprograms: Vec<Subprogram<'a>>,
+    /// The offset of each subprogram, kept apart to make searches quick.
+    pub offsets: Vec<usize>,
     pub files: Vec<Arc<str>>,
     /// The place of a function, and the offset of the entry for its code.
     pub instances: Vec<(usize, usize)>,
@@ -32,7 +34,6 @@ pub(super) struct UnitScan<'a> {
 
 #[derive(Default)]
 pub(super) struct Subprogram<'a> {
-    pub offset: usize,
     /// The entry that this one is an instance or the definition of.
     pub origin: Option<NonZeroUsize>,
     pub symbol: Option<Text<'a>>,
@@ -176,7 +177,7 @@ impl<'a> Scanner<'a, '_> {
     ) -> Result<()> {
         let unit = self.unit;
         let text = |value| Text::of(unit, value);
-        let mut entry = Subprogram { offset, ..Subprogram::default() };
+        let mut entry = Subprogram::default();
         for &specification in attributes {
             let attribute = entries.read_attribute(specification)?;
             match attribute.name() {
@@ -202,6 +203,7 @@ impl<'a> Scanner<'a, '_> {
             }
         }
         self.scan.subprograms.push(entry);
+        self.scan.offsets.push(offset);
         Ok(())
     }
 

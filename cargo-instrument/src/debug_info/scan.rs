@@ -13,7 +13,7 @@ const CHAIN_LIMIT: usize = 8;
 
 /// A subprogram's entry, completed from those that it refers to.
 pub(super) struct Described<'a> {
-    /// The offset of the last entry in that chain.
+    /// Identifies the last entry in that chain.
     root: usize,
     pub symbol: Option<Text<'a>>,
     pub name: Option<Text<'a>>,
@@ -61,7 +61,7 @@ impl<'a> Scan<'a> {
         let chain =
             std::iter::successors(self.entry(unit, offset), |(unit, entry)| self.entry(unit, entry.origin?.get()));
         let described = chain.take(CHAIN_LIMIT).map(|(unit, entry)| Described {
-            root: entry.offset,
+            root: std::ptr::from_ref(entry).addr(),
             symbol: entry.symbol,
             name: entry.name,
             file: entry.file.map(|file| &unit.files[file as usize]),
@@ -77,9 +77,7 @@ impl<'a> Scan<'a> {
     }
 
     fn entry<'s>(&'s self, near: &'s UnitScan, offset: usize) -> Option<(&'s UnitScan<'s>, &'s Subprogram<'s>)> {
-        let find = |unit: &'s UnitScan| {
-            Some((unit, &unit.subprograms[unit.subprograms.binary_search_by_key(&offset, |entry| entry.offset).ok()?]))
-        };
+        let find = |unit: &'s UnitScan| Some((unit, &unit.subprograms[unit.offsets.binary_search(&offset).ok()?]));
         find(near).or_else(|| find(self.units[..self.units.partition_point(|unit| unit.offset <= offset)].last()?))
     }
 }

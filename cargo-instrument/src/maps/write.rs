@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::SymbolMap;
 use crate::plan::Plan;
@@ -18,15 +19,15 @@ impl SymbolMap {
 
 /// `OUT.functions.json`: the symbol of every function, by id.
 pub fn write_functions(plan: &Plan, out: &mut dyn Write) -> Result<()> {
-    write_by_id(out, plan.entries.iter().map(|entry| (entry.function.id.0, &entry.function.symbol)))
+    write_by_id(out, &Vec::from_iter(plan.entries.iter().map(|entry| (entry.function.id.0, &entry.function.symbol))))
 }
 
 /// `OUT.labels.json`.
 pub fn write_labels(plan: &Plan, out: &mut dyn Write) -> Result<()> {
-    write_by_id(out, (0..).zip(&plan.labels))
+    write_by_id(out, &Vec::from_iter((0..).zip(&plan.labels)))
 }
 
-fn write_by_id<'a>(out: &mut dyn Write, texts: impl Iterator<Item = (u32, &'a String)>) -> Result<()> {
+fn write_by_id(out: &mut dyn Write, texts: &[(u32, &String)]) -> Result<()> {
     out.write_all(b"{")?;
     write_lines(out, texts, "}", |line, (id, text)| {
         write!(line, "\"{id}\":")?;
@@ -34,18 +35,27 @@ fn write_by_id<'a>(out: &mut dyn Write, texts: impl Iterator<Item = (u32, &'a St
     })
 }
 
-fn write_lines<T>(
+fn write_lines<T: Sync>(
     out: &mut dyn Write,
-    entries: impl IntoIterator<Item = T>,
+    entries: &[T],
     close: &str,
-    write: impl Fn(&mut Vec<u8>, T) -> Result<()>,
+    write: impl Fn(&mut Vec<u8>, &T) -> Result<()> + Sync,
 ) -> Result<()> {
-    // serde writes a few bytes at a time, which is slow through `dyn Write`.
-    let mut line = b"\n".to_vec();
-    for entry in entries {
-        write(&mut line, entry)?;
-        out.write_all(&line)?;
-        line.splice(.., *b",\n");
+    const RUN: usize = 128;
+    let lines = |run: &[T]| {
+        let mut text = Vec::new();
+        for entry in run {
+            text.extend(b",\n");
+            write(&mut text, entry)?;
+        }
+        Ok(text)
+    };
+    // No comma goes before the first line.
+    let mut skipped = 1;
+    for batch in entries.chunks(16 * RUN) {
+        for text in batch.par_chunks(RUN).map(lines).collect::<Result<Vec<_>>>()? {
+            out.write_all(&text[std::mem::take(&mut skipped)..])?;
+        }
     }
     Ok(writeln!(out, "\n{close}")?)
 }

@@ -139,11 +139,16 @@ impl<'a> Job<'a> {
     }
 
     /// Visits each target with its graph, in order. Graphs are built in parallel, just a batch ahead to keep memory small.
-    pub fn for_each_graph(&'a self, mut visit: impl FnMut(&'a Target<'a>, Result<Graph>) -> Result<()>) -> Result<()> {
+    pub fn for_each_graph(
+        &'a self,
+        graph: impl Fn(&Target) -> Result<Graph> + Sync,
+        mut visit: impl FnMut(&'a Target<'a>, Result<Graph>) -> Result<()>,
+    ) -> Result<()> {
         std::thread::scope(|threads| {
             let (sender, batches) = std::sync::mpsc::sync_channel::<Vec<_>>(1);
+            let graph = &graph;
             threads.spawn(move || {
-                let build = |batch: &'a [Target]| batch.par_iter().map(|target| (target, self.graph(target))).collect();
+                let build = |batch: &'a [Target]| batch.par_iter().map(|target| (target, graph(target))).collect();
                 // The receiver is gone only if a visit failed.
                 self.targets.chunks(128).try_for_each(|batch| sender.send(build(batch))).is_ok()
             });

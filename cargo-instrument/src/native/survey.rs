@@ -72,18 +72,18 @@ impl Survey {
         }
         let is_closed = |end: Address| endings.get(&end).is_some_and(|last| ends_flow(code, frames, last));
 
-        let mut padding = BTreeMap::new();
-        for gap in gaps(code, bodies) {
-            let (mut all_filler, mut all_traps) = (true, true);
+        let examine_gap = |gap: Range<Address>| {
+            let (mut all_filler, mut all_traps, mut mentions) = (true, true, Vec::new());
             code.for_each(gap.clone(), |instruction| {
                 all_filler &= instruction.is_filler();
                 all_traps &= instruction.flow == Flow::TrapFiller;
                 mentions.extend(surveyor.mention(instruction, instruction.target()));
             });
-            if all_traps || (all_filler && is_closed(gap.start)) {
-                padding.insert(gap.start, gap.end);
-            }
-        }
+            ((all_traps || (all_filler && is_closed(gap.start))).then_some((gap.start, gap.end)), mentions)
+        };
+        let (padding, in_gaps): (Vec<_>, Vec<_>) = gaps(code, bodies).into_par_iter().map(examine_gap).unzip();
+        mentions.extend(in_gaps.into_iter().flatten());
+        let mut padding: BTreeMap<_, _> = padding.into_iter().flatten().collect();
         for slack in code.elf.code_sections().map(|section| code.elf.slack_after(section)) {
             if !slack.is_empty() && is_closed(slack.start) {
                 padding.insert(slack.start, slack.end);
@@ -108,7 +108,7 @@ fn ends_flow(code: &Code, frames: &Frames, last: &Instruction) -> bool {
     match last.flow {
         Flow::Data | Flow::Invalid => false,
         // A call that returned here would enter the next function with this one's frame still open.
-        Flow::Call(_) => frames.describe(&code.elf, &[last.range()]).is_ok_and(|description| {
+        Flow::Call(_) => frames.describe(&code.elf, &[last.range()], last.end()).is_ok_and(|description| {
             description.row_at(last.address).is_some_and(|row| row.cfa != code.isa.conventions().entry_cfa())
         }),
         _ => !last.falls_through(),

@@ -89,6 +89,38 @@ function t_passes_state
     jmp t_private_state
 end t_passes_state
 
+function t_late_return      # Long, so that only its opening is studied. Its end leads back into that.
+    mov $3, %ecx
+    .fill 20, 1, 0x90
+1:  add $2, %edi
+    .fill 150, 1, 0x90
+    dec %ecx
+    jnz 1b
+    mov %edi, %eax
+    ret
+end t_late_return
+
+function t_late_loop        # The same, but back to the entry, which is no call.
+    .fill 150, 1, 0x90
+    dec %edi
+    jnz t_late_loop
+    lea 7(%rdi), %eax
+    ret
+end t_late_loop
+
+function t_late_flags       # Reads its caller's flags only after a jump out of the opening.
+    mov $0, %eax
+    jmp 1f
+    .fill 150, 1, 0x90
+1:  setz %al
+    ret
+end t_late_flags
+
+function t_sets_flags
+    xor %eax, %eax
+    jmp t_late_flags
+end t_sets_flags
+
 function t_skips_lock       # Jumps over a prefix, as glibc does.
     test %esi, %esi
     jz 1f

@@ -37,7 +37,8 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
     let thunks = Thunks::emit(&mut asm, &job.probes)?;
     let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
     let mut patcher = Patcher { job, asm, image, thunks, room: Room::default(), unpaired_return: false };
-    job.for_each_graph(|target, graph| {
+    let whole = |target: &Target| job.graph(target);
+    job.for_each_graph(whole, |target, graph| {
         let planned = graph.and_then(|graph| {
             let words = words_of(job, &graph);
             Ok((patcher.windows(&graph, &words)?, words, graph))

@@ -2,11 +2,13 @@
 //! back to the entry or leave. What cannot be established is an error, whose text is the reason for skipping.
 
 mod exits;
+mod opening;
 mod reach;
 mod tables;
 
 use anyhow::{Context, Result, ensure};
 
+use self::opening::Opening;
 use super::bodies::Body;
 use super::instruction::{Flow, Instruction, Reference};
 use super::program::Program;
@@ -22,6 +24,8 @@ pub struct Graph {
     /// The indirect jumps for which going to the entry is a loop. For any other it is a tail call to the function.
     pub table_loops: Vec<usize>,
     pub description: Description,
+    /// Whether it holds only the function's opening.
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +58,19 @@ pub enum Role {
 
 impl Graph {
     pub fn build(program: &Program, body: &Body, exits: bool) -> Result<Self> {
+        let graph = Self::up_to(program, body, None)?;
+        if exits {
+            graph.check_exits(program, body)?;
+        }
+        Ok(graph)
+    }
+
+    /// As much as an entry probe is likely to need.
+    pub fn for_entry(program: &Program, body: &Body) -> Result<Self> {
+        Self::up_to(program, body, opening::find(program, body))
+    }
+
+    fn up_to(program: &Program, body: &Body, opening: Option<Opening>) -> Result<Self> {
         let unvisited = |instruction| Node {
             instruction,
             reachable: false,
@@ -62,25 +79,31 @@ impl Graph {
             role: Role::Plain,
             follows_last_call: false,
         };
-        let mut nodes: Vec<Node> = program.survey.listings[body.id.0 as usize].instructions().map(unvisited).collect();
+        let instructions = program.survey.listings[body.id.0 as usize].instructions();
+        let mut nodes: Vec<Node> = match &opening {
+            Some(opening) => instructions.take_while(|next| next.address < opening.end).map(unvisited).collect(),
+            None => instructions.map(unvisited).collect(),
+        };
         if body.parts[0].start != body.entry {
             nodes.sort_by_key(|node| node.instruction.address);
         }
+        // Moving it would take the row of the instruction after it.
+        nodes.last_mut().filter(|_| opening.is_some()).into_iter().for_each(|last| last.instruction.movable = false);
+        let end = nodes.last().map_or(body.entry, |last| last.instruction.end());
         let description =
-            program.frames.describe(&program.code.elf, &body.parts).context("its unwind table is damaged")?;
+            program.frames.describe(&program.code.elf, &body.parts, end).context("its unwind table is damaged")?;
         ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
-        let mut graph = Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description };
+        let mut graph =
+            Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description, is_partial: opening.is_some() };
         graph.entry = graph.node_at(body.entry).context("it has no code")?;
         let marked = graph.nodes[graph.entry].instruction.flow == Flow::Marker;
         graph.start = graph.next(graph.entry).filter(|_| marked).unwrap_or(graph.entry);
         graph.follow_all(program, body)?;
+        opening.iter().flat_map(|opening| &opening.entered).try_for_each(|&at| graph.enter(program, at))?;
         graph.pin_targets_of_unreached_code();
         graph.classify(program, body);
         graph.hold_trapping_instructions();
         graph.find_last_calls(program);
-        if exits {
-            graph.check_exits(program, body)?;
-        }
         Ok(graph)
     }
 

@@ -97,7 +97,7 @@ impl Graph {
     }
 
     /// Notes that control comes to an address from outside.
-    fn enter(&mut self, program: &Program, address: Address) -> Result<()> {
+    pub(super) fn enter(&mut self, program: &Program, address: Address) -> Result<()> {
         let Some(n) = self.landing(program, address)? else { return Ok(()) };
         self.nodes[n].pinned = true;
         self.follow(program, n)

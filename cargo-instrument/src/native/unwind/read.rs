@@ -106,8 +106,8 @@ impl<'a> Frames<'a> {
         self.section().fde_from_offset(&self.bases, EhFrameOffset(offset), EhFrame::cie_from_offset)
     }
 
-    /// Describes some ranges of code, which are in order of address.
-    pub fn describe(&self, elf: &Elf, ranges: &[Range<Address>]) -> Result<Description> {
+    /// Describes some ranges of code, which are in order of address. Rows that start at `end` or later are left out.
+    pub fn describe(&self, elf: &Elf, ranges: &[Range<Address>], end: Address) -> Result<Description> {
         let mut description = Description::default();
         let mut offsets: Vec<usize> =
             ranges.iter().flat_map(|range| self.overlapping(range.clone())).map(|(_, offset)| *offset).collect();
@@ -115,7 +115,7 @@ impl<'a> Frames<'a> {
         for offset in offsets {
             let fde = self.fde(offset)?;
             description.is_signal_frame |= self.is_marked(&fde, b'S');
-            description.rows.extend(self.rows(&fde)?);
+            description.rows.extend(self.rows(&fde, end)?);
             // Code without a table may still have the field, holding zero.
             if let Some(table) = fde.lsda().map(gimli::Pointer::pointer).filter(|_| self.has_lsda(&fde)) {
                 landing_pads::read(elf, Address(table), Address(fde.initial_address()), &mut description)?;
@@ -129,13 +129,18 @@ impl<'a> Frames<'a> {
             .is_some_and(|(field, _)| self.bytes.get(field).is_some_and(|field| field.iter().any(|&byte| byte != 0)))
     }
 
-    pub(super) fn rows(&self, fde: &Fde) -> Result<Vec<(Range<Address>, Row)>> {
+    pub(super) fn rows(&self, fde: &Fde, end: Address) -> Result<Vec<(Range<Address>, Row)>> {
         // A context takes some 25 KiB, which is more to set up than most entries are to read.
         thread_local!(static CONTEXT: RefCell<UnwindContext<usize>> = RefCell::default());
-        CONTEXT.with_borrow_mut(|context| self.rows_with(fde, context))
+        CONTEXT.with_borrow_mut(|context| self.rows_with(fde, end, context))
     }
 
-    fn rows_with(&self, fde: &Fde, context: &mut UnwindContext<usize>) -> Result<Vec<(Range<Address>, Row)>> {
+    fn rows_with(
+        &self,
+        fde: &Fde,
+        end: Address,
+        context: &mut UnwindContext<usize>,
+    ) -> Result<Vec<(Range<Address>, Row)>> {
         let (section, b_key) = (self.section(), self.is_marked(fde, b'B'));
         let expression = |expression: &gimli::UnwindExpression<usize>| -> Result<Vec<u8>> {
             Ok(expression.get(&section)?.0.to_vec())
@@ -144,7 +149,7 @@ impl<'a> Frames<'a> {
 
         let mut table = fde.rows(&section, &self.bases, context)?;
         let mut rows = Vec::new();
-        while let Some(row) = table.next_row()? {
+        while let Some(row) = table.next_row()?.filter(|row| row.start_address() < end.0) {
             let cfa = match row.cfa() {
                 CfaRule::RegisterAndOffset { register, offset } => Cfa::Register(*register, i32::try_from(*offset)?),
                 CfaRule::Expression(computed) => Cfa::Expression(expression(computed)?),

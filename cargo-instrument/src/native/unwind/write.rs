@@ -116,7 +116,9 @@ impl NewFrames {
         let mut restated = Vec::new();
         for (offset, loans) in lenders {
             let old = input.fde(offset)?;
-            restated.extend(self.restate(input.rows(&old)?, &loans).map(|entry| (entry, Some(offset))));
+            restated.extend(
+                self.restate(input.rows(&old, Address(old.end_address()))?, &loans).map(|entry| (entry, Some(offset))),
+            );
         }
         let new = std::mem::take(&mut self.entries).into_iter().filter(|entry| !entry.range.is_empty());
         let (keyed, plain) = new.map(|entry| (entry, None)).chain(restated).partition(|(entry, _)| entry.b_key);

@@ -97,6 +97,11 @@ impl<'a> Emitter<'a, '_> {
                 (FlowControl::Next | FlowControl::ConditionalBranch, _) => self.detour.graph.next(n),
                 _ => None,
             };
+            let goes_on = matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch)
+                || self.detour.body.contains(Address(instruction.near_branch_target())) && !instruction.is_call_near();
+            if self.detour.graph.is_partial && next.is_none() && goes_on {
+                return Ok(unset != 0);
+            }
         }
         Ok(true)
     }

@@ -67,7 +67,11 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
     };
     let redirected: HashSet<_> = outcome.moved.iter().map(|(id, _)| *id).collect();
     let mut waiting = Vec::new();
-    job.for_each_graph(|target, graph| {
+    let first_try = |target: &Target| match job.probes.exit {
+        Some(_) => job.graph(target),
+        None => Graph::for_entry(job.program, target.body),
+    };
+    job.for_each_graph(first_try, |target, graph| {
         match graph {
             _ if redirected.contains(&target.identity.id) => return Ok(()),
             Ok(graph) if patcher.try_function(target, &graph, false)?.is_ok() => return Ok(()),
@@ -103,7 +107,10 @@ fn unclaimed_padding(job: &Job) -> Space {
 impl Patcher<'_, '_, '_> {
     /// Tries everything. The inner error is the reason to skip the function.
     fn insist(&mut self, target: &Target) -> Result<Result<()>> {
-        let mut graph = self.job.graph(target)?;
+        let mut graph = match self.job.graph(target) {
+            Ok(graph) => graph,
+            Err(reason) => return Ok(Err(reason)),
+        };
         loop {
             let stuck = match self.try_function(target, &graph, true)? {
                 Ok(()) => {
