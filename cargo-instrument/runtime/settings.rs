@@ -27,6 +27,7 @@ pub mod thread {
     pub const FRAMES: i32 = 72;
     pub const DEPTH: i32 = 80;
     pub const CAPACITY: i32 = 88;
+    pub const SHARD: i32 = 296;
 }
 
 /// The offsets in a frame of a lane's shadow stack.

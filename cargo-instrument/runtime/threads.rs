@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use crate::lane::{LANES, Lane};
 use crate::linux::{self, Errno, SignalsBlocked};
 use crate::settings::thread;
-use crate::{arch, settings};
+use crate::{arch, profile, settings};
 
 const SEARCH_LENGTH: usize = 128;
 
@@ -29,6 +29,8 @@ pub struct Thread {
     pub process: u32,
     pub in_hook: u32,
     pub lanes: [Lane; LANES],
+    /// The counters for the calls that a trace's probes record themselves.
+    shard: *mut u64,
 }
 
 /// Equals no thread's id.
@@ -38,6 +40,7 @@ const _: () = {
     assert!(offset_of!(Thread, key) == thread::KEY as usize);
     assert!(offset_of!(Thread, id_word) == thread::ID_WORD as usize);
     assert!(offset_of!(Thread, id) == thread::ID as usize);
+    assert!(offset_of!(Thread, shard) == thread::SHARD as usize);
     assert!(size_of::<Thread>() == thread::SIZE as usize);
 };
 
@@ -106,6 +109,7 @@ unsafe fn adopt(record: *mut Thread, key: usize, process: u32, forked: bool) {
     let id_word = find_id_word(key, (*record).id.load(Relaxed));
     (*record).id_word = if id_word.is_null() { &raw const NO_ID } else { id_word };
     (*record).process = process;
+    (*record).shard = profile::next_shard();
     (*record).in_hook &= u32::from(forked);
     for lane in &mut (*record).lanes {
         lane.restart(forked);

@@ -1,4 +1,5 @@
-//! Walks the lines of LLVM's text formats and of rules and lists, which all skip blank lines and `#` comments, and words their errors.
+//! Walks the lines of LLVM's text formats and of rules and lists, which all skip blank lines and `#` comments, and
+//! words their errors.
 
 use std::fmt::Display;
 use std::path::Path;

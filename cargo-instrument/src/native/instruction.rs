@@ -14,6 +14,8 @@ pub struct Instruction {
     pub movable: bool,
     /// Whether a signal is likely to find it running: a load, a division or a system call.
     pub may_trap: bool,
+    /// Whether it reads status flags that were last set before a call returned, which only hand-written code does.
+    pub reads_callee_flags: bool,
     /// A hash of the operation and its operands, without addresses.
     pub shape: u64,
 }
@@ -57,7 +59,16 @@ pub enum Reference<Place = Address> {
 
 impl Instruction {
     pub fn new(address: Address, length: u8, flow: Flow) -> Self {
-        Self { address, length, flow, reference: Reference::None, movable: false, may_trap: false, shape: 0 }
+        Self {
+            address,
+            length,
+            flow,
+            reference: Reference::None,
+            movable: false,
+            may_trap: false,
+            reads_callee_flags: false,
+            shape: 0,
+        }
     }
 
     pub fn end(&self) -> Address {

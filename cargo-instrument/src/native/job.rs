@@ -92,15 +92,10 @@ pub struct Call {
     pub arguments: Arguments,
     /// Guards a hook against recursion. It returns null to leave the call out, or else a 32-bit word to clear after it.
     pub guard: Option<Callee>,
-    pub shortcut: Option<Shortcut>,
-}
-
-/// What a probe needs to record the usual case of a trace's event itself. An instruction set may leave it unused.
-#[derive(Clone, Copy)]
-pub struct Shortcut {
-    /// A pointer to the table of threads, which is null until calls may be made.
-    pub threads: Address,
     pub is_exit: bool,
+    /// For a trace, the pointer to the table of threads, which is null until calls may be made. With it an
+    /// instruction set may record the usual event itself.
+    pub threads: Option<Address>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

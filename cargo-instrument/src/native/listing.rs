@@ -3,7 +3,7 @@
 use super::instruction::{Flow, Instruction, Reference};
 use crate::function::Address;
 
-/// It keeps all of an instruction but its shape.
+/// It keeps what a graph needs of an instruction.
 #[derive(Default)]
 pub struct Listing {
     records: Vec<Record>,
@@ -48,7 +48,7 @@ impl Listing {
             let address = if follows { end } else { take(()) };
             let (flow, reference) = (flow.map(&mut take), reference.map(&mut take));
             end = address + u64::from(length);
-            Instruction { address, length, flow, reference, movable, may_trap, shape: 0 }
+            Instruction { reference, movable, may_trap, ..Instruction::new(address, length, flow) }
         })
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::callees::Callee;
 use super::elf::Import;
-use super::job::{Arguments, Call, Counting, Probes, Shortcut, Target};
+use super::job::{Arguments, Call, Counting, Probes, Target};
 use super::program::Program;
 use super::runtime::Runtime;
 use super::startup;
@@ -22,22 +22,22 @@ pub fn choose(
     let built_in = |name| Callee::in_runtime(program.code.isa, &runtime.text, runtime.function(name));
     let threads = startup::has_thread_pointer(&program.code.elf).then(|| runtime.variable(".bss.threads"));
     let traced = |name, is_exit| {
-        let shortcut = threads.map(|threads| Shortcut { threads, is_exit });
-        Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: None, shortcut })
+        Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: None, is_exit, threads })
     };
-    let mut hook = |name: Option<&String>, arguments| -> Result<Option<Call>> {
+    let mut hook = |name: Option<&String>, arguments, is_exit| -> Result<Option<Call>> {
         let Some(name) = name else { return Ok(None) };
         let slot = runtime.reserved + 8 * imports.len() as u64;
         let callee = Callee::hook(program, name, slot, imports)?;
-        Ok(Some(Call { callee, arguments, guard: Some(built_in("__instrument_guard")), shortcut: None }))
+        Ok(Some(Call { callee, arguments, guard: Some(built_in("__instrument_guard")), is_exit, threads: None }))
     };
     let (enter, exit) = match options.probe {
         Probe::Count => (None, None),
         Probe::Trace => (traced("__instrument_enter", false), traced("__instrument_exit", true)),
-        Probe::Log => (hook(Some(&options.logger_name), Arguments::Log)?, None),
-        Probe::Hooks => {
-            (hook(options.enter_hook.as_ref(), Arguments::Hook)?, hook(options.exit_hook.as_ref(), Arguments::Hook)?)
-        }
+        Probe::Log => (hook(Some(&options.logger_name), Arguments::Log, false)?, None),
+        Probe::Hooks => (
+            hook(options.enter_hook.as_ref(), Arguments::Hook, false)?,
+            hook(options.exit_hook.as_ref(), Arguments::Hook, true)?,
+        ),
     };
     let counting = matches!(options.probe, Probe::Count | Probe::Trace)
         .then(|| Counting { shards: runtime.variable(".bss.shards"), attach: built_in("__instrument_attach") });

@@ -8,33 +8,39 @@ use super::unwind::Conventions;
 use crate::function::Address;
 
 pub struct Routines {
-    /// The table of shards, and the routine that fills an empty place in it.
-    pub counting: Option<(Address, Address)>,
+    pub counting: Option<Counters>,
     pub enter: Option<(Address, Arguments)>,
     pub exit: Option<(Address, Arguments)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Counters {
+    pub shards: Address,
+    /// The routine that fills an empty place in that table.
+    pub attach: Address,
 }
 
 impl Routines {
     pub fn emit(
         text: &mut Text,
         probes: &Probes,
-        call_thunk: impl Fn(&mut Text, &Call) -> Result<()>,
+        call_thunk: impl Fn(&mut Text, &Call, Option<Counters>) -> Result<()>,
         attach_thunk: impl Fn(&mut Text, &Counting) -> Result<()>,
     ) -> Result<Self> {
         let mut routines = Self { counting: None, enter: None, exit: None };
-        let calls = [(&mut routines.enter, &probes.enter, "entry"), (&mut routines.exit, &probes.exit, "exit")];
-        for (routine, call, moment) in calls {
-            let Some(call) = call else { continue };
-            let start = text.align(64);
-            call_thunk(text, call)?;
-            text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
-            *routine = Some((start, call.arguments));
-        }
         if let Some(counting) = &probes.counting {
             let start = text.align(64);
             attach_thunk(text, counting)?;
             text.end_routine(b"__instrument_on_new_stack", start);
-            routines.counting = Some((counting.shards, start));
+            routines.counting = Some(Counters { shards: counting.shards, attach: start });
+        }
+        let calls = [(&mut routines.enter, &probes.enter, "entry"), (&mut routines.exit, &probes.exit, "exit")];
+        for (routine, call, moment) in calls {
+            let Some(call) = call else { continue };
+            let start = text.align(64);
+            call_thunk(text, call, routines.counting)?;
+            text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
+            *routine = Some((start, call.arguments));
         }
         Ok(routines)
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use object::elf as abi;
 use rayon::prelude::*;
@@ -39,6 +39,8 @@ pub struct Survey {
     pub shapes: Vec<Shape>,
     /// For each function, starting at its entry.
     pub listings: Vec<Listing>,
+    /// The functions after whose return a caller may read the flags.
+    pub flags_outlive: HashSet<FunctionId>,
 }
 
 #[derive(Default)]
@@ -48,6 +50,14 @@ struct Findings {
     endings: Vec<(Address, Instruction)>,
     shape: Shape,
     listing: Listing,
+    /// The callees after whose return it reads the flags.
+    flags_read: Vec<Called>,
+}
+
+enum Called {
+    Function(FunctionId),
+    /// Through a pointer.
+    Any,
 }
 
 struct Surveyor<'a> {
@@ -64,12 +74,15 @@ impl Survey {
         let findings: Vec<Findings> = bodies.par_iter().map(|body| surveyor.examine(body)).collect();
         let mut mentions = surveyor.mentions_outside_code();
         let (mut endings, mut shapes, mut listings) = (HashMap::default(), Vec::new(), Vec::new());
+        let mut flags_read = Vec::new();
         for found in findings {
+            flags_read.extend(found.flags_read);
             mentions.extend(found.mentions);
             endings.extend(found.endings);
             shapes.push(found.shape);
             listings.push(found.listing);
         }
+        let flags_outlive = with_callees(flags_read, &shapes);
         let is_closed = |end: Address| endings.get(&end).is_some_and(|last| ends_flow(code, frames, last));
 
         let examine_gap = |gap: Range<Address>| {
@@ -91,7 +104,7 @@ impl Survey {
         }
         mentions.sort_unstable();
         mentions.dedup();
-        let mut survey = Self { mentions, padding: BTreeMap::new(), shapes, listings };
+        let mut survey = Self { mentions, padding: BTreeMap::new(), shapes, listings, flags_outlive };
         padding.retain(|&start, end| survey.mentions_in(start..*end).is_empty());
         survey.padding = padding;
         survey
@@ -101,6 +114,23 @@ impl Survey {
         let from = |address| self.mentions.partition_point(|(mentioned, _)| *mentioned < address);
         &self.mentions[from(range.start)..from(range.end)]
     }
+}
+
+/// The functions that are called, and all that they call in turn.
+fn with_callees(called: Vec<Called>, shapes: &[Shape]) -> HashSet<FunctionId> {
+    let (mut pending, mut all) = (Vec::new(), HashSet::default());
+    for called in called {
+        match called {
+            Called::Function(id) => pending.push(id),
+            Called::Any => return (0..).map(FunctionId).take(shapes.len()).collect(),
+        }
+    }
+    while let Some(id) = pending.pop() {
+        if all.insert(id) {
+            pending.extend(&shapes[id.0 as usize].callees);
+        }
+    }
+    all
 }
 
 /// Whether control cannot run on past the last instruction of a part.
@@ -127,7 +157,7 @@ impl<'a> Surveyor<'a> {
         let mut found = Findings { listing: Listing::for_bytes(body.size()), ..Findings::default() };
         let own_first = body.parts.iter().filter(|part| part.start == body.entry);
         for part in own_first.chain(body.parts.iter().filter(|part| part.start != body.entry)) {
-            let mut last = None;
+            let (mut last, mut call) = (None, None);
             self.code.for_each(part.clone(), |instruction| {
                 let leaves_to = instruction.target().filter(|&target| !body.contains(target));
                 if leaves_to.is_some() && self.erratum_patch(instruction.address).is_some() {
@@ -137,6 +167,12 @@ impl<'a> Surveyor<'a> {
                     found.listing.push(instruction);
                 }
                 found.mentions.extend(self.mention(instruction, leaves_to));
+                if instruction.reads_callee_flags {
+                    found.flags_read.extend(call.and_then(|call| self.callee(&call)));
+                }
+                if instruction.is_call() {
+                    call = Some(*instruction);
+                }
                 if instruction.is_filler() {
                     return;
                 }
@@ -155,12 +191,27 @@ impl<'a> Surveyor<'a> {
         found
     }
 
+    /// The function whose first part holds an address.
+    fn around(&self, address: Address) -> Option<&Body<'a>> {
+        self.bodies[..self.bodies.partition_point(|body| body.entry <= address)]
+            .last()
+            .filter(|body| body.contains(address))
+    }
+
+    /// `None` for a call to another module, which may go through the loader and so keeps no flags.
+    fn callee(&self, call: &Instruction) -> Option<Called> {
+        match (call.target(), call.reference) {
+            (Some(target), _) => self.around(target).map(|body| Called::Function(body.id)),
+            (None, Reference::Accesses(slot)) if self.code.is_in_got(slot) => {
+                self.slots.get(&slot).copied().map(Called::Function)
+            }
+            (None, _) => Some(Called::Any),
+        }
+    }
+
     /// The jump back from an erratum's patch of the instruction at `at`. A function that looks like one is none.
     fn erratum_patch(&self, at: Address) -> Option<Address> {
-        let in_function = |back| {
-            let before = self.bodies[..self.bodies.partition_point(|body| body.entry <= back)].last();
-            before.is_some_and(|body| body.contains(back) && !names::is_erratum_patch(body.names[0]))
-        };
+        let in_function = |back| self.around(back).is_some_and(|body| !names::is_erratum_patch(body.names[0]));
         self.code.isa.way_back(&self.code.elf, at).filter(|&back| !in_function(back))
     }
 

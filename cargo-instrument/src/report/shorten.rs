@@ -15,7 +15,8 @@ pub fn fold_generics(name: &str) -> String {
     is_template.then(|| plain_forms(name).pop()).flatten().unwrap_or_else(|| name.to_owned())
 }
 
-/// Gives up the least telling parts of a name until it fits: what [`abridge`] drops, then the path, and last the middle.
+/// Gives up the least telling parts of a name until it fits: what [`abridge`] drops, then the path, and last the
+/// middle.
 pub fn fit_name(name: &str, width: usize) -> String {
     let name = abridge(name, width);
     if name.width() <= width {
@@ -24,7 +25,8 @@ pub fn fit_name(name: &str, width: usize) -> String {
     without_outer_modules(&name, width).or_else(|| without_path(&name, width)).unwrap_or_else(|| fit(&name, width))
 }
 
-/// Drops, while a name is too wide, its parameters, generic arguments, return type and modules within `<Type as Trait>`.
+/// Drops, while a name is too wide, its parameters, generic arguments, return type and modules within `<Type as
+/// Trait>`.
 pub fn abridge(name: &str, width: usize) -> String {
     let without_arguments = |name: &str| replace_arguments(name, "<…>", 0);
     // Instances differ in their arguments and overloads in their parameters, so one of the two stays if it can.

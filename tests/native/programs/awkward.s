@@ -116,6 +116,20 @@ function t_late_flags       # Reads its caller's flags only after a jump out of 
     ret
 end t_late_flags
 
+function t_keeps_flags      # Its caller counts on that.
+    lea 1(%rdi), %edx
+    mov %edx, %ecx
+    ret
+end t_keeps_flags
+
+function t_flags_across
+    xor %eax, %eax
+    call t_keeps_flags
+    mov %ecx, %edx
+    setz %al
+    ret
+end t_flags_across
+
 function t_sets_flags
     xor %eax, %eax
     jmp t_late_flags

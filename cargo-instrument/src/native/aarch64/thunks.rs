@@ -10,7 +10,7 @@ use super::decode::may_change_vectors;
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
 use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
-use crate::native::routines::{self, Routines};
+use crate::native::routines::{self, Counters, Routines};
 use crate::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::native::startup::{Caller, Startup};
 use crate::native::text::Text;
@@ -33,7 +33,7 @@ pub struct Thunks(Routines);
 
 impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
-        let call = |text: &mut Text, call: &Call| call_thunk(&mut Asm { text }, probes, call);
+        let call = |text: &mut Text, call: &Call, _| call_thunk(&mut Asm { text }, probes, call);
         Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm { text }, probes, counting))
             .map(Self)
     }
@@ -50,7 +50,7 @@ impl Thunks {
     }
 
     pub fn entry(&self, asm: &mut Asm, site: Site) -> Result<()> {
-        self.0.counting.map_or(Ok(()), |(shards, attach)| count(asm, site, shards, attach))?;
+        self.0.counting.map_or(Ok(()), |counters| count(asm, site, counters))?;
         self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
 
@@ -74,7 +74,7 @@ fn call_from_site(asm: &mut Asm, row: Option<&Row>, thunk: Address) -> Result<()
     Ok(())
 }
 
-fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address) -> Result<()> {
+fn count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Result<()> {
     const FAILED: X = X(15);
     asm.text.describe(site.row, 0);
     asm.emit([push(IP0, IP1, SITE)]);

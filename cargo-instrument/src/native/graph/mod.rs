@@ -24,8 +24,6 @@ pub struct Graph {
     /// The indirect jumps for which going to the entry is a loop. For any other it is a tail call to the function.
     pub table_loops: Vec<usize>,
     pub description: Description,
-    /// Whether it holds only the function's opening.
-    pub is_partial: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -93,8 +91,7 @@ impl Graph {
         let description =
             program.frames.describe(&program.code.elf, &body.parts, end).context("its unwind table is damaged")?;
         ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
-        let mut graph =
-            Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description, is_partial: opening.is_some() };
+        let mut graph = Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description };
         graph.entry = graph.node_at(body.entry).context("it has no code")?;
         let marked = graph.nodes[graph.entry].instruction.flow == Flow::Marker;
         graph.start = graph.next(graph.entry).filter(|_| marked).unwrap_or(graph.entry);

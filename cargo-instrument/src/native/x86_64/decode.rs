@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register, RflagsBits};
 
 use crate::function::Address;
 use crate::native::instruction::{Flow, Instruction, Reference, mix};
+
+pub const STATUS_FLAGS: u32 = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::CF | RflagsBits::PF;
 
 pub fn decoder(code: &[u8], at: Address) -> Decoder<'_> {
     Decoder::with_ip(64, code, at.0, DecoderOptions::NONE)
@@ -14,18 +16,26 @@ pub fn decoder(code: &[u8], at: Address) -> Decoder<'_> {
 pub fn all(code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMut(&Instruction) -> bool) {
     let mut decoder = decoder(code, at);
     let mut raw = iced_x86::Instruction::default();
+    let mut from_callee = 0;
     while decoder.can_decode() {
         let start = decoder.position();
         decoder.decode_out(&mut raw);
         let address = at + start as u64;
         // Two zero bytes are an `add` that no compiler emits, and the surest sign of data.
-        let instruction = if raw.is_invalid() || code[start..].starts_with(&[0, 0]) {
+        let mut instruction = if raw.is_invalid() || code[start..].starts_with(&[0, 0]) {
             decoder.set_position(start + 1).expect("one byte was there to decode");
             decoder.set_ip((address + 1).0);
             Instruction::new(address, 1, Flow::Invalid)
         } else {
             convert(&raw, fixed)
         };
+        if from_callee != 0 {
+            instruction.reads_callee_flags = raw.rflags_read() & from_callee != 0;
+            from_callee &= if instruction.falls_through() { !raw.rflags_modified() } else { 0 };
+        }
+        if instruction.is_call() {
+            from_callee = STATUS_FLAGS;
+        }
         if !each(&instruction) {
             return;
         }

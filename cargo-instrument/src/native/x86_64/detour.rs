@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use iced_x86::code_asm::*;
-use iced_x86::{Code, FlowControl, OpKind, Register, RflagsBits};
+use iced_x86::{Code, FlowControl, OpKind, Register};
 
 use super::asm::{Asm, Forward, displacement, place};
-use super::decode::decoder;
+use super::decode::{STATUS_FLAGS, decoder};
 use super::saving::{flags_from_ax, flags_to_ax};
 use super::thunks::{Thunks, move_stack};
 use super::{CONVENTIONS, RED_ZONE};
@@ -27,6 +27,8 @@ pub struct Detour<'a> {
     pub stranded: Vec<(Address, usize)>,
     /// `None` for instructions that only move to make room for a neighbour.
     pub probes: Option<(&'a Thunks, &'a Identity)>,
+    /// Whether a caller may read the flags after the function returns.
+    pub flags_outlive: bool,
 }
 
 /// Where a detour's instructions went.
@@ -81,27 +83,25 @@ impl<'a> Emitter<'a, '_> {
         Ok(decoder(self.bytes(n)?, self.detour.graph.nodes[n].instruction.address).decode())
     }
 
-    /// Whether hand-written code passes status flags into the function, which the ABI does not.
+    /// Whether hand-written code may pass status flags into the function or through it, which the ABI does not.
     fn reads_flags(&self, start: usize) -> Result<bool> {
-        let mut unset = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::CF | RflagsBits::PF;
-        let mut next = Some(start);
+        let Detour { graph, flags_outlive, .. } = *self.detour;
+        let (mut n, mut unset) = (start, STATUS_FLAGS);
         for _ in 0..64 {
-            let Some(n) = next.filter(|_| unset != 0) else { return Ok(false) };
             let instruction = self.decode(n)?;
             if instruction.rflags_read() & unset != 0 {
                 return Ok(true);
             }
             unset &= !instruction.rflags_modified();
-            next = match (instruction.flow_control(), self.detour.graph.nodes[n].role) {
+            let next = match (instruction.flow_control(), graph.nodes[n].role) {
+                _ if unset == 0 => return Ok(false),
+                (FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return, _) => return Ok(flags_outlive),
                 (FlowControl::UnconditionalBranch, Role::Inner(target)) => Some(target),
-                (FlowControl::Next | FlowControl::ConditionalBranch, _) => self.detour.graph.next(n),
+                (FlowControl::Next | FlowControl::ConditionalBranch, _) => graph.next(n),
                 _ => None,
             };
-            let goes_on = matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch)
-                || self.detour.body.contains(Address(instruction.near_branch_target())) && !instruction.is_call_near();
-            if self.detour.graph.is_partial && next.is_none() && goes_on {
-                return Ok(unset != 0);
-            }
+            let Some(next) = next else { break };
+            n = next;
         }
         Ok(true)
     }

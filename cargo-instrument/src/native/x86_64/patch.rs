@@ -161,7 +161,8 @@ impl Patcher<'_, '_, '_> {
             return Ok(Err(Stuck::NoRoom(stranded[0].0)));
         }
         let probes = Some((&self.thunks, &target.identity));
-        let detour = Detour { body: target.body, graph, moved: &arrangement.moved, stranded, probes };
+        let flags_outlive = self.job.program.survey.flags_outlive.contains(&target.body.id);
+        let detour = Detour { body: target.body, graph, moved: &arrangement.moved, stranded, probes, flags_outlive };
         let mut emitted = detour.emit(&mut self.asm, self.image)?;
         self.retarget_branches(graph, &emitted)?;
         emitted.nodes.insert(graph.start, emitted.entry_probe);
@@ -232,7 +233,14 @@ impl Patcher<'_, '_, '_> {
             spare.add(graph.nodes[run.start].instruction.address + JUMP..graph.nodes[run.end - 1].instruction.end());
             let arrangement =
                 Arrangement { moved: run.clone().collect::<BTreeSet<_>>(), doors: vec![(run.start, None)], spare };
-            let detour = Detour { body, graph: &graph, moved: &arrangement.moved, stranded: Vec::new(), probes: None };
+            let detour = Detour {
+                body,
+                graph: &graph,
+                moved: &arrangement.moved,
+                stranded: Vec::new(),
+                probes: None,
+                flags_outlive: true,
+            };
             let emitted = detour.emit(&mut self.asm, self.image)?;
             self.write_doors(&graph, &arrangement, &emitted)?;
             return Ok(true);

@@ -70,6 +70,7 @@ pub fn one_byte_functions(
             moved: &BTreeSet::from([0]),
             stranded: Vec::new(),
             probes: Some((thunks, &identity)),
+            flags_outlive: true,
         };
         let emitted = detour.emit(asm, image)?;
         asm.bind_to(to_probe, emitted.entry_probe);

@@ -8,42 +8,44 @@ use iced_x86::code_asm::*;
 use super::CONVENTIONS;
 use super::asm::{Asm, Forward, place};
 use super::saving::{flags_from_ax, flags_to_ax};
-use super::thunks::{SITE, SITE_RDI, move_stack};
-use crate::native::job::Shortcut;
+use super::thunks::{SITE, SITE_RDI};
+use crate::function::Address;
 use crate::native::runtime::settings::{NEAR_FRAME, frame, thread};
 use crate::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
 
-const BORROWED: [(AsmRegister64, i32); 4] = [(rax, 0), (rcx, 8), (rdx, 16), (rsi, 24)];
-const FLAGS: i32 = 32;
-const DEPTH: i32 = 40;
+/// It calls nothing, so it saves these in its own red zone.
+const BORROWED: [(AsmRegister64, i32); 4] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32)];
+const FLAGS: i32 = -40;
 /// From the stack pointer to what the site put on the stack.
-const TO_SITE: i32 = DEPTH + 8;
+const TO_SITE: i32 = 8;
 
-/// Starts a thunk, which takes the function's counter in `edi`. It returns, or runs on with nothing changed.
-pub fn emit(asm: &mut Asm, shortcut: Shortcut) -> Result<()> {
-    let row = CONVENTIONS.entry_row();
-    asm.text.describe(Some(&row), 0);
-    move_stack(asm, Some(&row), 0, DEPTH)?;
+/// Starts a thunk, which takes the function's counter in `edi`. It records and counts and returns, or else runs on
+/// with nothing changed but, at an entry, the flags.
+pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
+    asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
     BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
-    flags_to_ax(asm)?;
-    asm.emit(|a| a.mov(rsp + FLAGS, eax))?;
+
+    if is_exit {
+        flags_to_ax(asm)?;
+        asm.emit(|a| a.mov(rsp + FLAGS, eax))?;
+    }
     let restore = |asm: &mut Asm| {
-        asm.emit(|a| a.mov(eax, rsp + FLAGS))?;
-        flags_from_ax(asm)?;
-        BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))?;
-        move_stack(asm, Some(&row), DEPTH, 0)
+        if is_exit {
+            asm.emit(|a| a.mov(eax, rsp + FLAGS))?;
+            flags_from_ax(asm)?;
+        }
+        BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))
     };
     let release = |asm: &mut Asm| asm.emit(|a| a.mov(qword_ptr(rcx + thread::BUSY), 0));
 
-    let no_lane = take_lane(asm, shortcut)?;
-    let mut unusual = if shortcut.is_exit { match_frame(asm)? } else { open_frame(asm)? };
-    unusual.extend(record(asm, shortcut.is_exit)?);
+    let no_lane = take_lane(asm, threads)?;
+    let mut unusual = if is_exit { match_frame(asm)? } else { open_frame(asm)? };
+    unusual.extend(record(asm, is_exit)?);
     release(asm)?;
     asm.emit(|a| a.mov(rdi, rsp + TO_SITE + SITE_RDI))?;
     restore(asm)?;
     asm.emit(|a| a.ret())?;
 
-    asm.text.describe(Some(&row), DEPTH);
     unusual.into_iter().for_each(|branch| asm.bind(branch));
     release(asm)?;
     no_lane.into_iter().for_each(|branch| asm.bind(branch));
@@ -51,8 +53,8 @@ pub fn emit(asm: &mut Asm, shortcut: Shortcut) -> Result<()> {
 }
 
 /// Leaves the thread's record in `rcx` with its first lane marked busy, and the function's stack pointer in `rsi`.
-fn take_lane(asm: &mut Asm, shortcut: Shortcut) -> Result<[Forward; 4]> {
-    asm.emit_at(shortcut.threads, |a| a.mov(rdx, place()))?;
+fn take_lane(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
+    asm.emit_at(threads, |a| a.mov(rdx, place()))?;
     asm.emit(|a| a.test(rdx, rdx))?;
     let too_early = asm.forward(Code::Je_rel32_64)?;
     asm.emit(|a| a.mov(rax, ptr(0).fs()))?;
@@ -115,7 +117,7 @@ fn match_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
     Ok(vec![none, other_call, asm.forward(Code::Jne_rel32_64)?])
 }
 
-/// Writes the event and then moves the depth, if the current chunk can hold it.
+/// Counts an entry, writes the event and then moves the depth, if the current chunk can hold it.
 fn record(asm: &mut Asm, is_exit: bool) -> Result<[Forward; 2]> {
     let (kind, step) = if is_exit { (EXIT, -1) } else { (ENTER, 1) };
     asm.emit(|a| a.mov(rsi, rcx + thread::NEXT))?;
@@ -128,6 +130,10 @@ fn record(asm: &mut Asm, is_exit: bool) -> Result<[Forward; 2]> {
     asm.emit(|a| a.mov(rax, rdx))?;
     asm.emit(|a| a.shr(rdx, TICK_BITS))?;
     let too_late = asm.forward(Code::Jne_rel32_64)?;
+    if !is_exit {
+        asm.emit(|a| a.mov(rdx, rcx + thread::SHARD))?;
+        asm.emit(|a| a.lock().inc(qword_ptr(rdx + rdi * 8)))?;
+    }
     asm.emit(|a| a.shl(rax, u64::BITS - TICK_BITS))?;
     asm.emit(|a| a.lea(rax, rax + rdi * (1 << KIND_BITS) + kind as i32))?;
     asm.emit(|a| a.mov(ptr(rsi), rax))?;

@@ -10,26 +10,33 @@ use super::{CONVENTIONS, RED_ZONE, shortcut};
 use crate::function::Address;
 use crate::native::callees::{Callee, Place};
 use crate::native::job::{Arguments, Call, Counting, Label, Probes, Site};
-use crate::native::routines::{self, Routines};
+use crate::native::routines::{self, Counters, Routines};
 use crate::native::runtime::settings::STACK_REGION_SHIFT;
 use crate::native::startup::{Caller, Startup};
 use crate::native::text::Text;
 use crate::native::unwind::{Cfa, Row, Rule};
 
-/// What a site puts on the stack before it calls a thunk: the address that backtraces are to show, `rdi`, `rsi`, and
-/// the red zone above them.
-pub const SITE: i32 = RED_ZONE + 24;
+/// What a site puts on the stack before it calls a thunk: the address that backtraces are to show, `rdi`, `rsi`, two
+/// words for keeping the flags, and the red zone above them.
+pub const SITE: i32 = RED_ZONE + 40;
 pub const SITE_RDI: i32 = 8;
 const SITE_RSI: i32 = 16;
+const SITE_RAX: i32 = 24;
+const SITE_FLAGS: i32 = 32;
 /// From a thunk's `rbp` to what the site put on the stack.
 const TO_SITE: i32 = 16;
 
+/// The exit's thunk keeps the flags. The entry's leaves that to the few sites that need them.
 pub struct Thunks(Routines);
 
 impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
-        let call = |text: &mut Text, call: &Call| call_thunk(&mut Asm::new(text), probes, call);
-        Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm::new(text), counting)).map(Self)
+        let call = |text: &mut Text, call: &Call, counters| call_thunk(&mut Asm::new(text), probes, call, counters);
+        let attach = |text: &mut Text, counting: &Counting| attach_thunk(&mut Asm::new(text), counting);
+        let mut routines = Routines::emit(asm.text, probes, call, attach)?;
+        // A shortcut counts too.
+        routines.counting.take_if(|_| probes.enter.as_ref().is_some_and(|call| call.threads.is_some()));
+        Ok(Self(routines))
     }
 
     pub fn sample(&self, asm: &mut Asm, probes: &Probes) -> Result<Address> {
@@ -45,15 +52,15 @@ impl Thunks {
     /// Emits the entry probe, and returns the address to jump to for it.
     pub fn entry(&self, asm: &mut Asm, site: Site, flags_are_live: bool) -> Result<Address> {
         let mut start = asm.here();
-        if let Some((shards, attach)) = self.0.counting {
-            start = count(asm, site, shards, attach, flags_are_live)?;
+        if let Some(counters) = self.0.counting {
+            start = count(asm, site.row, counters, rcx + 8 * site.identity.counter, flags_are_live)?;
         }
-        self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))?;
+        self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments, flags_are_live))?;
         Ok(start)
     }
 
     pub fn exit(&self, asm: &mut Asm, site: Site) -> Result<()> {
-        self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
+        self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments, false))
     }
 
     pub fn has_exit(&self) -> bool {
@@ -68,17 +75,24 @@ pub fn move_stack(asm: &mut Asm, row: Option<&Row>, from: i32, to: i32) -> Resul
     Ok(())
 }
 
-fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address, flags_are_live: bool) -> Result<Address> {
+/// `counter` counts from a shard in `rcx`. Returns the address to jump to.
+fn count(
+    asm: &mut Asm,
+    row: Option<&Row>,
+    Counters { shards, attach }: Counters,
+    counter: AsmMemoryOperand,
+    flags_are_live: bool,
+) -> Result<Address> {
     const DEPTH: i32 = RED_ZONE + 24;
-    asm.text.describe(site.row, DEPTH);
+    asm.text.describe(row, DEPTH);
     let slow = asm.here();
     asm.call(attach)?;
     let resume = asm.forward(Code::Jmp_rel32_64)?;
 
     let start = asm.here();
-    asm.text.describe(site.row, 0);
+    asm.text.describe(row, 0);
     asm.recurring("count: below the red zone", |asm| asm.emit(|a| a.lea(rsp, rsp - DEPTH)))?;
-    asm.text.describe(site.row, DEPTH);
+    asm.text.describe(row, DEPTH);
     asm.recurring("count: save", |asm| {
         asm.emit(|a| a.mov(ptr(rsp), rax))?;
         asm.emit(|a| a.mov(rsp + 8, rcx))
@@ -97,7 +111,7 @@ fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address, flags_are_
     })?;
     asm.branch(Code::Je_rel8_64, slow)?;
     asm.bind(resume);
-    asm.emit(|a| a.lock().inc(qword_ptr(rcx + 8 * site.identity.counter)))?;
+    asm.emit(|a| a.lock().inc(qword_ptr(counter)))?;
     if flags_are_live {
         asm.emit(|a| a.mov(eax, rsp + 16))?;
         flags_from_ax(asm)?;
@@ -107,17 +121,27 @@ fn count(asm: &mut Asm, site: Site, shards: Address, attach: Address, flags_are_
         asm.emit(|a| a.mov(rax, ptr(rsp)))?;
         asm.emit(|a| a.lea(rsp, rsp + DEPTH))
     })?;
-    asm.text.describe(site.row, 0);
+    asm.text.describe(row, 0);
     Ok(start)
 }
 
-fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) -> Result<()> {
+fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments, keeps_flags: bool) -> Result<()> {
+    let around_rax = |asm: &mut Asm, work: &dyn Fn(&mut Asm) -> Result<()>| {
+        asm.emit(|a| a.mov(rsp + SITE_RAX, rax))?;
+        work(asm)?;
+        asm.emit(|a| a.mov(rax, rsp + SITE_RAX))
+    };
     asm.text.describe(site.row, 0);
     move_stack(asm, site.row, 0, SITE)?;
+    if keeps_flags {
+        around_rax(asm, &|asm| flags_to_ax(asm).and_then(|()| asm.emit(|a| a.mov(rsp + SITE_FLAGS, eax))))?;
+    }
     asm.emit(|a| a.mov(rsp + SITE_RDI, rdi))?;
-    // Unwinders look one byte before a return address.
-    asm.emit_at(site.shown + 1, |a| a.lea(rdi, place()))?;
-    asm.emit(|a| a.mov(ptr(rsp), rdi))?;
+    if arguments != Arguments::Trace {
+        // Unwinders look one byte before a return address.
+        asm.emit_at(site.shown + 1, |a| a.lea(rdi, place()))?;
+        asm.emit(|a| a.mov(ptr(rsp), rdi))?;
+    }
     match arguments {
         Arguments::Hook => asm.emit_at(site.identity.address, |a| a.lea(rdi, place()))?,
         Arguments::Trace => asm.emit(|a| a.mov(edi, site.identity.counter))?,
@@ -131,6 +155,9 @@ fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) ->
         }
     }
     asm.call(thunk)?;
+    if keeps_flags {
+        around_rax(asm, &|asm| asm.emit(|a| a.mov(eax, rsp + SITE_FLAGS)).and_then(|()| flags_from_ax(asm)))?;
+    }
     move_stack(asm, site.row, SITE, 0)
 }
 
@@ -173,21 +200,33 @@ fn attach_thunk(asm: &mut Asm, counting: &Counting) -> Result<()> {
     asm.emit(|a| a.ret())
 }
 
-/// Makes a site's call with everything preserved.
-fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
+/// Makes a site's call with everything preserved but, at an entry, the flags.
+fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Counters>) -> Result<()> {
     const RAX: i32 = 8;
     const FLAGS: i32 = 16;
-    hook.shortcut.map_or(Ok(()), |shortcut| shortcut::emit(asm, shortcut))?;
+    if let Some(threads) = hook.threads {
+        shortcut::emit(asm, threads, hook.is_exit)?;
+        if let Some(counters) = counters.filter(|_| !hook.is_exit) {
+            let to_count = asm.forward(Code::Jmp_rel32_64)?;
+            let start = count(asm, Some(&CONVENTIONS.entry_row()), counters, rcx + rdi * 8, false)?;
+            asm.bind_to(to_count, start);
+        }
+    }
     open_frame(asm)?;
-    // The frame claims to have been called from the function's own code, so that a backtrace from inside the hook
-    // shows the function with the line and the inlined callers that the input's DWARF gives.
-    let seen = Row { cfa: Cfa::Register(gimli::X86_64::RBP, TO_SITE + SITE), ..CONVENTIONS.entry_row() };
-    let seen =
-        seen.with(gimli::X86_64::RBP, Rule::Stored(-TO_SITE - SITE)).with(gimli::X86_64::RA, Rule::Stored(-SITE));
-    asm.text.describe(Some(&seen), 0);
+    if hook.arguments != Arguments::Trace {
+        // The frame claims to have been called from the function's own code, so that a backtrace from inside the hook
+        // shows the function with the line and the inlined callers that the input's DWARF gives.
+        let seen = Row { cfa: Cfa::Register(gimli::X86_64::RBP, TO_SITE + SITE), ..CONVENTIONS.entry_row() };
+        let seen =
+            seen.with(gimli::X86_64::RBP, Rule::Stored(-TO_SITE - SITE)).with(gimli::X86_64::RA, Rule::Stored(-SITE));
+        asm.text.describe(Some(&seen), 0);
+    }
     asm.emit(|a| a.push(rax))?;
-    flags_to_ax(asm)?;
-    asm.emit(|a| a.push(rax))?;
+    if hook.is_exit {
+        flags_to_ax(asm)?;
+        asm.emit(|a| a.push(rax))?;
+    }
+    let above = if hook.is_exit { FLAGS } else { RAX };
     if hook.arguments != Arguments::Log {
         asm.emit(|a| a.mov(rbp + TO_SITE + SITE_RSI, rsi))?;
     }
@@ -199,12 +238,15 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
         Arguments::Log => {}
     }
     match &hook.guard {
-        None => preserving_call(asm, probes, &hook.callee, FLAGS)?,
-        Some(guard) => guarded_call(asm, probes, &hook.callee, guard, FLAGS)?,
+        None => preserving_call(asm, probes, &hook.callee, above)?,
+        Some(guard) => guarded_call(asm, probes, &hook.callee, guard, above)?,
     }
     asm.bind(too_early);
-    asm.emit(|a| a.mov(eax, rbp - FLAGS))?;
-    flags_from_ax(asm)?;
+    if hook.is_exit {
+        asm.emit(|a| a.mov(eax, rbp - FLAGS))?;
+        flags_from_ax(asm)?;
+    }
+
     asm.emit(|a| a.mov(rax, rbp - RAX))?;
     asm.emit(|a| a.mov(rdi, rbp + TO_SITE + SITE_RDI))?;
     asm.emit(|a| a.mov(rsi, rbp + TO_SITE + SITE_RSI))?;

@@ -56,8 +56,8 @@ struct Data<'a> {
 type Function<'a> =
     (&'a str, Option<usize>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>);
 
-/// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its last
-/// two parts and its last.
+/// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its
+/// last two parts and its last.
 #[derive(Serialize)]
 struct ShortNames(Option<String>, usize, String, String);
 
