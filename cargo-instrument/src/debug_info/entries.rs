@@ -4,7 +4,6 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-
 use gimli::{AttributeSpecification, AttributeValue, EntriesRaw, Result, Section, UnitHeader, UnitRef};
 
 use super::sections::Reader;

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-
 use object::elf as abi;
 
 use super::code::Code;

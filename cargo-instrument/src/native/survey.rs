@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-
 use object::elf as abi;
 use rayon::prelude::*;
 

@@ -1,12 +1,11 @@
 //! An entry probe concerns only a function's first instructions, unless something later leads back to them. Most of
 //! the code is in long functions, so a graph of just their opening saves most of the work.
 
+use super::is_open_jump;
 use crate::function::Address;
 use crate::native::bodies::Body;
 use crate::native::instruction::Flow;
 use crate::native::program::Program;
-
-use super::is_open_jump;
 
 /// The bytes of an opening, and those of them that a probe's jump is likely to need.
 const LENGTH: u64 = 64;
