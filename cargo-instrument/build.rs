@@ -1,6 +1,6 @@
 //! Compiles the injected runtime, and finds the files that the executable embeds.
 
-#[path = "src/runtime_object/recipe.rs"]
+#[path = "src/rewrite/runtime_object/recipe.rs"]
 mod recipe;
 
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::{env, fs, io};
 
 const RUNTIME_TARGETS: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
 /// The one file outside `runtime/` that the runtime is made of.
-const LAYOUT: &str = "src/profile/layout.rs";
+const LAYOUT: &str = "src/formats/profile/layout.rs";
 
 fn main() -> io::Result<()> {
     for input in ["runtime", LAYOUT] {

@@ -14,7 +14,7 @@
 mod arch;
 mod clock;
 mod lane;
-#[path = "../src/profile/layout.rs"]
+#[path = "../src/formats/profile/layout.rs"]
 pub mod layout;
 mod linux;
 mod path;

@@ -1,29 +1,16 @@
 //! The implementation of `cargo instrument`. The command line is the interface: this library has no stable API.
+//!
+//! The folders are layers, and each imports only from those below it. `docs/architecture.md` has their order.
 
-mod artifact;
-mod cargo;
+mod analyse;
+mod build;
 mod cli;
-mod commands;
-mod config;
-mod debug_info;
-mod files;
-mod function;
-mod maps;
-mod merge;
-mod names;
-mod native;
-mod pipeline;
-mod plan;
-mod probe;
-mod profile;
-mod remap;
-mod report;
-mod rules;
-mod runtime_object;
-mod select;
-mod shell;
-mod symbolicate;
-mod wasm;
+mod formats;
+mod instrument;
+mod io;
+mod matching;
+mod model;
+mod rewrite;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -3,7 +3,7 @@
 mod counts;
 mod damage;
 mod formats;
-#[path = "../../cargo-instrument/src/profile/layout.rs"]
+#[path = "../../cargo-instrument/src/formats/profile/layout.rs"]
 mod layout;
 mod programs;
 mod records;

@@ -1,0 +1,98 @@
+//! Lists the files to merge, with their weights, and recognises what each holds.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::formats::llvm::{Encoding, Kind, Profdata, Text};
+use crate::formats::profile;
+use crate::io::files;
+use crate::io::lines::Lines;
+
+/// The endings of the files that are taken from a folder.
+const EXTENSIONS: [&str; 6] = ["iprof", "profraw", "profdata", "proftext", "prof", "afdo"];
+
+/// A file or folder, and the number that its counts are multiplied by.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub weight: u64,
+    pub path: PathBuf,
+}
+
+impl Input {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { weight: 1, path: path.into() }
+    }
+
+    /// `WEIGHT,FILE`.
+    pub fn weighted(text: &str) -> Result<Self> {
+        let (weight, path) = text.split_once(',').context("expected `WEIGHT,FILE`")?;
+        let weight = weight.trim().parse().ok().filter(|&weight| weight > 0);
+        Ok(Self { weight: weight.context("the weight must be a whole number from 1 up")?, path: path.trim().into() })
+    }
+
+    /// Reads a file whose lines are `FILE` or `WEIGHT,FILE`.
+    pub fn list(path: &Path) -> Result<Vec<Self>> {
+        let text = files::read_text(path)?;
+        let mut lines = Lines::new(&text, path);
+        let mut inputs = Vec::new();
+        while let Some(line) = lines.next() {
+            let input = match line.contains(',') && !Path::new(line).exists() {
+                true => {
+                    Self::weighted(line).map_err(|_| lines.unexpected("`FILE` or `WEIGHT,FILE`, weighing 1 or more"))
+                }
+                false => Ok(Self::new(line)),
+            };
+            inputs.push(input?);
+        }
+        Ok(inputs)
+    }
+
+    /// This file, or the profiles in and below this folder. The output of an earlier merge would count twice.
+    pub fn files(self, output: &Path) -> Result<Vec<Self>> {
+        if !self.path.is_dir() {
+            return Ok(vec![self]);
+        }
+        let mut paths = profile::find_by_extension(&self.path, &EXTENSIONS)?;
+        paths.retain(|path| !files::same_file(path, output));
+        let folder = self.path.display();
+        ensure!(!paths.is_empty(), "`{folder}` holds no profile: no name there ends in .{}", EXTENSIONS.join(", ."));
+        Ok(paths.into_iter().map(|path| Self { weight: self.weight, path }).collect())
+    }
+}
+
+/// What a file holds, as far as its start tells.
+pub enum Content {
+    /// One of our profiles, still unread.
+    Ours,
+    Llvm(Kind, Encoding, Text),
+    Other(Text),
+}
+
+impl Content {
+    pub fn read(path: &Path, profdata: &mut Profdata) -> Result<Self> {
+        let mut start = Vec::new();
+        // A pipe can be read only once, so it must hold text.
+        if path.is_file() {
+            File::open(path)
+                .and_then(|file| file.take(16).read_to_end(&mut start))
+                .with_context(|| format!("cannot read `{}`", path.display()))?;
+        }
+        // One that was left as it was being created has only its name to go by.
+        let is_unfinished = start.len() < 8 || start.iter().all(|&byte| byte == 0);
+        let is_named_so = path.extension().is_some_and(|end| end == "iprof");
+        if profile::is_profile(&start) || profile::is_converted(&start) || (is_named_so && is_unfinished) {
+            return Ok(Self::Ours);
+        }
+        if let Some(kind) = Kind::of_binary(&start) {
+            return Ok(Self::Llvm(kind, Encoding::Binary, Text::from_binary(path, kind, profdata)?));
+        }
+        let text = Text::read(path)?;
+        Ok(match Kind::of_text(text.lines()) {
+            Some(kind) => Self::Llvm(kind, Encoding::Text, text),
+            None => Self::Other(text),
+        })
+    }
+}

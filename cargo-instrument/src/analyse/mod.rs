@@ -1,0 +1,6 @@
+//! From profiles to answers: reports, sums, and names for frames.
+
+pub mod merge;
+pub mod remap;
+pub mod report;
+pub mod symbolicate;

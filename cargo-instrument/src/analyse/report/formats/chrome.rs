@@ -1,0 +1,54 @@
+//! Chrome's trace events, which Perfetto and Chrome's performance panel open. Events are streamed as they are read.
+
+use std::collections::HashSet;
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::analyse::report::Report;
+use crate::formats::profile::trace::EventKind;
+use crate::io::shell;
+
+/// Viewers hold the whole file in memory, at about 200 bytes of it a call.
+const MANY_CALLS: u64 = 3_000_000;
+
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    if report.whole.timed_calls > MANY_CALLS {
+        let calls = report.whole.timed_calls;
+        shell::warn(format_args!("{calls} calls may be too many for a viewer: use `--filter`, or `--format firefox`"));
+    }
+    let grouping = report.chosen();
+    let identities: Vec<_> = (grouping.groups.iter())
+        .map(|group| {
+            let label = &report.summary.row(group.first).function.label;
+            format!(r#""name":{},"cat":{}"#, json!(group.name), json!(label))
+        })
+        .collect();
+    write!(out, r#"{{"displayTimeUnit":"ns","otherData":{},"traceEvents":["#, json!({ "notes": report.notes() }))?;
+    let mut processes = HashSet::new();
+    let mut separator = "";
+    for thread in &report.threads {
+        let (pid, tid) = (thread.process, thread.id);
+        let process = processes.insert(pid).then(|| ("process_name", thread.module().to_owned()));
+        for (key, name) in process.into_iter().chain([("thread_name", format!("thread {tid}"))]) {
+            let event = json!({"ph": "M", "cat": "__metadata", "name": key, "pid": pid, "tid": tid, "ts": 0, "args": {"name": name}});
+            write!(out, "{separator}\n{event}")?;
+            separator = ",";
+        }
+        let place = format!(r#""pid":{pid},"tid":{tid}"#);
+        // Begin and end events keep their nesting where a coarse clock gives several the same time.
+        thread.replay(|step| {
+            let Some(group) = grouping.of_row[step.row] else { return Ok(()) };
+            let (phase, args) = match step.kind {
+                EventKind::Enter => ("B", ""),
+                EventKind::Inherited => ("B", r#","args":{"inherited":true}"#),
+                EventKind::Exit => ("E", ""),
+                EventKind::Unwound => ("E", r#","args":{"returned":false}"#),
+            };
+            let (identity, us, ns) = (&identities[group], step.ns / 1000, step.ns % 1000);
+            Ok(write!(out, ",\n{{\"ph\":\"{phase}\",{identity},{place},\"ts\":{us}.{ns:03}{args}}}")?)
+        })?;
+    }
+    Ok(writeln!(out, "\n]}}")?)
+}

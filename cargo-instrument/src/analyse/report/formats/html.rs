@@ -1,0 +1,117 @@
+//! The report as one page that needs no network: its style, script and data are all inside it.
+
+use std::io::Write;
+
+use anyhow::Result;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::analyse::report::Report;
+use crate::analyse::report::notes::EXCLUDE_ADVICE;
+use crate::analyse::report::shorten::{abridge, last_parts};
+
+macro_rules! template {
+    ($name:literal) => {
+        include_str!(concat!(env!("TEMPLATES_DIR"), "/report/", $name))
+    };
+}
+
+/// Each module after those that it imports.
+const SCRIPTS: [&str; 6] = [
+    template!("model.js"),
+    template!("canvas.js"),
+    template!("treemap.js"),
+    template!("flame.js"),
+    template!("table.js"),
+    template!("main.js"),
+];
+
+/// The most call paths that the flame graph gets.
+const FRAMES: usize = 100_000;
+/// A longer name is abridged in the table.
+const NAME_WIDTH: usize = 100;
+
+/// `Data` in templates/report/model.js.
+#[derive(Serialize)]
+struct Data<'a> {
+    title: String,
+    profiles: usize,
+    /// `None` without a trace.
+    threads: Option<usize>,
+    notes: Vec<String>,
+    /// The advice, and the line of configuration.
+    exclude: Option<(&'a str, String)>,
+    /// Names and total times.
+    labels: Vec<(&'a str, u64)>,
+    files: IndexSet<&'a str>,
+    functions: Vec<Function<'a>>,
+    /// For each function.
+    short_names: Vec<ShortNames>,
+    /// Each before its children: function, depth, total time and calls.
+    frames: Vec<(usize, usize, u64, u64)>,
+}
+
+/// Name, label, size, calls, total time, self time, whether inlined too, why skipped, file and line.
+type Function<'a> =
+    (&'a str, Option<usize>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>);
+
+/// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its
+/// last two parts and its last.
+#[derive(Serialize)]
+struct ShortNames(Option<String>, usize, String, String);
+
+impl ShortNames {
+    fn of(name: &str) -> Self {
+        let (listed, shortest) = (abridge(name, NAME_WIDTH), abridge(name, 0));
+        let last = last_parts(&listed, 1).encode_utf16().count() + "::".len();
+        let [two, one] = [2, 1].map(|count| last_parts(&shortest, count).to_owned());
+        Self((listed != name).then_some(listed), last, two, one)
+    }
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let mut files = IndexSet::new();
+    let mut functions = Vec::new();
+    for group in &report.chosen().groups {
+        let row = report.summary.row(group.first);
+        functions.push((
+            group.name.as_str(),
+            report.labels.of_row[group.first],
+            group.size,
+            (group.called > 0 || group.is_unused()).then_some(group.calls),
+            group.total_ns,
+            group.self_ns,
+            group.inlined,
+            row.skipped,
+            row.function.file.as_deref().map(|file| files.insert_full(file).0),
+            row.function.line,
+        ));
+    }
+    let frame = |(index, total_ns): (usize, u64)| {
+        let node = &report.tree.nodes[index];
+        (node.group, node.depth, total_ns, node.calls)
+    };
+    let data = Data {
+        title: report.summary.title(),
+        profiles: report.summary.profiles,
+        threads: report.summary.is_traced().then(|| report.thread_count()),
+        notes: report.notes(),
+        exclude: report.exclude_line().map(|line| (EXCLUDE_ADVICE, line)),
+        labels: report.labels.groups.iter().map(|label| (label.name.as_str(), label.total_ns)).collect(),
+        files,
+        functions,
+        short_names: report.chosen().groups.par_iter().map(|group| ShortNames::of(&group.name)).collect(),
+        frames: report.tree.heaviest(FRAMES).into_iter().map(frame).collect(),
+    };
+    // Without a `<`, no name can end the script element or open a comment in it.
+    let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
+    let script: Vec<_> =
+        SCRIPTS.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import ")).collect();
+    let page = template!("page.html")
+        .replace("/* style */", template!("style.css"))
+        .replace("/* script */", &script.join("\n"));
+    // The data goes in last, so that no name is taken for a placeholder.
+    let page = page.replacen("/* data */", &data, 1);
+    Ok(out.write_all(page.as_bytes())?)
+}

@@ -1,0 +1,134 @@
+//! The report as JSON.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::analyse::report::Report;
+use crate::analyse::report::diff::Diff;
+use crate::analyse::report::groups::{Group, Grouping};
+use crate::model::function::FunctionId;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    version: u32,
+    functions: Vec<Function<'a>>,
+    labels: Vec<Label<'a>>,
+    /// The crates or folded functions, if the view asks for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<Vec<Label<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<Trace<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<&'a Diff<'a>>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    id: FunctionId,
+    name: &'a str,
+    symbol: &'a str,
+    label: &'a str,
+    size: u64,
+    calls: Option<u64>,
+    #[serde(flatten)]
+    times: Option<Times>,
+    module: &'a str,
+    inlined: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Label<'a> {
+    name: &'a str,
+    functions: usize,
+    called: usize,
+    size: u64,
+    calls: u64,
+    #[serde(flatten)]
+    times: Option<Times>,
+    skipped: usize,
+    unused_size: u64,
+}
+
+#[derive(Serialize)]
+struct Times {
+    total_ns: Option<u64>,
+    self_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Trace<'a> {
+    threads: usize,
+    timed_calls: u64,
+    dropped_calls: u64,
+    probe_cost_ns: Option<f64>,
+    exclude: Vec<&'a str>,
+}
+
+pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Result<()> {
+    let functions = report.listed(&report.functions).into_iter().map(|group| function(report, group)).collect();
+    let whole = &report.whole;
+    let trace = report.summary.is_traced().then(|| Trace {
+        threads: report.thread_count(),
+        timed_calls: whole.timed_calls,
+        dropped_calls: whole.calls.saturating_sub(whole.timed_calls),
+        probe_cost_ns: report.probe_cost_ns(),
+        exclude: report.worth_excluding(),
+    });
+    let groups = report.other.as_ref().map(|grouping| labels(report, grouping));
+    let labels = labels(report, &report.labels);
+    let document = Document { version: VERSION, functions, labels, groups, trace, diff, notes: report.notes() };
+    serde_json::to_writer_pretty(&mut *out, &document)?;
+    Ok(writeln!(out)?)
+}
+
+fn function<'a>(report: &'a Report, group: &Group) -> Function<'a> {
+    let row = report.summary.row(group.first);
+    let function = row.function;
+    Function {
+        id: function.id,
+        name: &function.name,
+        symbol: &function.symbol,
+        label: &function.label,
+        size: function.size,
+        calls: row.calls,
+        times: times(report, group, row.calls.is_some()),
+        module: row.module,
+        inlined: row.inlined,
+        skipped: row.skipped,
+        file: function.file.as_deref(),
+        line: function.line,
+    }
+}
+
+fn labels<'a>(report: &Report, grouping: &'a Grouping) -> Vec<Label<'a>> {
+    let label = |group: &'a Group| {
+        let Group { functions, called, size, calls, skipped, unused_size, .. } = *group;
+        Label {
+            name: &group.name,
+            functions,
+            called,
+            size,
+            calls,
+            times: times(report, group, true),
+            skipped,
+            unused_size,
+        }
+    };
+    report.listed(grouping).into_iter().map(label).collect()
+}
+
+fn times(report: &Report, group: &Group, known: bool) -> Option<Times> {
+    let times = Times { total_ns: known.then_some(group.total_ns), self_ns: known.then_some(group.self_ns) };
+    report.summary.is_traced().then_some(times)
+}

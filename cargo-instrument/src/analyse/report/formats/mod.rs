@@ -1,0 +1,74 @@
+//! The formats of a report. Those that other programs read each have a module here.
+
+pub mod chrome;
+pub mod csv;
+pub mod firefox;
+pub mod folded;
+pub mod functions;
+pub mod html;
+pub mod json;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::View;
+use crate::io::gzip;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Tables for a terminal
+    #[value(alias = "text")]
+    Table,
+    /// Every function and label
+    Json,
+    /// One table, for a spreadsheet
+    Csv,
+    /// One page that works offline: a treemap, a searchable table and a flame graph
+    Html,
+    /// A trace's events, for Perfetto and Chrome
+    Chrome,
+    /// A trace, for the Firefox Profiler
+    Firefox,
+    /// Folded stacks, for flame graph tools
+    Folded,
+    /// A flame graph, as SVG
+    Flamegraph,
+    /// The symbols that ran, for `functions-file` and BOLT
+    Functions,
+}
+
+impl Format {
+    /// The format that a file's extension stands for.
+    pub fn for_file(path: &Path) -> Option<Self> {
+        let path = if gzip::is_asked_for(path) { Path::new(path.file_stem()?) } else { path };
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "json" => Some(Self::Json),
+            "csv" => Some(Self::Csv),
+            "html" | "htm" => Some(Self::Html),
+            "folded" => Some(Self::Folded),
+            "svg" => Some(Self::Flamegraph),
+            _ => None,
+        }
+    }
+
+    /// Refuses what the format cannot show, rather than ignore it.
+    pub fn check(self, view: &View, diff: bool) -> Result<()> {
+        let is_tabular = matches!(self, Self::Table | Self::Json | Self::Csv);
+        ensure!(is_tabular || !diff, "`--diff` works with the formats `table`, `json` and `csv`");
+        ensure!(self == Self::Table || !view.tree, "`--tree` works with the format `table`; try `--format folded`");
+        ensure!(
+            view.lists_functions() || !matches!(self, Self::Html | Self::Functions),
+            "the formats `html` and `functions` list single functions: leave out `--by` and `--fold-generics`"
+        );
+        Ok(())
+    }
+
+    pub(super) fn shows_tree(self) -> bool {
+        matches!(self, Self::Table | Self::Html | Self::Folded | Self::Flamegraph)
+    }
+
+    pub(super) fn shows_notes(self) -> bool {
+        matches!(self, Self::Table | Self::Json | Self::Html)
+    }
+}

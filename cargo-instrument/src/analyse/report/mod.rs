@@ -1,0 +1,142 @@
+//! Sums profiles and shows them. A [`Summary`] has a row for each function, a [`View`] filters and groups the rows,
+//! one replay of any traces times the groups, and a [`Format`] writes the resulting [`Report`].
+
+mod diff;
+mod formats;
+mod gates;
+mod groups;
+mod notes;
+mod registry;
+mod replay;
+mod shorten;
+mod summary;
+mod table;
+mod text;
+mod timing;
+mod tree;
+mod view;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::formats::profile;
+use crate::io::shell;
+use diff::Diff;
+pub use formats::Format;
+pub use gates::Gates;
+use groups::{Group, Grouping, Sort};
+use replay::Thread;
+pub use summary::Summary;
+use table::Printer;
+pub use text::Screen;
+use tree::CallTree;
+use view::By;
+pub use view::View;
+
+pub struct Report<'a> {
+    summary: &'a Summary,
+    view: &'a View,
+    format: Format,
+    threads: Vec<Thread<'a>>,
+    functions: Grouping,
+    labels: Grouping,
+    /// The crates or folded functions, if the view asks for them.
+    other: Option<Grouping>,
+    /// Every function that passes the view's filters.
+    whole: Group,
+    /// Over [`Self::chosen`]. It is empty where the format has no use for it.
+    tree: CallTree,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(summary: &'a Summary, view: &'a View, format: Format) -> Result<Self> {
+        view.check_names(summary)?;
+        Self::unchecked(summary, view, format)
+    }
+
+    /// The other side of a comparison. It may well lack a label or a function that the view names.
+    pub fn earlier(summary: &'a Summary, view: &'a View) -> Result<Self> {
+        Self::unchecked(summary, view, Format::Json)
+    }
+
+    fn unchecked(summary: &'a Summary, view: &'a View, format: Format) -> Result<Self> {
+        let timed = view.tree || matches!(view.sort, Some(Sort::Total | Sort::SelfTime));
+        ensure!(
+            summary.is_traced() || !(timed || matches!(format, Format::Chrome | Format::Firefox)),
+            "this report needs a trace, and the profiles hold only counts: record one with `--probe trace`"
+        );
+        let shown = &view.shown(summary)?;
+        let threads = replay::threads(summary)?;
+        let mut functions = Grouping::each(summary, shown);
+        let mut labels = Grouping::by(summary, shown, |row| row.function.label.clone());
+        let mut other = view.other_grouping(summary, shown);
+        // In a terminal, a chain of recursive calls would crowd out everything else.
+        let mut tree = CallTree::new(view.folds_calls() || format == Format::Table);
+        let mut groupings =
+            if view.by() == By::Label { vec![&mut functions, &mut labels] } else { vec![&mut labels, &mut functions] };
+        groupings.extend(&mut other);
+        timing::measure(&threads, &mut groupings, format.shows_tree().then_some(&mut tree))?;
+        let whole = labels.whole();
+        Ok(Self { summary, view, format, threads, functions, labels, other, whole, tree })
+    }
+
+    fn thread_count(&self) -> usize {
+        replay::count(&self.threads)
+    }
+
+    /// The rows that the view asks for.
+    fn chosen(&self) -> &Grouping {
+        self.other.as_ref().unwrap_or(if self.view.by() == By::Label { &self.labels } else { &self.functions })
+    }
+
+    fn sort(&self) -> Sort {
+        self.view.sort.unwrap_or(if self.summary.is_traced() { Sort::SelfTime } else { Sort::Calls })
+    }
+
+    /// Groups in the view's order, up to its limit.
+    fn listed<'g>(&self, grouping: &'g Grouping) -> Vec<&'g Group> {
+        let mut groups = grouping.sorted(self.sort());
+        groups.truncate(self.view.limit().unwrap_or(usize::MAX));
+        groups
+    }
+
+    /// Writes the report, or with `old`, how this run differs from that one.
+    pub fn write(&self, old: Option<&Report>, screen: Screen, out: &mut dyn Write) -> Result<()> {
+        if !self.format.shows_notes() {
+            self.dropped_detail().into_iter().chain(self.pruned_paths()).for_each(shell::warn);
+        }
+        if let Some(dropped) = old.and_then(Report::dropped_detail) {
+            shell::warn(format_args!("the old run is not timed in full. {dropped}"));
+        }
+        let diff = old.map(|old| Diff::new(old, self));
+        match (self.format, &diff) {
+            (Format::Table, None) => Ok(Printer { report: self, screen, out }.print()?),
+            (Format::Table, Some(diff)) => Ok(diff.print(&mut Printer { report: self, screen, out })?),
+            (Format::Json, diff) => formats::json::write(self, diff.as_ref(), out),
+            (Format::Csv, None) => formats::csv::write(self, out),
+            (Format::Csv, Some(diff)) => formats::csv::write_diff(diff, out),
+            (Format::Html, _) => formats::html::write(self, out),
+            (Format::Chrome, _) => formats::chrome::write(self, out),
+            (Format::Firefox, _) => formats::firefox::write(self, out),
+            (Format::Folded, _) => formats::folded::write(self, out),
+            (Format::Flamegraph, _) => formats::folded::write_flame_graph(self, out),
+            (Format::Functions, _) => formats::functions::write(self, out),
+        }
+    }
+}
+
+/// Prints the short report for a folder of profiles on stderr, or a warning if it holds none.
+pub fn print_short(folder: &Path) -> Result<()> {
+    if !folder.is_dir() || profile::find(folder)?.is_empty() {
+        shell::warn("the program wrote no profile, so there is nothing to report");
+        return Ok(());
+    }
+    let (summary, view) = (Summary::read(&[folder.to_owned()])?, View::default());
+    let report = Report::new(&summary, &view, Format::Table)?;
+    let screen = Screen::new(terminal_size::terminal_size_of(std::io::stderr()));
+    let mut text = b"\n".to_vec();
+    Printer { report: &report, screen, out: &mut text }.print_short()?;
+    Ok(anstream::stderr().write_all(&text)?)
+}

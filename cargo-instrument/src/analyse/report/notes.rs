@@ -1,0 +1,103 @@
+//! What a reader must know before acting on a report: what is not counted, what a trace dropped, and what it cost.
+
+use std::cmp::Reverse;
+
+use super::groups::Group;
+use super::text::{bytes, duration, percent};
+use super::{Report, tree};
+use crate::model::wording::counted;
+
+const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
+    are not counted, and identical functions that it merged count as one.";
+/// Introduces [`Report::exclude_line`].
+pub const EXCLUDE_ADVICE: &str = "These tiny hot functions cost about as much to time as to run. To leave them out, add \
+    this to your configuration:";
+
+/// A function is worth excluding when it has this many calls, a hundredth of all, and each is nearly as short as the
+/// probe itself.
+const HOT_CALLS: u64 = 1_000;
+const TINY_PROBES: f64 = 4.0;
+const TINY_NS: f64 = 100.0;
+
+impl Report<'_> {
+    /// The mean of what the probes measured themselves to add to a call.
+    pub(super) fn probe_cost_ns(&self) -> Option<f64> {
+        let costs = self.summary.traces.iter().map(|traced| traced.trace.header.probe_cost_ps);
+        let costs: Vec<f64> = costs.filter(|&cost| cost > 0).map(|cost| cost as f64 / 1000.0).collect();
+        (!costs.is_empty()).then(|| costs.iter().sum::<f64>() / costs.len() as f64)
+    }
+
+    /// The names of the tiny hot functions, the most called first.
+    pub(super) fn worth_excluding(&self) -> Vec<&str> {
+        let tiny_ns = TINY_NS.max(TINY_PROBES * self.probe_cost_ns().unwrap_or(0.0));
+        let hot = HOT_CALLS.max(self.whole.calls / 100);
+        let is_tiny = |group: &&Group| (group.total_ns as f64) < tiny_ns * group.timed_calls as f64;
+        let mut tiny: Vec<_> =
+            self.functions.groups.iter().filter(|group| group.calls >= hot).filter(is_tiny).collect();
+        tiny.sort_by_key(|group| Reverse(group.calls));
+        let names: indexmap::IndexSet<&str> = tiny.iter().map(|group| group.name.as_str()).collect();
+        names.into_iter().take(10).collect()
+    }
+
+    /// A line of configuration that excludes [`Self::worth_excluding`].
+    pub(super) fn exclude_line(&self) -> Option<String> {
+        // A JSON string is a TOML basic string, which stays on one line whatever it holds.
+        let names: Vec<_> = self.worth_excluding().iter().map(|&name| serde_json::json!(name).to_string()).collect();
+        (!names.is_empty()).then(|| format!("exclude = [{}]", names.join(", ")))
+    }
+
+    /// Says which calls have no events, and why.
+    pub(super) fn dropped_detail(&self) -> Option<String> {
+        let Group { calls, timed_calls, .. } = self.whole;
+        if !self.summary.is_traced() || timed_calls >= calls {
+            return None;
+        }
+        let traces = || self.summary.traces.iter().map(|traced| &traced.trace);
+        let full =
+            traces().map(|trace| &trace.header).find(|h| h.events_dropped != 0 && h.chunks_taken >= h.chunk_limit);
+        let cause = if let Some(header) = full {
+            let limit = bytes(header.chunk_limit.saturating_mul(header.chunk_size));
+            format!("The trace reached its limit of {limit}: raise `trace-limit`, or select fewer functions.")
+        } else if traces().any(|trace| trace.cut_short) {
+            "The trace is cut short.".to_owned()
+        } else if traces().any(|trace| trace.header.events_dropped != 0) {
+            "The program could not record them, as happens on a full disk.".to_owned()
+        } else {
+            "They are from profiles without a trace, or were under way as the program ended.".to_owned()
+        };
+        let dropped = calls - timed_calls;
+        Some(format!(
+            "The timing of {dropped} of {calls} calls ({}) was dropped, so times and the call tree cover only the \
+             rest; call counts are exact. {cause}",
+            percent(dropped, calls)
+        ))
+    }
+
+    pub(super) fn pruned_paths(&self) -> Option<String> {
+        self.tree.pruned.then(|| {
+            format!(
+                "The call tree holds {} paths, up to {} calls deep. The time of further paths is shown in their \
+                 callers; each function's own times are exact.",
+                tree::MAX_NODES,
+                tree::MAX_DEPTH
+            )
+        })
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        let mut notes = vec![INLINING.to_owned()];
+        if self.whole.skipped > 0 {
+            let skipped = counted(self.whole.skipped, "function");
+            notes.push(format!("Skipped, and so neither counted nor reported as unused: {skipped}."));
+        }
+        notes.extend(self.dropped_detail());
+        notes.extend(self.pruned_paths());
+        if let Some(cost) = self.probe_cost_ns() {
+            let overhead = duration((cost * self.whole.timed_calls as f64) as u64);
+            notes.push(format!(
+                "The probe's measured cost is {cost:.1} ns a call, {overhead} in all, which the times include."
+            ));
+        }
+        notes
+    }
+}

@@ -1,0 +1,275 @@
+//! The report for a terminal.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use anstyle::Style;
+
+use super::groups::{Group, Sort};
+use super::notes::EXCLUDE_ADVICE;
+use super::text::{Column, FAINT, HEADING, Line, Screen, Table, UNUSED, bytes, duration, percent, printable};
+use super::tree::ROOT;
+use super::{By, Report};
+use crate::model::wording::counted;
+
+/// The rows of each table in an overview or a comparison, unless the user asks for another number.
+pub const OVERVIEW_ROWS: usize = 30;
+
+pub struct Printer<'a> {
+    pub report: &'a Report<'a>,
+    pub screen: Screen,
+    pub out: &'a mut dyn Write,
+}
+
+impl Printer<'_> {
+    /// One table if the view asks for something in particular, else an overview.
+    pub fn print(&mut self) -> io::Result<()> {
+        let (report, view) = (self.report, self.report.view);
+        self.headline()?;
+        if view.tree {
+            self.tree(view.limit().unwrap_or(usize::MAX))?;
+        } else if view.is_particular() {
+            self.groups(report.chosen().sorted(report.sort()), view.limit().unwrap_or(usize::MAX))?;
+        } else {
+            self.overview(view.limit().unwrap_or(OVERVIEW_ROWS))?;
+        }
+        self.notes()
+    }
+
+    /// What `run` and `test` end with.
+    pub fn print_short(&mut self) -> io::Result<()> {
+        self.headline()?;
+        self.ran(15)?;
+        if self.report.labels.groups.len() > 1 {
+            self.labels(10)?;
+        }
+        self.never_ran(5)?;
+        self.notes()?;
+        self.screen.paragraph(self.out, FAINT, "For more: `cargo instrument report`, or add `-o report.html`.")
+    }
+
+    fn overview(&mut self, limit: usize) -> io::Result<()> {
+        self.ran(limit)?;
+        if self.report.summary.is_traced() {
+            self.tree(limit)?;
+        }
+        self.labels(limit)?;
+        self.never_ran(limit)?;
+        self.skipped(limit)
+    }
+
+    /// Not a table, as a reason is worth reading whole.
+    fn skipped(&mut self, limit: usize) -> io::Result<()> {
+        let mut skipped = self.report.functions.sorted(Sort::Size);
+        skipped.retain(|group| !group.is_counted());
+        if !skipped.is_empty() {
+            writeln!(self.out, "\n{HEADING}Skipped{HEADING:#}")?;
+        }
+        for group in skipped.iter().take(limit) {
+            let reason = self.report.summary.row(group.first).skipped.unwrap_or_default();
+            self.screen.paragraph(self.out, Style::new(), &format!("`{}`: {reason}", group.name))?;
+        }
+        self.more(skipped.len().saturating_sub(limit))
+    }
+
+    pub fn headline(&mut self) -> io::Result<()> {
+        let (summary, whole) = (self.report.summary, &self.report.whole);
+        let functions = counted(whole.functions, "function");
+        let calls = if whole.calls == 1 { "call" } else { "calls" };
+        let mut text = format!("{}: {} of {functions} ran, ", summary.title(), whole.called);
+        text += &format!("{} {calls}", self.screen.count(whole.calls));
+        if summary.is_traced() {
+            text += &format!(", {} on {}", duration(whole.self_ns), counted(self.report.thread_count(), "thread"));
+        }
+        if summary.profiles > 1 {
+            text += &format!(", from {} profiles", summary.profiles);
+        }
+        self.screen.paragraph(self.out, HEADING, &text)
+    }
+
+    fn ran(&mut self, limit: usize) -> io::Result<()> {
+        let mut ran = self.report.chosen().sorted(self.report.sort());
+        ran.retain(|group| group.called > 0 || group.total_ns > 0);
+        self.groups(ran, limit)
+    }
+
+    fn labels(&mut self, limit: usize) -> io::Result<()> {
+        let (unused, used): (Vec<_>, Vec<_>) =
+            self.report.labels.sorted(self.report.sort()).into_iter().partition(|group| group.is_unused());
+        // Labels that never ran sort last, and must not be what the limit cuts.
+        let room = limit.saturating_sub(unused.len().min(limit / 2));
+        let shown = used.iter().take(room).chain(&unused).take(limit).copied().collect::<Vec<_>>();
+        let table = self.group_table(&shown, "label");
+        self.section(None, &table, used.len() + unused.len())
+    }
+
+    fn never_ran(&mut self, limit: usize) -> io::Result<()> {
+        let Report { whole, labels, .. } = self.report;
+        let mut title = format!(
+            "Never ran: {}, {} of {} ({})",
+            counted(whole.unused(), "function"),
+            bytes(whole.unused_size),
+            bytes(whole.size),
+            percent(whole.unused_size, whole.size)
+        );
+        let whole_labels = labels.groups.iter().filter(|label| label.is_unused()).count();
+        if whole_labels > 0 {
+            title += &format!(", with all of {}", counted(whole_labels, "label"));
+        }
+        let mut unused = self.report.functions.sorted(Sort::Size);
+        unused.retain(|group| group.is_unused());
+        let shared = shared_names(&unused[..unused.len().min(limit)]);
+        let line = |group: &&Group| {
+            let Line { name, remarks, .. } = self.function_line(group, shared.contains(group.name.as_str()));
+            let label = self.report.summary.row(group.first).function.label.clone();
+            Line { cells: vec![bytes(group.size), label], name, remarks, ..Line::default() }
+        };
+        let lines = unused.iter().take(limit).map(line).collect();
+        let columns = vec![Column::figure("size"), Column::text("label")];
+        self.section(Some(&title), &Table { columns, name_heading: "function", lines }, unused.len())
+    }
+
+    /// A table of groups of the kind that the view chose.
+    fn groups(&mut self, groups: Vec<&Group>, limit: usize) -> io::Result<()> {
+        let shown = &groups[..groups.len().min(limit)];
+        let table = match self.report.view.by() {
+            By::Function => self.function_table(shown),
+            by => self.group_table(shown, by.noun()),
+        };
+        self.section(None, &table, groups.len())
+    }
+
+    /// Writes a table that holds the first of `rows` rows, unless there are none.
+    pub fn section(&mut self, title: Option<&str>, table: &Table, rows: usize) -> io::Result<()> {
+        if rows == 0 {
+            return Ok(());
+        }
+        writeln!(self.out)?;
+        if let Some(title) = title {
+            self.screen.paragraph(self.out, HEADING, title)?;
+        }
+        table.write(self.out, self.screen)?;
+        self.more(rows - table.lines.len())
+    }
+
+    fn more(&mut self, left_out: usize) -> io::Result<()> {
+        match left_out {
+            0 => Ok(()),
+            more => self.screen.paragraph(self.out, FAINT, &format!("… and {more} more (`report --all`)")),
+        }
+    }
+
+    /// The columns that every table of groups opens with.
+    fn figure_columns(&self) -> Vec<Column> {
+        let times = [Column::figure("total"), Column::figure("self"), Column::detail("self%")];
+        [Column::figure("calls")]
+            .into_iter()
+            .chain(times.into_iter().filter(|_| self.report.summary.is_traced()))
+            .collect()
+    }
+
+    /// A narrow screen does without it, unless it explains the order.
+    fn size_column(&self) -> Column {
+        let is_key = matches!(self.report.sort(), Sort::Size | Sort::Unused);
+        if is_key { Column::figure("size") } else { Column::detail("size") }
+    }
+
+    fn figures(&self, group: &Group) -> Vec<String> {
+        let mut cells = vec![if group.is_counted() { self.screen.count(group.calls) } else { "-".to_owned() }];
+        if self.report.summary.is_traced() {
+            let share = percent(group.self_ns, self.report.whole.self_ns);
+            let timed = group.timed_calls > 0 || group.total_ns > 0;
+            let times = [duration(group.total_ns), duration(group.self_ns), share];
+            cells.extend(times.map(|time| if timed { time } else { "-".to_owned() }));
+        }
+        cells
+    }
+
+    fn function_table(&self, groups: &[&Group]) -> Table {
+        let shared = shared_names(groups);
+        let lines = groups.iter().map(|group| self.function_line(group, shared.contains(group.name.as_str())));
+        let mut columns = self.figure_columns();
+        columns.extend([self.size_column(), Column::text("label")]);
+        Table { columns, name_heading: "function", lines: lines.collect() }
+    }
+
+    fn function_line(&self, group: &Group, has_namesake: bool) -> Line {
+        let row = self.report.summary.row(group.first);
+        let mut cells = self.figures(group);
+        cells.extend([bytes(group.size), row.function.label.clone()]);
+        let mut remarks = Vec::new();
+        if group.functions > 1 {
+            remarks.push(format!("{} of {} instances ran", group.called, group.functions));
+        } else if has_namesake {
+            let several = self.report.summary.modules.len() > 1;
+            remarks.push(format!("{}#{}", if several { row.module } else { "" }, row.function.id.0));
+        }
+        remarks.extend(row.skipped.filter(|_| group.functions == 1).map(|reason| format!("skipped: {reason}")));
+        remarks.extend(group.inlined.then(|| "inlined too".to_owned()));
+        Line { cells, name: group.name.clone(), remarks, style: style(group), indent: 0 }
+    }
+
+    fn group_table(&self, groups: &[&Group], name_heading: &'static str) -> Table {
+        let line = |group: &&Group| {
+            let mut cells = self.figures(group);
+            cells.extend([
+                format!("{}/{}", group.called, group.functions),
+                bytes(group.size),
+                bytes(group.unused_size),
+            ]);
+            let remark = match group.skipped {
+                0 => group.is_unused().then(|| "never ran".to_owned()),
+                skipped => Some(format!("{skipped} skipped")),
+            };
+            Line { cells, name: group.name.clone(), remarks: Vec::from_iter(remark), style: style(group), indent: 0 }
+        };
+        let mut columns = self.figure_columns();
+        columns.extend([Column::figure("ran"), self.size_column(), Column::figure("unused")]);
+        Table { columns, name_heading, lines: groups.iter().map(line).collect() }
+    }
+
+    fn tree(&mut self, limit: usize) -> io::Result<()> {
+        let Report { tree, .. } = self.report;
+        // The time of a function that is filtered out stays in its caller here, so this can exceed the headline's.
+        let whole_ns = tree.totals()[ROOT];
+        let line = |(index, total_ns): (usize, u64)| {
+            let node = &tree.nodes[index];
+            let share = percent(total_ns, whole_ns);
+            let recursive = node.recursive && self.report.view.by() == By::Function;
+            Line {
+                cells: vec![duration(total_ns), duration(node.self_ns), self.screen.count(node.calls), share],
+                indent: 2 * (node.depth - 1),
+                name: self.report.chosen().groups[node.group].name.clone(),
+                remarks: Vec::from_iter(recursive.then(|| "recursive".to_owned())),
+                style: Style::new(),
+            }
+        };
+        let lines = tree.heaviest(limit).into_iter().map(line).collect();
+        let columns =
+            vec![Column::figure("total"), Column::figure("self"), Column::figure("calls"), Column::detail("total%")];
+        self.section(None, &Table { columns, name_heading: "call tree", lines }, tree.nodes.len() - 1)
+    }
+
+    pub fn notes(&mut self) -> io::Result<()> {
+        writeln!(self.out)?;
+        for note in self.report.notes() {
+            self.screen.paragraph(self.out, FAINT, &note)?;
+        }
+        if let Some(line) = self.report.exclude_line() {
+            self.screen.paragraph(self.out, Style::new(), EXCLUDE_ADVICE)?;
+            // It is for pasting, so it is neither wrapped nor cut.
+            writeln!(self.out, "{}", printable(&line))?;
+        }
+        Ok(())
+    }
+}
+
+fn style(group: &Group) -> Style {
+    if group.is_unused() { UNUSED } else { Style::new() }
+}
+
+/// The names that more than one of the groups has.
+fn shared_names<'a>(groups: &[&'a Group]) -> HashSet<&'a str> {
+    let mut seen = HashSet::new();
+    groups.iter().map(|group| group.name.as_str()).filter(|name| !seen.insert(*name)).collect()
+}

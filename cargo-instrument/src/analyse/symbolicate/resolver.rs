@@ -1,0 +1,165 @@
+//! Pairs the modules in an input with the files that the user gave, and names their frames.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::{IndexMap, IndexSet};
+
+use super::Symbols;
+use super::fit::{Fit, Sighting, unshifted};
+use super::frame::{Frame, Target};
+use super::lines::{self, Source};
+use crate::formats::dwarf;
+use crate::model::names;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub demangle: bool,
+    /// Whether to refuse a file that the input's offsets show to be another build.
+    pub check_offsets: bool,
+}
+
+/// What is known of a frame.
+pub struct Named {
+    pub name: String,
+    pub symbol: String,
+    pub source: Source,
+}
+
+/// One `--wasm` argument.
+struct Module<'a> {
+    url: Option<&'a str>,
+    file: String,
+    symbols: Symbols<'a>,
+}
+
+/// What became of the frames of one module in the input.
+pub struct Tally {
+    pub url: String,
+    /// `None` if no file was given for it.
+    pub file: Option<String>,
+    pub renamed: usize,
+    pub unnamed: usize,
+    pub warnings: Vec<String>,
+}
+
+pub struct Resolver<'a> {
+    options: Options,
+    modules: Vec<Module<'a>>,
+    pub tallies: Vec<Tally>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(options: Options) -> Self {
+        Self { options, modules: Vec::new(), tallies: Vec::new() }
+    }
+
+    /// Without a URL, the file stands for the one module that no other file does.
+    pub fn add(&mut self, url: Option<&'a str>, file: String, symbols: Symbols<'a>) {
+        self.modules.push(Module { url, file, symbols });
+    }
+
+    /// Names each frame that it can. It takes all of an input's frames at once, since together they are the evidence.
+    pub(super) fn resolve(&mut self, frames: &[Frame]) -> Result<Vec<Option<Rc<Named>>>> {
+        ensure!(
+            !frames.is_empty(),
+            "it has no `wasm-function[N]` frames\n  = note: either no wasm ran, or its functions have names already"
+        );
+        let mut by_url: IndexMap<&str, Vec<usize>> = IndexMap::new();
+        for (position, frame) in frames.iter().enumerate() {
+            by_url.entry(&frame.url).or_default().push(position);
+        }
+        let chosen = assign(&self.modules, &by_url.keys().copied().collect())?;
+
+        let mut names = vec![None; frames.len()];
+        for (url, positions) in by_url {
+            let module = chosen.get(url);
+            let mut warnings = Vec::new();
+            if let Some(module) = module {
+                let frames: Vec<&Frame> = positions.iter().map(|&position| &frames[position]).collect();
+                let found = module.name(url, &frames, self.options, &mut warnings)?;
+                positions.iter().zip(found).for_each(|(&position, named)| names[position] = named);
+            }
+            let renamed = positions.iter().filter(|&&position| names[position].is_some()).count();
+            let (url, file) = (shown(url).to_owned(), module.map(|module| module.file.clone()));
+            self.tallies.push(Tally { url, file, renamed, unnamed: positions.len() - renamed, warnings });
+        }
+        Ok(names)
+    }
+}
+
+fn assign<'m, 'a, 'u>(modules: &'m [Module<'a>], urls: &IndexSet<&'u str>) -> Result<HashMap<&'u str, &'m Module<'a>>> {
+    let listed = || urls.iter().map(|url| format!("\n    {}", shown(url))).collect::<String>();
+    let mut chosen = HashMap::new();
+    for module in modules {
+        let Some(wanted) = module.url else { continue };
+        let Some(&url) = urls.get(wanted) else {
+            bail!("no `wasm-function[N]` frame has the URL `{wanted}`\n  = note: their URLs are:{}", listed());
+        };
+        ensure!(chosen.insert(url, module).is_none(), "two files are given for `{url}`");
+    }
+    let unplaced: Vec<&Module> = modules.iter().filter(|module| module.url.is_none()).collect();
+    let left: Vec<&str> = urls.iter().copied().filter(|url| !chosen.contains_key(url)).collect();
+    match (&unplaced[..], &left[..]) {
+        ([], _) => {}
+        (&[module], &[url]) => drop(chosen.insert(url, module)),
+        ([module, ..], _) => bail!(
+            "cannot tell which wasm module `{0}` is\n  = help: choose with `--wasm URL={0}`; the URLs are:{1}",
+            module.file,
+            listed()
+        ),
+    }
+    Ok(chosen)
+}
+
+fn shown(url: &str) -> &str {
+    if url.is_empty() { "(no URL)" } else { url }
+}
+
+impl Module<'_> {
+    fn name(
+        &self,
+        url: &str,
+        frames: &[&Frame],
+        options: Options,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Option<Rc<Named>>>> {
+        let sightings: IndexSet<Sighting> =
+            frames.iter().filter_map(|frame| Some((frame.index, frame.offset?))).collect();
+        let sightings = Vec::from_iter(sightings);
+        let (fit, placed) = match Fit::find(&self.symbols, url, &sightings) {
+            Ok(fit) => (fit, true),
+            Err(_) if !options.check_offsets => (Fit::assumed(&self.symbols), false),
+            Err(error) => {
+                return Err(error).with_context(|| format!("`{}` is the wrong build for {}", self.file, shown(url)));
+            }
+        };
+        warnings.extend(fit.doubt);
+
+        // Offsets from another build would give the lines of other instructions.
+        let wants_lines = placed && sightings.iter().any(|(_, offset)| offset.target == Target::Instruction);
+        let code = self.symbols.code.as_ref().filter(|_| wants_lines);
+        let mut damage = None;
+        let sections = code.and_then(|code| dwarf::Sections::load(code.module).map_err(|e| damage = Some(e)).ok());
+        let dwarf = sections.as_ref().and_then(|sections| {
+            addr2line::Context::from_dwarf(sections.dwarf()).map_err(|error| damage = Some(error.into())).ok()
+        });
+
+        let spell = |symbol: &str| if options.demangle { names::demangle(symbol) } else { symbol.to_owned() };
+        let mut describe = |frame: &Frame| {
+            let symbol = fit.build.names.get(&frame.index)?;
+            let source = dwarf.as_ref().zip(code).zip(frame.offset).and_then(|((dwarf, code), offset)| {
+                let address = unshifted(offset, fit.shift).bytes - code.start;
+                lines::source(dwarf, address, spell).map_err(|error| damage = Some(error)).ok()
+            });
+            Some(Rc::new(Named { name: spell(symbol), symbol: symbol.clone(), source: source.unwrap_or_default() }))
+        };
+        let mut known = HashMap::new();
+        let name = |frame: &&Frame| known.entry((frame.index, frame.offset)).or_insert_with(|| describe(frame)).clone();
+        let names = frames.iter().map(name).collect();
+        warnings
+            .extend(damage.map(|error| format!("source lines are missing, because its DWARF is damaged: {error:#}")));
+        Ok(names)
+    }
+}

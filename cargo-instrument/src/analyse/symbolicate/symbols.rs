@@ -1,0 +1,108 @@
+//! The names and places of a module's functions, from the module or from its symbol map, and the test of whether a
+//! profile was taken on that build.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::code::Code;
+use super::frame::{Offset, Target, unnamed_index};
+use crate::formats::maps::{MappedFunction, Place, SymbolMap, emscripten};
+use crate::io::files;
+use crate::model::function::{Location, WasmIndex};
+use crate::rewrite::wasm;
+
+/// What one `--wasm` file knows.
+pub struct Symbols<'a> {
+    /// A module or an emscripten map describes one build. Our map describes the instrumented build, and then the original.
+    pub(super) builds: Vec<Build>,
+    pub(super) code: Option<Code<'a>>,
+}
+
+#[derive(Default)]
+pub struct Build {
+    pub names: HashMap<WasmIndex, String>,
+    /// File offsets. An emscripten map has none.
+    pub bodies: HashMap<WasmIndex, Range<u64>>,
+    pub file_size: u64,
+    /// In an instrumented build, the last of the program's own functions. The probe's may follow it.
+    last_own: Option<WasmIndex>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let symbols = if bytes.starts_with(b"\0asm") { Self::of_module(bytes)? } else { Self::of_map(bytes)? };
+        ensure!(
+            !symbols.builds[0].names.is_empty(),
+            "it has no function names\n  = help: give a copy of the module that still has its name section"
+        );
+        Ok(symbols)
+    }
+
+    fn of_module(bytes: &'a [u8]) -> Result<Self> {
+        let mut build = Build { file_size: bytes.len() as u64, ..Build::default() };
+        for (index, name) in wasm::names(bytes)? {
+            build.add_name(WasmIndex(index), name);
+        }
+        for function in wasm::functions(bytes)? {
+            if let Location::Wasm { index, body } = function.location {
+                build.bodies.insert(index, body..body + function.size);
+            }
+        }
+        Ok(Self { builds: vec![build], code: Some(Code::read(bytes)?) })
+    }
+
+    fn of_map(bytes: &[u8]) -> Result<Self> {
+        const UNKNOWN: &str = "it is neither a wasm module nor a symbol map";
+        let text = files::decode(bytes).context(UNKNOWN)?;
+        if !text.trim_start().starts_with('{') {
+            let mut build = Build::default();
+            for (index, name) in emscripten::parse(&text).context(UNKNOWN)? {
+                build.add_name(WasmIndex(index), &name);
+            }
+            return Ok(Self { builds: vec![build], code: None });
+        }
+        let map = SymbolMap::parse(&text).context("it is not a symbol map that `cargo instrument` can read")?;
+        let mut original = Build { file_size: map.input.size, ..Build::default() };
+        let mut instrumented = Build { file_size: map.output.size, ..Build::default() };
+        let mut starts = Vec::new();
+        for MappedFunction { symbol, size, before, after, .. } in &map.functions {
+            let (&Place::Wasm { index, offset }, &Place::Wasm { index: new_index, offset: new_offset }) =
+                (before, after)
+            else {
+                bail!("it is the symbol map of a native binary, not of a wasm module");
+            };
+            original.add_name(index, symbol);
+            original.bodies.insert(index, offset..offset.saturating_add(*size));
+            instrumented.add_name(new_index, symbol);
+            starts.push((new_offset, new_index));
+        }
+        // The map has no size for an instrumented body, which reaches at most to the next.
+        starts.sort_unstable();
+        let ends = starts.iter().skip(1).map(|&(start, _)| start).chain([map.output.size]);
+        instrumented.bodies = starts.iter().zip(ends).map(|(&(start, index), end)| (index, start..end)).collect();
+        instrumented.last_own = starts.last().map(|&(_, index)| index);
+        Ok(Self { builds: vec![instrumented, original], code: None })
+    }
+}
+
+impl Build {
+    fn add_name(&mut self, index: WasmIndex, name: &str) {
+        if !name.is_empty() && unnamed_index(name).is_none() {
+            self.names.insert(index, name.to_owned());
+        }
+    }
+
+    /// Whether an engine that ran this build could have reported `offset` for the function.
+    pub fn agrees(&self, index: WasmIndex, offset: Offset) -> bool {
+        match self.bodies.get(&index) {
+            Some(body) => match offset.target {
+                Target::Start => offset.bytes == body.start,
+                Target::StartColumn => matches!(offset.bytes.checked_sub(body.start), Some(0 | 1)),
+                Target::Instruction => body.contains(&offset.bytes),
+            },
+            None => self.last_own.is_some_and(|last| index > last && self.bodies[&last].contains(&offset.bytes)),
+        }
+    }
+}

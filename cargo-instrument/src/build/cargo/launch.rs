@@ -1,0 +1,188 @@
+//! Starts rewritten programs as cargo would start the originals, and reports on them.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result};
+use cargo_config2::PathAndArgs;
+
+use super::build::{Artifact, Build, Goal};
+use super::child::Supervisor;
+use super::linked::SearchPath;
+use super::recorder::Launch;
+use super::runs::RunFolder;
+use super::strays::Strays;
+use super::wrapper;
+use crate::analyse::report;
+use crate::formats::maps;
+use crate::io::files::{self, relative};
+use crate::io::shell;
+use crate::rewrite::wasm;
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+/// These cannot load the JavaScript that collects a module's profile.
+const STANDALONE_ENGINES: [&str; 7] = ["iwasm", "wasm3", "wasmedge", "wasmer", "wasmi", "wasmtime", "wazero"];
+
+/// The programs of one `run` or `test`, ready to start.
+pub struct Execution {
+    programs: Vec<Program>,
+    folder: RunFolder,
+    pins: Vec<File>,
+    strays: Option<Strays>,
+    /// Whether the probe is one that writes profiles.
+    records: bool,
+    /// Whether a plain `report` in the current folder would look in another target folder.
+    elsewhere: bool,
+}
+
+struct Program {
+    command: Command,
+    /// The command line, as the user is shown it.
+    line: String,
+    /// Whether a runner or an engine opens the file, some time after it is started.
+    indirect: bool,
+}
+
+impl Execution {
+    /// Brings the outputs up to date, and lets other runs go on to build. `args` are for each program.
+    pub fn prepare(build: Build, args: &[OsString]) -> Result<Self> {
+        build.rewrite()?;
+        let folder = RunFolder::create(&build.project.layout.runs())?;
+        let search = search_path(&build);
+        let mut programs = Vec::new();
+        for launch in &build.launches {
+            let mut program = Program::new(&build, launch, args)?;
+            let own = launch.variables.iter().find(|(name, _)| name == LIBRARY_PATH).map(|(_, value)| value);
+            program.command.envs(search.around(own)?.map(|value| (LIBRARY_PATH, value)));
+            program.command.env("INSTRUMENT_PROFILE_DIR", &folder.path);
+            programs.push(program);
+        }
+        let elsewhere = build.project.flags.moves_target_folder();
+        let strays = (build.goal == Goal::Test).then(|| Strays::watch(&build));
+        Ok(Self { programs, folder, strays, elsewhere, pins: build.pin_outputs()?, records: build.writes_profiles() })
+    }
+
+    /// Runs the programs in turn, up to the first failure unless `keep_going`, and prints the report. Gives the
+    /// command line and the status of each that failed.
+    pub fn run(mut self, keep_going: bool) -> Result<Vec<(String, ExitStatus)>> {
+        let _interrupts = files::leave_interrupts_to_child();
+        let failures = self.run_programs(keep_going)?;
+        self.pins.clear();
+        if let Some(strays) = &self.strays {
+            strays.bring_into(&self.folder);
+        }
+        if self.records && !self.programs.is_empty() && !shell::options().quiet {
+            // The exit status is the program's, whatever becomes of the report.
+            report::print_short(relative(&self.folder.path)).unwrap_or_else(|error| shell::error(&error));
+            if self.elsewhere {
+                shell::note(format_args!(
+                    "give `report` this run's folder, `{}`",
+                    relative(&self.folder.path).display()
+                ));
+            }
+        }
+        Ok(failures)
+    }
+
+    fn run_programs(&mut self, keep_going: bool) -> Result<Vec<(String, ExitStatus)>> {
+        let mut supervisor = Supervisor::new().context("cannot handle signals")?;
+        let mut failures = Vec::new();
+        let alone = self.programs.len() == 1 && self.pins.len() == 1;
+        for Program { command, line, indirect } in &mut self.programs {
+            shell::status("Running", format_args!("`{line}`"));
+            let mut child =
+                command.spawn().with_context(|| format!("cannot run `{}`", command.get_program().display()))?;
+            if alone && !*indirect {
+                // The one file is loaded now, so a server need not hold up the next build.
+                self.pins.clear();
+            }
+            let status = supervisor.wait(&mut child)?;
+            if !status.success() {
+                failures.push((std::mem::take(line), status));
+            }
+            if supervisor.interrupted() || !status.success() && !keep_going {
+                break;
+            }
+        }
+        Ok(failures)
+    }
+}
+
+impl Program {
+    fn new(build: &Build, launch: &Launch, args: &[OsString]) -> Result<Self> {
+        let layout = &build.project.layout;
+        let artifact = rewritten(build, &launch.program).with_context(|| {
+            format!("cargo would run `{}`, which is no ELF file or wasm module", launch.program.display())
+        })?;
+        let output = &artifact.output;
+        let args = Vec::from_iter(launch.args.iter().chain(args).cloned());
+        let is_wasm = output.extension().is_some_and(|extension| extension == "wasm");
+        let runner =
+            build.project.settings.runner(&launch.triple)?.filter(|runner| !(is_wasm && is_standalone(runner)));
+
+        let mut command = match &runner {
+            Some(runner) => Command::from(runner),
+            None if is_wasm => wasm::node_command(output),
+            None => Command::new(output),
+        };
+        let mut shown = Vec::from_iter(runner.iter().flat_map(|runner| {
+            std::iter::once(runner.path.as_os_str()).chain(runner.args.iter().map(OsString::as_os_str))
+        }));
+        shown.extend(std::iter::once(relative(output).as_os_str()).chain(args.iter().map(OsString::as_os_str)));
+        let line = shown.join(OsStr::new(" ")).to_string_lossy().into_owned();
+
+        command.current_dir(&launch.folder).envs(launch.variables.iter().cloned());
+        command.envs(wrapper::redirect_binaries(layout, launch.variables.iter().cloned()));
+        if runner.is_some() {
+            command.arg(output);
+        }
+        command.args(&args);
+        if runner.is_some() && is_wasm {
+            command.env("NODE_OPTIONS", preload(&files::with_suffix(output, maps::LOADER)));
+        }
+        Ok(Self { command, line, indirect: runner.is_some() || is_wasm })
+    }
+}
+
+fn rewritten<'a>(build: &'a Build, program: &Path) -> Option<&'a Artifact> {
+    let wanted = program.canonicalize().ok()?;
+    build.artifacts.iter().find(|artifact| artifact.input.canonicalize().is_ok_and(|input| input == wanted))
+}
+
+fn is_standalone(runner: &PathAndArgs) -> bool {
+    let standalone =
+        runner.path.file_stem().is_some_and(|name| STANDALONE_ENGINES.iter().any(|engine| name == *engine));
+    if standalone {
+        shell::note(format_args!("using Node, since `{}` cannot collect a profile", runner.path.display()));
+    }
+    standalone
+}
+
+/// The `NODE_OPTIONS` with which any Node that a runner starts imports the loader first.
+fn preload(loader: &Path) -> String {
+    // As a URL, the path holds no space or quote for Node to split the options at.
+    let path = loader.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    let escape = |byte: u8| match byte {
+        b'/' | b':' | b'.' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let url = String::from_iter(path.trim_start_matches('/').bytes().map(escape));
+    format!("--import=file:///{url} {}", std::env::var("NODE_OPTIONS").unwrap_or_default())
+}
+
+/// Lets programs find the rewritten libraries first, and then whatever they found from where cargo put them.
+fn search_path(build: &Build) -> SearchPath {
+    let mut search = SearchPath::default();
+    let libraries =
+        build.artifacts.iter().filter(|artifact| artifact.output.extension().is_some_and(|end| end == "so"));
+    search.before.extend(libraries.filter_map(|library| library.output.parent()).map(Path::to_owned));
+    for artifact in &build.artifacts {
+        // After a private build, a build script's files are in the one folder and the user's own in the other.
+        let original = build.project.layout.original(&artifact.place);
+        let origins = Vec::from_iter([&artifact.input, &original].into_iter().filter_map(|file| file.parent()));
+        search.add(&artifact.input, &origins);
+    }
+    search
+}

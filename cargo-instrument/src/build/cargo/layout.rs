@@ -1,0 +1,101 @@
+//! The places below a project's target folder that this tool uses.
+//!
+//! ```text
+//! [TRIPLE/]PROFILE/instrumented/   the outputs and their maps
+//! instrument/build/                a second target folder, for builds that must differ from cargo's own
+//! instrument/state/                for each output: what it was made from, and the build before it
+//! instrument/runs/N/               the profiles of one `run` or `test`
+//! ```
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::io::shell;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    pub target: PathBuf,
+    /// Cargo's `build.build-dir`, which is the target folder unless it is set.
+    pub intermediates: PathBuf,
+    /// The name of the profile's folder, such as `debug`.
+    pub profile: String,
+}
+
+/// Where an artifact is, whichever target folder it was built in.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// Such as `release` or `wasm32-unknown-unknown/release`.
+    profile_folder: PathBuf,
+    /// Such as `app` or `examples/demo`.
+    file: PathBuf,
+}
+
+impl Layout {
+    fn own(&self, name: &str) -> PathBuf {
+        self.target.join("instrument").join(name)
+    }
+
+    pub fn private_target(&self) -> PathBuf {
+        self.own("build")
+    }
+
+    pub fn runs(&self) -> PathBuf {
+        self.own("runs")
+    }
+
+    pub fn place(&self, artifact: &Path) -> Option<Place> {
+        let roots = [self.private_target(), self.intermediates.clone(), self.target.clone()];
+        let below =
+            roots.iter().filter_map(|root| artifact.strip_prefix(root).ok()).min_by_key(|p| p.iter().count())?;
+        let depth = below.iter().position(|name| *name == *self.profile)? + 1;
+        Some(Place { profile_folder: below.iter().take(depth).collect(), file: below.iter().skip(depth).collect() })
+    }
+
+    /// Where a plain `cargo build` puts the artifact.
+    pub fn original(&self, place: &Place) -> PathBuf {
+        self.target.join(&place.profile_folder).join(&place.file)
+    }
+
+    pub fn output(&self, place: &Place) -> PathBuf {
+        self.target.join(&place.profile_folder).join("instrumented").join(&place.file)
+    }
+
+    /// The folder for what this tool remembers about an output.
+    pub fn state(&self, place: &Place) -> PathBuf {
+        self.own("state").join(&place.profile_folder).join(&place.file)
+    }
+
+    /// Waits until no other `cargo instrument` is building or rewriting in this target folder.
+    pub fn lock(&self) -> Result<File> {
+        // Cargo keeps its target folder out of backups only if it creates the folder itself.
+        let untagged = !self.target.exists();
+        let lock = lock(&self.own("lock"), "another `cargo instrument` to finish building")?;
+        if untagged {
+            let tag = self.target.join("CACHEDIR.TAG");
+            std::fs::write(&tag, "Signature: 8a477f597d28d172789f06886806bc55\n")
+                .with_context(|| format!("cannot write `{}`", tag.display()))?;
+        }
+        Ok(lock)
+    }
+}
+
+/// Opens a file that serves only to be locked, creating it and its folder if need be.
+pub fn lock_file(path: &Path) -> Result<File> {
+    (path.parent().map_or(Ok(()), std::fs::create_dir_all))
+        .and_then(|()| File::options().create(true).truncate(false).read(true).write(true).open(path))
+        .with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+/// Takes an exclusive lock, which lasts as long as the file is open.
+pub fn lock(path: &Path, waiting_for: &str) -> Result<File> {
+    let file = lock_file(path)?;
+    // Any other error means a file system without locks, where cargo too goes on without one.
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        shell::status("Blocking", format_args!("waiting for {waiting_for}"));
+        file.lock().with_context(|| format!("cannot lock `{}`", path.display()))?;
+    }
+    Ok(file)
+}

@@ -1,0 +1,75 @@
+//! What cargo's side needs to read from a linked file: which names it has, and where it looks for libraries.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use object::elf::{DT_RPATH, DT_RUNPATH};
+use object::read::elf::{Dyn, ElfFile64};
+use object::{Endianness, Object, ObjectSymbol};
+use wasmparser::Payload;
+
+use crate::io::files;
+
+/// Whether the file is an ELF file without a symbol table or a wasm module without a name section. The rewriter
+/// says what is wrong with any file that cannot be read.
+pub fn is_stripped(path: &Path) -> bool {
+    let Ok(bytes) = files::map(path) else { return false };
+    if let Ok(elf) = ElfFile64::<Endianness>::parse(&*bytes) {
+        return elf.symbol_table().is_none();
+    }
+    let mut sections = wasmparser::Parser::new(0).parse_all(&bytes);
+    sections.all(|section| match section {
+        Ok(Payload::CustomSection(section)) => section.name() != "name",
+        other => other.is_ok(),
+    })
+}
+
+/// Whether the file defines the symbol, if it is an ELF file.
+pub fn defines(path: &Path, name: &str) -> Option<bool> {
+    let bytes = files::map(path).ok()?;
+    let elf = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
+    Some(elf.symbols().any(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(name.as_bytes())))
+}
+
+/// The folders to put on either side of `LD_LIBRARY_PATH`, for programs that were moved away from their `$ORIGIN`.
+#[derive(Default)]
+pub struct SearchPath {
+    /// The loader tries these before the variable's own folders, as it does a `DT_RPATH`.
+    pub before: Vec<PathBuf>,
+    after: Vec<PathBuf>,
+}
+
+impl SearchPath {
+    /// Adds the folders that `file` would search if it were in each of `origins`.
+    pub fn add(&mut self, file: &Path, origins: &[&Path]) -> Option<()> {
+        let bytes = files::map(file).ok()?;
+        let elf = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
+        let (endian, sections) = (elf.endian(), elf.elf_section_table());
+        let (entries, strings) = sections.dynamic(endian, &*bytes).ok()??;
+        let strings = sections.strings(endian, &*bytes, strings).ok()?;
+        for entry in entries {
+            let folders = match entry.d_tag(endian) {
+                DT_RPATH => &mut self.before,
+                DT_RUNPATH => &mut self.after,
+                _ => continue,
+            };
+            let list = String::from_utf8_lossy(entry.string(endian, strings).ok()?).replace("${ORIGIN}", "$ORIGIN");
+            // The list's other folders come along, to keep their order.
+            for folder in list.split(':').filter(|_| list.contains("$ORIGIN")) {
+                folders
+                    .extend(origins.iter().map(|origin| folder.replace("$ORIGIN", &origin.to_string_lossy()).into()));
+            }
+        }
+        Some(())
+    }
+
+    /// The new value of the variable, if it needs one.
+    pub fn around(&self, value: Option<&OsString>) -> anyhow::Result<Option<OsString>> {
+        if self.before.is_empty() && self.after.is_empty() {
+            return Ok(None);
+        }
+        let own = value.into_iter().flat_map(std::env::split_paths);
+        let folders = self.before.iter().cloned().chain(own).chain(self.after.iter().cloned());
+        Ok(Some(std::env::join_paths(indexmap::IndexSet::<_>::from_iter(folders))?))
+    }
+}

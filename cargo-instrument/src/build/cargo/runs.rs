@@ -1,0 +1,65 @@
+//! The numbered folders that hold the profiles of the latest runs.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::flags::Flags;
+use super::{layout, project};
+use crate::io::files;
+
+/// Enough to compare a run with those just before it.
+const KEPT: usize = 5;
+
+/// The folder of a run in progress, which no other run will remove.
+pub struct RunFolder {
+    pub path: PathBuf,
+    number: u64,
+    /// Whether an earlier run was still going when this one began.
+    began_in_company: bool,
+    _in_use: File,
+}
+
+impl RunFolder {
+    /// The caller holds the target folder's lock, so no other run takes the same number.
+    pub fn create(runs: &Path) -> Result<Self> {
+        let earlier = numbers(runs);
+        let mut began_in_company = false;
+        for (age, number) in (1..).zip(earlier.iter().rev()) {
+            let folder = runs.join(number.to_string());
+            match layout::lock_file(&folder.join(".lock")).map(|file| file.try_lock()) {
+                Ok(Err(TryLockError::WouldBlock)) => began_in_company = true,
+                // What cannot be removed now is tried again by the next run.
+                Ok(Ok(())) if age >= KEPT => drop(std::fs::remove_dir_all(folder)),
+                _ => {}
+            }
+        }
+        let number = earlier.last().map_or(1, |&last| u64::from(last) + 1);
+        let path = runs.join(number.to_string());
+        Ok(Self { _in_use: layout::lock(&path.join(".lock"), "another run")?, path, number, began_in_company })
+    }
+
+    /// Whether another run in this target folder has overlapped with this one.
+    pub fn had_company(&self) -> bool {
+        let latest = self.path.parent().and_then(|runs| numbers(runs).pop());
+        self.began_in_company || latest.is_some_and(|latest| u64::from(latest) > self.number)
+    }
+}
+
+/// The folder that holds the profiles of the last `run` or `test` in the project around the current folder.
+pub fn last_run_folder() -> Result<PathBuf> {
+    let metadata = project::metadata(&Flags::default()).context("no profile is named, and this is no cargo project")?;
+    let runs = project::layout(&metadata, "dev").runs();
+    let last = numbers(&runs).pop();
+    let last = last.context("this project has no run to report\n  = help: make one with `cargo instrument run`")?;
+    Ok(files::relative(&runs).join(last.to_string()))
+}
+
+/// In rising order.
+fn numbers(runs: &Path) -> Vec<u32> {
+    let entries = std::fs::read_dir(runs).into_iter().flatten().flatten();
+    let mut numbers: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    numbers.sort_unstable();
+    numbers
+}

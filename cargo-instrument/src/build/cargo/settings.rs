@@ -1,0 +1,155 @@
+//! The parts of cargo's own configuration that decide how a program is built and run.
+//!
+//! cargo-config2 reads the files and the environment, but knows neither `--config` nor profiles.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cargo_config2::PathAndArgs;
+use cargo_metadata::cargo_platform::{Cfg, Platform};
+use toml_edit::{DocumentMut, Item};
+use xshell::{Shell, cmd};
+
+use super::flags::Flags;
+use super::wrapper;
+use crate::io::files;
+
+pub struct Settings {
+    config: cargo_config2::Config,
+    /// The `--config` values, strongest first.
+    overrides: Vec<Layer>,
+    /// The triples built for: the host's, if none is asked for.
+    pub triples: Vec<String>,
+}
+
+struct Layer {
+    document: DocumentMut,
+    /// The folder that its paths are relative to.
+    root: PathBuf,
+}
+
+impl Settings {
+    pub fn load(flags: &Flags) -> Result<Self> {
+        let config = cargo_config2::Config::load().context("cannot read cargo's configuration")?;
+        let overrides = flags.general.overrides.iter().rev().map(|value| Layer::of(value, config.current_dir()));
+        let mut settings = Self { overrides: overrides.collect::<Result<_>>()?, config, triples: Vec::new() };
+        let mut asked = flags.compilation.target.clone();
+        if let Some((_, item)) = settings.overridden(&["build", "target"]).filter(|_| asked.is_empty()) {
+            asked = words(item);
+        }
+        let triples = settings.config.build_target_for_config(&asked)?;
+        settings.triples = triples.iter().map(|target| target.triple().to_owned()).collect();
+        Ok(settings)
+    }
+
+    fn overridden(&self, keys: &[&str]) -> Option<(&Layer, &Item)> {
+        self.overrides.iter().find_map(|layer| Some((layer, lookup(&layer.document, keys)?)))
+    }
+
+    /// The runner that `--config` gives for the triple by name.
+    pub fn overridden_runner(&self, triple: &str) -> Option<&Item> {
+        self.overridden(&["target", triple, "runner"]).map(|(_, item)| item)
+    }
+
+    /// The program through which `cargo run` would start an executable for the triple.
+    pub fn runner(&self, triple: &str) -> Result<Option<PathAndArgs>> {
+        if let Some((layer, item)) = self.overridden(&["target", triple, "runner"]) {
+            return Ok(layer.command(item));
+        }
+        if let Some(runner) = self.config.runner(triple)? {
+            return Ok(Some(runner));
+        }
+        for layer in &self.overrides {
+            let tables = layer.document.get("target").and_then(Item::as_table_like);
+            for (key, table) in tables.into_iter().flat_map(|tables| tables.iter()) {
+                if let (Ok(Platform::Cfg(condition)), Some(item)) = (key.parse(), table.get("runner"))
+                    && condition.matches(&self.cfgs(triple)?)
+                {
+                    return Ok(layer.command(item));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn cfgs(&self, triple: &str) -> Result<Vec<Cfg>> {
+        let (shell, PathAndArgs { path, args, .. }) = (Shell::new()?, self.config.rustc());
+        let listing = cmd!(shell, "{path} {args...} --print cfg --target {triple}").read()?;
+        Ok(listing.lines().map(str::parse).collect::<Result<_, _>>()?)
+    }
+
+    /// The user's own wrapper around rustc, such as sccache.
+    pub fn rustc_wrapper(&self) -> Option<PathBuf> {
+        // Unlike other variables, this one beats `--config`.
+        match self.overridden(&["build", "rustc-wrapper"]).filter(|_| std::env::var_os("RUSTC_WRAPPER").is_none()) {
+            Some((layer, item)) => item.as_str().filter(|path| !path.is_empty()).map(|path| layer.program(path)),
+            None => self.config.build.rustc_wrapper.clone(),
+        }
+    }
+
+    /// Whether the build is expected to lose its symbols. A wrong "no" only costs a second build.
+    pub fn strips(&self, profile: &str, workspace_manifest: &Path) -> bool {
+        let mut rustflags = self.triples.iter().filter_map(|triple| self.config.rustflags(&**triple).ok().flatten());
+        if rustflags.any(|rustflags| rustflags.flags.iter().any(|flag| wrapper::strips_symbols(flag))) {
+            return true;
+        }
+        let paths = cargo_config2::Walk::new(self.config.current_dir()).chain([workspace_manifest.to_owned()]);
+        let documents: Vec<DocumentMut> = paths.filter_map(|path| files::read_toml(&path).ok()?.parse().ok()).collect();
+        let setting = |profile: &str, key: &str| {
+            let keys = ["profile", profile, key];
+            let text = |item: &Item| item.as_bool().map_or_else(|| words(item).concat(), |on| on.to_string());
+            (self.overridden(&keys).map(|(_, item)| text(item)))
+                .or_else(|| std::env::var(variable(&keys)).ok())
+                .or_else(|| documents.iter().find_map(|document| lookup(document, &keys)).map(text))
+        };
+        let ancestry = std::iter::successors(Some(profile.to_owned()), |profile| match &**profile {
+            "test" => Some("dev".to_owned()),
+            "bench" => Some("release".to_owned()),
+            _ => setting(profile, "inherits"),
+        });
+        // Cargo reports a cycle of profiles, once it runs.
+        let strip = ancestry.take(32).find_map(|profile| setting(&profile, "strip"));
+        matches!(strip.as_deref(), Some("true" | "symbols"))
+    }
+}
+
+/// The environment variable that sets a key of cargo's configuration.
+pub fn variable(keys: &[&str]) -> String {
+    format!("CARGO_{}", keys.join("_")).to_uppercase().replace(['-', '.'], "_")
+}
+
+impl Layer {
+    fn of(value: &str, current: &Path) -> Result<Self> {
+        let file = current.join(value);
+        let (text, root) = match file.is_file() {
+            // As for `.cargo/config.toml`, paths start from the folder above the file's.
+            true => (files::read_toml(&file)?, file.ancestors().nth(2).unwrap_or(current)),
+            false => (value.to_owned(), current),
+        };
+        let document = text.parse().with_context(|| format!("cannot read `--config {value}`"))?;
+        Ok(Self { document, root: root.to_owned() })
+    }
+
+    fn program(&self, name: &str) -> PathBuf {
+        if name.contains(std::path::is_separator) { self.root.join(name) } else { name.into() }
+    }
+
+    fn command(&self, item: &Item) -> Option<PathAndArgs> {
+        let mut words = words(item).into_iter();
+        let mut command = PathAndArgs::new(self.program(&words.next()?));
+        command.args(words);
+        Some(command)
+    }
+}
+
+fn lookup<'a>(document: &'a DocumentMut, keys: &[&str]) -> Option<&'a Item> {
+    keys.iter().try_fold(document.as_item(), |item, key| item.get(key))
+}
+
+/// Reads a value that is an array of strings, or one string of words.
+fn words(item: &Item) -> Vec<String> {
+    match item.as_array() {
+        Some(array) => array.iter().filter_map(|value| value.as_str()).map(str::to_owned).collect(),
+        None => item.as_str().unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
+    }
+}

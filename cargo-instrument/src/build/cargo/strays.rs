@@ -1,0 +1,80 @@
+//! A program that a test spawns with a cleared environment does not learn the run's folder, and writes its profile
+//! into its current one. That is the test's own folder unless the test chose another, so this looks there.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::build::Build;
+use super::runs::RunFolder;
+use crate::io::files::{self, relative};
+use crate::io::shell;
+use crate::model::wording::counted;
+
+pub struct Strays {
+    /// Where the tests start.
+    folders: BTreeSet<PathBuf>,
+    /// The file names of the build's outputs.
+    programs: BTreeSet<String>,
+    /// The profiles that were there before the run.
+    earlier: BTreeSet<PathBuf>,
+}
+
+impl Strays {
+    pub fn watch(build: &Build) -> Self {
+        let strays = Self {
+            folders: build.launches.iter().map(|launch| launch.folder.clone()).collect(),
+            programs: build.artifacts.iter().map(|artifact| files::name_of(&artifact.output)).collect(),
+            earlier: BTreeSet::new(),
+        };
+        Self { earlier: strays.profiles(), ..strays }
+    }
+
+    /// Moves the profiles that have appeared into the run's folder.
+    pub fn bring_into(&self, run: &RunFolder) {
+        let profiles = self.profiles();
+        // A run that starts later cannot have written any of these, so ask only now.
+        let is_uncertain = run.had_company();
+        let mut moved = 0;
+        for profile in profiles.difference(&self.earlier) {
+            let shown = relative(profile).display();
+            if is_uncertain {
+                shell::warn(format_args!("the report leaves out `{shown}`, which may be of another run at this time"));
+            } else if let Err(error) = move_into(profile, &run.path) {
+                shell::warn(format_args!("the report leaves out `{shown}`, which cannot be moved: {error:#}"));
+            } else {
+                moved += 1;
+            }
+        }
+        if moved > 0 {
+            shell::note(format_args!("moved {} from the tests' folder to the run's", counted(moved, "profile")));
+        }
+    }
+
+    fn profiles(&self) -> BTreeSet<PathBuf> {
+        let entries = self.folders.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        entries.map(|entry| entry.path()).filter(|path| self.is_profile(&files::name_of(path))).collect()
+    }
+
+    /// Matches `PROGRAM.PID[.N].iprof`.
+    fn is_profile(&self, name: &str) -> bool {
+        let stems = std::iter::successors(name.strip_suffix(".iprof"), |stem| {
+            stem.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(rest, _)| rest)
+        });
+        stems.skip(1).any(|stem| self.programs.contains(stem))
+    }
+}
+
+/// Copies, since the target folder may be on another file system. Two processes of one run can have had the same id.
+fn move_into(profile: &Path, folder: &Path) -> anyhow::Result<()> {
+    let mut place = folder.join(files::name_of(profile));
+    while place.exists() {
+        place.set_extension("1.iprof");
+    }
+    files::write_atomically(&place, |copy| Ok(std::io::copy(&mut fs::File::open(profile)?, copy).map(drop)?))?;
+    if let Err(error) = fs::remove_file(profile) {
+        fs::remove_file(place)?;
+        return Err(error.into());
+    }
+    Ok(())
+}

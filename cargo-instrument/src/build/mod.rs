@@ -1,0 +1,4 @@
+//! Other build systems: driving cargo, and the rules that are generated for CMake and Bazel.
+
+pub mod cargo;
+pub mod rules;

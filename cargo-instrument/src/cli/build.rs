@@ -1,0 +1,40 @@
+//! `cargo instrument build`.
+
+use std::process::ExitCode;
+
+use crate::build::cargo::{self, Build, Goal};
+use crate::instrument::config;
+use crate::io::{files, shell};
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo instrument --release
+  cargo instrument --release --target wasm32-unknown-unknown
+  cargo instrument -p server --functions 'server::http::*' --probe trace";
+
+/// Build, then write instrumented copies and their maps to target/<profile>/instrumented
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    config: config::Flags,
+    #[command(flatten)]
+    cargo: cargo::Flags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let build = Build::new(Goal::Build, &args.cargo, &args.config)?;
+    build.rewrite()?;
+    // One example is enough, however many outputs there are.
+    if let Some(job) = build.jobs().next() {
+        let output = files::relative(job.output).display();
+        let action = match job.output.extension().and_then(|extension| extension.to_str()) {
+            Some("wasm") => format!("use `{output}` in place of the original, with `{output}.mjs` loaded first"),
+            Some("so") => format!("use `{output}` in place of the original"),
+            _ => format!("run `{output}`"),
+        };
+        let then = if build.writes_profiles() { ", then `cargo instrument report *.iprof`" } else { "" };
+        shell::note(format_args!("next, {action}{then}"));
+    }
+    Ok(ExitCode::SUCCESS)
+}

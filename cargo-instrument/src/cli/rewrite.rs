@@ -1,0 +1,56 @@
+//! `cargo instrument rewrite`: file in, file out.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::formats::maps::depfile;
+use crate::instrument::config::{self, Config, foreign};
+use crate::instrument::pipeline::{self, Extras, Job, Prepared};
+use crate::instrument::select::Scope;
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo instrument rewrite app -o app.counted
+  cargo instrument rewrite app -o app.traced --probe trace --functions 'game::*' --exclude-functions '*::fmt'
+  cargo instrument rewrite game.wasm -o out/game.wasm --instrument-config instrument.toml";
+
+/// Instrument a wasm module or an ELF file from any compiler
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A wasm module, or a linked executable or shared library with its symbols
+    file: PathBuf,
+    /// Where to write the result; the maps go beside it
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Also write a Make rule that lists the files OUT depends on
+    #[arg(long, value_name = "FILE")]
+    depfile: Option<PathBuf>,
+    /// Write all five files beside OUT whatever the input and probe, for builds that declare outputs beforehand
+    #[arg(long)]
+    all_maps: bool,
+    #[command(flatten)]
+    config: config::Flags,
+    #[command(flatten)]
+    foreign: foreign::Flags,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let foreign::Request { settings, labels_file, functions_file } = args.foreign.request()?;
+    let config = Config::for_file_with(settings, &args.config)?;
+    let job =
+        Job { input: &args.file, output: &args.output, config: &config, scope: &Scope::Everything, previous: None };
+    let extras = Extras { all_maps: args.all_maps, labels_file, functions_file };
+    let Prepared { summary, mut outputs } = pipeline::prepare_with(&job, &extras)?;
+    if let Some(path) = &args.depfile {
+        outputs.add(path, depfile::rule(job.output, [job.input].into_iter().chain(config.files()))?.as_bytes())?;
+    }
+    summary.print_warnings();
+    pipeline::review(&[&summary], config.strict)?;
+    outputs.commit()?;
+    summary.print_outcome();
+    summary.print_notes();
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,32 @@
+//! `cargo instrument run`.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use crate::build::cargo::{self, Build, Execution, Goal};
+use crate::instrument::config;
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo instrument run --release -- input.txt
+  cargo instrument run --release --probe trace --example demo
+  cargo instrument run --target wasm32-wasip1";
+
+/// Build, rewrite and run a binary or an example, then print a short report on stderr
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Arguments for the program
+    #[arg(trailing_var_arg = true)]
+    args: Vec<OsString>,
+    #[command(flatten)]
+    config: config::Flags,
+    #[command(flatten)]
+    cargo: cargo::Flags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let build = Build::new(Goal::Run, &args.cargo, &args.config)?;
+    let failure = Execution::prepare(build, &args.args)?.run(false)?.pop();
+    Ok(failure.map_or(ExitCode::SUCCESS, |(_, status)| cargo::exit_as(status)))
+}

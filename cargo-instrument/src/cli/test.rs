@@ -1,0 +1,51 @@
+//! `cargo instrument test`.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use crate::build::cargo::{self, Build, Execution, Goal};
+use crate::instrument::config;
+use crate::io::shell;
+
+const EXAMPLES: &str = "\
+Doctests are not run.
+
+Examples:
+  cargo instrument test
+  cargo instrument test --workspace --no-fail-fast
+  cargo instrument test --test cli parsing -- --nocapture";
+
+/// Build, rewrite and run the tests, then print one report over them and the project's binaries that they spawn
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Run only the tests whose names contain this
+    #[arg(value_name = "TESTNAME")]
+    filter: Option<OsString>,
+    /// Arguments for each test binary
+    #[arg(last = true)]
+    args: Vec<OsString>,
+    /// Build and rewrite the tests, but do not run them
+    #[arg(long)]
+    no_run: bool,
+    /// Run every test binary, even after one has failed
+    #[arg(long)]
+    no_fail_fast: bool,
+    #[command(flatten)]
+    config: config::Flags,
+    #[command(flatten)]
+    cargo: cargo::Flags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let build = Build::new(Goal::Test, &args.cargo, &args.config)?;
+    if args.no_run {
+        return build.rewrite().map(|()| ExitCode::SUCCESS);
+    }
+    let test_args = Vec::from_iter(args.filter.into_iter().chain(args.args));
+    let failures = Execution::prepare(build, &test_args)?.run(args.no_fail_fast)?;
+    for (line, status) in &failures {
+        shell::error(&anyhow::anyhow!("test failed: `{line}` ({status})"));
+    }
+    Ok(failures.first().map_or(ExitCode::SUCCESS, |&(_, status)| cargo::exit_as(status)))
+}

@@ -1,0 +1,90 @@
+//! Finds the DWARF sections of a wasm module or an ELF file.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use gimli::{Abbreviations, DebugAbbrevOffset, DwarfSections, EndianSlice, LittleEndian, SectionId};
+use object::{Object, ObjectSection};
+use wasmparser::Payload;
+
+use super::units::{self, Units};
+use crate::formats::kind::Format;
+
+/// A compressed section may expand to this many times the size of its file. Real ones stay under ten.
+const EXPANSION_LIMIT: u64 = 64;
+
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The sections, decompressed. Those that the file lacks are empty.
+pub struct Sections<'a> {
+    sections: DwarfSections<Cow<'a, [u8]>>,
+    abbreviations: Vec<(DebugAbbrevOffset, Arc<Abbreviations>)>,
+    /// The file offset that a wasm module's DWARF addresses count from: the content of its code section.
+    pub code_start: u64,
+    /// Whether the sections are GNU's `.zdebug` ones.
+    pub(super) has_old_compression: bool,
+}
+
+impl<'a> Sections<'a> {
+    /// For a reader that keeps no budget of its own.
+    pub fn load(bytes: &'a [u8]) -> Result<Self> {
+        let sections = Self::load_only(bytes, |_| true)?;
+        let units = Units::of(&sections);
+        units.headers.iter().for_each(|&header| drop(units.open(header)));
+        units.budget.check()?;
+        Ok(sections)
+    }
+
+    /// Spares the work of decompressing sections that will not be read.
+    pub(super) fn load_only(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {
+        let mut loaded = match Format::of(bytes)? {
+            Format::Wasm => Self::of_wasm(bytes)?,
+            Format::Elf => Self::of_elf(bytes, wanted)?,
+        };
+        loaded.abbreviations = units::abbreviations(&loaded.dwarf());
+        Ok(loaded)
+    }
+
+    pub fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
+        let mut dwarf = self.sections.borrow(|section| EndianSlice::new(section, LittleEndian));
+        for (offset, table) in &self.abbreviations {
+            dwarf.abbreviations_cache.set::<Reader>(*offset, table.clone());
+        }
+        dwarf
+    }
+
+    fn of_wasm(bytes: &'a [u8]) -> Result<Self> {
+        let mut custom = HashMap::new();
+        let mut code_start = 0;
+        for payload in wasmparser::Parser::new(0).parse_all(bytes) {
+            match payload? {
+                Payload::CustomSection(section) => drop(custom.insert(section.name(), section.data())),
+                Payload::CodeSectionStart { range, .. } => code_start = range.start as u64,
+                _ => {}
+            }
+        }
+        let sections = DwarfSections::load(|id| anyhow::Ok(custom.remove(id.name()).unwrap_or_default().into()))?;
+        Ok(Self { sections, abbreviations: Vec::new(), code_start, has_old_compression: false })
+    }
+
+    fn of_elf(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {
+        let file = object::File::parse(bytes)?;
+        let sections = DwarfSections::load(|id| {
+            let Some(section) = file.section_by_name(id.name()).filter(|_| wanted(id)) else {
+                return Ok(Cow::default());
+            };
+            let data = section.compressed_data()?;
+            ensure!(
+                data.uncompressed_size / EXPANSION_LIMIT <= bytes.len() as u64,
+                "{} expands to more than {EXPANSION_LIMIT} times the file's size",
+                id.name()
+            );
+            Ok(data.decompress()?)
+        })?;
+        let has_old_compression =
+            file.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".zdebug")));
+        Ok(Self { sections, abbreviations: Vec::new(), code_start: 0, has_old_compression })
+    }
+}

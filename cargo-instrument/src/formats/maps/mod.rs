@@ -1,0 +1,129 @@
+//! The files written beside an output that say which function is which.
+
+pub mod depfile;
+mod digest;
+pub mod emscripten;
+mod write;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::formats::kind::Format;
+use crate::io::files;
+use crate::model::function::{Address, FunctionId, Location, Shape, WasmIndex};
+use crate::model::probe::Probe;
+pub use digest::Digest;
+pub use write::{write_functions, write_labels};
+
+pub const VERSION: u32 = 1;
+
+/// What is added to an output's name to name the files beside it.
+pub const SYMBOLS: &str = ".symbols.json";
+pub const FUNCTIONS: &str = ".functions.json";
+pub const LABELS: &str = ".labels.json";
+pub const REMAP: &str = ".remap";
+pub const LOADER: &str = ".mjs";
+
+/// How a loader starts, and what `--all-maps` writes in its place beside a native file.
+pub const LOADER_OPENING: &str = "// Written by cargo-instrument.";
+pub const NO_LOADER: &str = "// A native file needs no loader.\n";
+
+/// `OUT.symbols.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SymbolMap {
+    pub version: u32,
+    pub format: Format,
+    pub probe: Probe,
+    pub input: Build,
+    pub output: Build,
+    pub functions: Vec<MappedFunction>,
+}
+
+/// Identifies a file by its content.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    /// The file name, without folders.
+    pub file: String,
+    pub size: u64,
+    /// BLAKE3, in hexadecimal.
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MappedFunction {
+    pub id: FunctionId,
+    pub name: String,
+    pub symbol: String,
+    pub aliases: Vec<String>,
+    pub label: Option<String>,
+    pub size: u64,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub before: Place,
+    pub after: Place,
+    /// For a local ELF symbol, the `STT_FILE` symbol that it follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// For a legacy Rust symbol, its name in DWARF, which holds the generic arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Instrumented,
+    Skipped,
+    Unselected,
+}
+
+/// Where a function is in the input or the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Place {
+    /// `offset` is the file offset of the body, just past its size field.
+    Wasm {
+        index: WasmIndex,
+        offset: u64,
+    },
+    Native {
+        address: Address,
+    },
+}
+
+impl From<Location> for Place {
+    fn from(location: Location) -> Self {
+        match location {
+            Location::Wasm { index, body } => Self::Wasm { index, offset: body },
+            Location::Native(address) => Self::Native { address },
+        }
+    }
+}
+
+impl SymbolMap {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?).with_context(|| format!("cannot read `{}`", path.display()))
+    }
+
+    /// Reads a map that this or an earlier release wrote.
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let map = serde_json::from_str::<Self>(text);
+        // A later version may well not fit our types, and its number is then the better explanation.
+        let version = match &map {
+            Ok(map) => map.version,
+            Err(_) => serde_json::from_str::<Versioned>(text).map_or(VERSION, |it| it.version),
+        };
+        ensure!(
+            version <= VERSION,
+            "the symbol map has version {version}, and this release reads up to {VERSION}; update cargo-instrument"
+        );
+        map.context("it is not a symbol map (`OUT.symbols.json`)")
+    }
+}

@@ -1,0 +1,77 @@
+//! Profiles: what a run of an instrumented program recorded.
+
+pub mod catalog;
+pub mod layout;
+mod read;
+pub mod trace;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use catalog::{Catalog, CatalogFunction};
+pub use read::Reader;
+use trace::Trace;
+
+/// The content of one `.iprof` file.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub records: Vec<Record>,
+}
+
+/// What one instrumented module recorded.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// Records that one [`Reader`] finds to have the same catalog share it, so [`Arc::ptr_eq`] is a quick test.
+    pub catalog: Arc<Catalog>,
+    /// The calls of each of the catalog's functions.
+    pub calls: Vec<u64>,
+    pub trace: Option<Trace>,
+}
+
+impl Record {
+    /// Each function with its calls, which a skipped function lacks.
+    pub fn functions(&self) -> impl Iterator<Item = (&CatalogFunction, Option<u64>)> {
+        let counted = self.catalog.functions.iter().zip(&self.calls);
+        counted.map(|(function, &calls)| (function, function.skipped.is_none().then_some(calls)))
+    }
+}
+
+/// Whether a file that starts with these bytes is one of our profiles.
+pub fn is_profile(start: &[u8]) -> bool {
+    start.starts_with(&layout::MAGIC.to_le_bytes())
+}
+
+/// Whether it was one, before a program took it for text. The magic number's letters survive that, in any encoding.
+pub fn is_converted(start: &[u8]) -> bool {
+    let letters = start.iter().take(16).filter(|byte| byte.is_ascii_uppercase());
+    !start.first().is_some_and(u8::is_ascii) && letters.take(5).eq(b"IPROF")
+}
+
+/// `path` itself, or for a folder every `.iprof` file in and below it, in order of name.
+pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir() { find_by_extension(path, &["iprof"]) } else { Ok(vec![path.to_owned()]) }
+}
+
+/// Every file in and below a folder that has one of the extensions, in order of name.
+pub fn find_by_extension(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    let mut folders = vec![folder.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let unreadable = || format!("cannot read the folder `{}`", folder.display());
+        for entry in folder.read_dir().with_context(unreadable)? {
+            let entry = entry.with_context(unreadable)?;
+            let path = entry.path();
+            // Links to folders are not followed, as they may form a loop.
+            if entry.file_type().with_context(unreadable)?.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted)) {
+                found.push(path);
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}

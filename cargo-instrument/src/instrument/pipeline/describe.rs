@@ -1,0 +1,93 @@
+//! Turns a plan into the two descriptions of it that are stored: a profile's catalog, and the symbol map.
+
+use foldhash::HashMap;
+
+use super::Analysis;
+use super::input::Input;
+use crate::formats::dwarf::Source;
+use crate::formats::maps::{self, Build, MappedFunction, Status, SymbolMap};
+use crate::formats::profile::catalog::{Catalog, CatalogFunction};
+use crate::model::function::{FunctionId, Shape};
+use crate::model::plan::{Choice, Entry, Plan};
+use crate::rewrite::interface::{Rewritten, Skip};
+
+/// Why each skipped function was skipped.
+pub(super) struct Reasons<'a>(HashMap<FunctionId, &'a str>);
+
+impl<'a> Reasons<'a> {
+    pub fn new(skipped: &'a [Skip]) -> Self {
+        Self(skipped.iter().map(|skip| (skip.function, skip.reason.as_str())).collect())
+    }
+
+    /// An entry's status, and the reason if it has no probe.
+    pub fn status(&self, entry: &'a Entry) -> (Status, Option<&'a str>) {
+        match (&entry.choice, self.0.get(&entry.function.id)) {
+            (Choice::Unselected { why }, _) => (Status::Unselected, Some(why)),
+            (Choice::Selected { .. }, Some(reason)) => (Status::Skipped, Some(reason)),
+            (Choice::Selected { .. }, None) => (Status::Instrumented, None),
+        }
+    }
+}
+
+pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Shape], sources: &[Source]) -> Catalog {
+    let reasons = Reasons::new(skipped);
+    let mut locals: HashMap<&str, u32> = HashMap::default();
+    let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(place, (entry, source))| {
+        let function = &entry.function;
+        let local = function.unit.as_ref().map(|_| {
+            let seen = locals.entry(&function.symbol).or_default();
+            *seen += 1;
+            *seen
+        });
+        Some(CatalogFunction {
+            label: plan.label_of(entry)?.to_owned(),
+            id: function.id,
+            name: entry.name.clone(),
+            symbol: function.symbol.clone(),
+            aliases: function.aliases.clone(),
+            size: function.size,
+            skipped: reasons.status(entry).1.map(str::to_owned),
+            inlined: source.inlined,
+            file: source.file.as_deref().map(str::to_owned),
+            line: source.line,
+            shape: shapes.get(place).cloned(),
+            local,
+        })
+    });
+    Catalog { module: plan.file_name.clone(), build: build.hash.clone(), functions: functions.collect() }
+}
+
+pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {
+    let Analysis { plan, digest, sources, .. } = analysis;
+    let contents = &rewritten.contents;
+    let reasons = Reasons::new(&rewritten.skipped);
+    let functions = plan.entries.iter().zip(sources.iter()).zip(&rewritten.shapes).zip(&rewritten.locations).map(
+        |(((entry, source), shape), &after)| {
+            let function = entry.function.clone();
+            let (status, reason) = reasons.status(entry);
+            MappedFunction {
+                id: function.id,
+                name: entry.name.clone(),
+                instance: source.instance(&function.symbol).map(str::to_owned),
+                symbol: function.symbol,
+                aliases: function.aliases,
+                label: plan.label_of(entry).map(str::to_owned),
+                size: function.size,
+                status,
+                reason: reason.map(str::to_owned),
+                before: function.location.into(),
+                after: after.into(),
+                unit: function.unit,
+                shape: shape.clone(),
+            }
+        },
+    );
+    SymbolMap {
+        version: maps::VERSION,
+        format: input.format,
+        probe: plan.options.probe,
+        input: digest.build.clone(),
+        output: digest.of_output(plan.file_name.clone(), &contents.pieces(&input.bytes), contents.unchanged()),
+        functions: functions.collect(),
+    }
+}

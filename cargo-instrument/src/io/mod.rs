@@ -1,0 +1,6 @@
+//! Files, text, compression and the terminal.
+
+pub mod files;
+pub mod gzip;
+pub mod lines;
+pub mod shell;

@@ -1,0 +1,10 @@
+//! The terms that every other layer uses: functions, their names, probes and the plan.
+
+pub mod function;
+pub mod moved;
+pub mod names;
+pub mod patterns;
+pub mod plan;
+pub mod probe;
+pub mod suggest;
+pub mod wording;

@@ -1,0 +1,31 @@
+//! What instrumented functions do.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Probe {
+    /// Count calls
+    Count,
+    /// Call a logger on entry
+    Log,
+    /// Call hooks on entry and exit
+    Hooks,
+    /// Record timed entries and exits
+    Trace,
+}
+
+/// The settings that a rewriter needs, with every default filled in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ProbeOptions {
+    pub probe: Probe,
+    pub labels_in_data: bool,
+    pub logger_module: String,
+    pub logger_name: String,
+    pub hooks_module: String,
+    /// `None` when only the other hook is wanted.
+    pub enter_hook: Option<String>,
+    pub exit_hook: Option<String>,
+    /// The most bytes of trace events that one profile holds.
+    pub trace_limit: u64,
+}

@@ -1,0 +1,47 @@
+//! Hands a file to the rewriter for its format.
+
+use anyhow::Result;
+
+use super::interface::{CatalogSource, DebugSource, Rewritten};
+use super::{native, wasm};
+use crate::formats::kind::Format;
+use crate::model::function::{Function, Shape};
+use crate::model::plan::Plan;
+
+pub enum Artifact<'a> {
+    Wasm(&'a [u8]),
+    Elf(Box<native::Outline<'a>>),
+}
+
+impl<'a> Artifact<'a> {
+    pub fn open(format: Format, bytes: &'a [u8]) -> Result<Self> {
+        Ok(match format {
+            Format::Wasm => Self::Wasm(bytes),
+            Format::Elf => Self::Elf(Box::new(native::Outline::read(bytes)?)),
+        })
+    }
+
+    /// Every function with code, in order of id. An instrumented file can be read too.
+    pub fn functions(&self) -> Result<Vec<Function>> {
+        match self {
+            Self::Wasm(bytes) => wasm::functions(bytes),
+            Self::Elf(outline) => Ok(outline.functions()),
+        }
+    }
+
+    /// The shape of each of [`Self::functions`].
+    pub fn shapes(self) -> Result<Vec<Shape>> {
+        match self {
+            Self::Wasm(bytes) => wasm::shapes(bytes),
+            Self::Elf(outline) => Ok(outline.shapes()),
+        }
+    }
+
+    /// Applies the plan. Refuses an input that is already instrumented.
+    pub fn rewrite(self, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
+        match self {
+            Self::Wasm(bytes) => wasm::rewrite(bytes, plan, catalog),
+            Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What a rewriter is given, and what it gives back.
+
+use std::ops::Range;
+
+use crate::model::function::{FunctionId, Location, Shape};
+use crate::model::moved::{Extension, MovedCode};
+
+/// A function that was selected but cannot be rewritten safely.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skip {
+    pub function: FunctionId,
+    pub reason: String,
+}
+
+/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips and each function's
+/// shape. Counter `n` belongs to the `n`th entry of [`crate::model::plan::Plan::selected`], skipped ones included.
+pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip], &[Shape]) -> Vec<u8> + Sync);
+
+/// Makes the debug information for moved code.
+pub type DebugSource<'a> = &'a (dyn Fn(&[MovedCode]) -> anyhow::Result<Vec<Extension<'a>>> + Sync);
+
+/// What a rewriter produces.
+#[derive(Debug, Default)]
+pub struct Rewritten {
+    pub contents: Contents,
+    pub skipped: Vec<Skip>,
+    /// Where each of the plan's entries is in the output.
+    pub locations: Vec<Location>,
+    /// The shape of each of the plan's entries in the input.
+    pub shapes: Vec<Shape>,
+    pub warnings: Vec<String>,
+    /// Further files to write beside the output, by the suffix added to its name, such as `.mjs`.
+    pub companions: Vec<(&'static str, Vec<u8>)>,
+}
+
+/// An output's bytes. Some are ranges of the input, so that debug information is not copied in memory.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub head: Vec<u8>,
+    pub rest: Vec<Piece>,
+}
+
+#[derive(Debug)]
+pub enum Piece {
+    Kept(Range<usize>),
+    New(Vec<u8>),
+}
+
+impl Contents {
+    pub fn pieces<'a>(&'a self, input: &'a [u8]) -> Vec<&'a [u8]> {
+        let rest = self.rest.iter().map(|piece| match piece {
+            Piece::Kept(range) => &input[range.clone()],
+            Piece::New(bytes) => bytes,
+        });
+        std::iter::once(&self.head[..]).chain(rest).collect()
+    }
+
+    /// Offsets at which the output has the input's bytes.
+    pub fn unchanged(&self) -> Range<usize> {
+        match self.rest.first() {
+            Some(Piece::Kept(range)) if range.start == self.head.len() => range.clone(),
+            _ => 0..0,
+        }
+    }
+}

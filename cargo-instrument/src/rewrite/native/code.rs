@@ -1,0 +1,105 @@
+//! Decodes the code of an ELF file, leaving out the data that its symbols mark in it.
+
+use std::ops::Range;
+
+use object::elf as abi;
+
+use super::elf::Elf;
+use super::instruction::{Flow, Instruction};
+use super::isa::{self, Isa};
+use crate::model::function::Address;
+
+pub struct Code<'a> {
+    pub elf: Elf<'a>,
+    pub isa: &'static dyn Isa,
+    /// From the first byte of code to the last.
+    pub span: Range<Address>,
+    /// The addresses that the code may hold as plain numbers. Empty if it is position-independent.
+    fixed: Range<Address>,
+    /// In order of address.
+    data: Vec<Range<Address>>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(elf: Elf<'a>) -> Self {
+        let span = |wanted: &dyn Fn(&super::elf::Section) -> bool| {
+            let ranges = elf.sections.iter().filter(|section| wanted(section)).map(|section| section.range());
+            ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
+        };
+        let fixed = span(&|section| elf.is_fixed() && section.has(abi::SHF_ALLOC));
+        Self { isa: isa::of(&elf), span: span(&|section| section.is_code()), fixed, data: marked_data(&elf), elf }
+    }
+
+    pub fn for_each(&self, range: Range<Address>, mut each: impl FnMut(&Instruction)) {
+        let mut at = range.start;
+        let first = self.data.partition_point(|data| data.end <= range.start);
+        let marked = self.data[first..].iter().take_while(|data| data.start < range.end).cloned();
+        for data in marked.chain(std::iter::once(range.end..range.end)) {
+            if at < data.start {
+                match self.elf.read(at..data.start) {
+                    Some(bytes) => self.isa.decode(bytes, at, &self.fixed, &mut |instruction| {
+                        each(instruction);
+                        true
+                    }),
+                    None => each(&Instruction::new(at, 1, Flow::Invalid)),
+                }
+                at = data.start;
+            }
+            while at < data.end.min(range.end) {
+                let piece = Instruction::new(at, (data.end.min(range.end) - at).min(128) as u8, Flow::Data);
+                each(&piece);
+                at = piece.end();
+            }
+        }
+    }
+
+    pub fn instructions(&self, range: Range<Address>) -> Vec<Instruction> {
+        let mut instructions = Vec::new();
+        self.for_each(range, |instruction| instructions.push(*instruction));
+        instructions
+    }
+
+    pub fn got_slots(&self) -> impl Iterator<Item = Address> {
+        let got = self.elf.sections.iter().filter(|section| section.is_loaded() && section.name.starts_with(b".got"));
+        got.flat_map(|section| (0..section.size / 8).map(|slot| section.address + 8 * slot))
+    }
+
+    /// Whether an address is in the table through which calls to other modules go.
+    pub fn is_in_got(&self, address: Address) -> bool {
+        self.elf.section_at(address).is_some_and(|section| section.name.starts_with(b".got"))
+    }
+}
+
+/// Data objects in code, and the literal pools that lie between the mapping symbols `$d` and `$x`.
+fn marked_data(elf: &Elf) -> Vec<Range<Address>> {
+    let is_mapping =
+        |name: &[u8], kind: &[u8]| name.strip_prefix(kind).is_some_and(|rest| matches!(rest, [] | [b'.', ..]));
+    let (mut starts, mut code_starts) = (Vec::new(), Vec::new());
+    for symbol in &elf.symbols {
+        let section = symbol.section.map(|index| &elf.sections[index]);
+        let Some(section) = section.filter(|section| section.is_code() && section.range().contains(&symbol.address))
+        else {
+            continue;
+        };
+        let room = section.range().end - symbol.address;
+        if symbol.is_function() || is_mapping(symbol.name, b"$x") {
+            code_starts.push(symbol.address);
+        } else if is_mapping(symbol.name, b"$d") {
+            starts.push((symbol.address, room));
+        } else if symbol.kind == abi::STT_OBJECT {
+            starts.push((symbol.address, symbol.size.min(room)));
+        }
+    }
+    starts.sort_unstable();
+    code_starts.sort_unstable();
+    let mut data: Vec<Range<Address>> = Vec::new();
+    for (start, size) in starts {
+        let next_code = code_starts.get(code_starts.partition_point(|&code| code < start));
+        let end = next_code.map_or(start + size, |&code| code.min(start + size));
+        match data.last_mut() {
+            Some(last) if last.end >= start => last.end = last.end.max(end),
+            _ => data.push(start..end),
+        }
+    }
+    data
+}

@@ -1,0 +1,56 @@
+//! What follows the loaded part of the output, in pieces, so that large ones are not copied.
+
+use std::ops::Range;
+
+use crate::rewrite::interface::Piece;
+
+pub(super) struct Tail {
+    pub pieces: Vec<Piece>,
+    /// The length of the file so far.
+    end: u64,
+}
+
+impl Tail {
+    /// Starts with the rest of the input, which stays where it is.
+    pub fn new(kept: Range<usize>) -> Self {
+        Self { end: kept.end as u64, pieces: vec![Piece::Kept(kept)] }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub fn push(&mut self, piece: Piece) {
+        self.end += match &piece {
+            Piece::Kept(range) => range.len(),
+            Piece::New(bytes) => bytes.len(),
+        } as u64;
+        self.pieces.push(piece);
+    }
+
+    /// Writes at or past the end of the file.
+    pub fn write_at(&mut self, offset: u64, bytes: Vec<u8>) {
+        self.push(Piece::New(vec![0; offset.saturating_sub(self.end) as usize]));
+        self.push(Piece::New(bytes));
+    }
+
+    /// Writes a table, and returns its offset.
+    pub fn append(&mut self, bytes: Vec<u8>) -> u64 {
+        let offset = self.end.next_multiple_of(8);
+        self.write_at(offset, bytes);
+        offset
+    }
+
+    /// The piece of new bytes that starts at an offset.
+    pub fn written_at(&self, offset: u64) -> Option<&[u8]> {
+        let mut start = self.end;
+        self.pieces
+            .iter()
+            .rev()
+            .map_while(|piece| if let Piece::New(bytes) = piece { Some(&bytes[..]) } else { None })
+            .find(|bytes| {
+                start -= bytes.len() as u64;
+                start == offset && !bytes.is_empty()
+            })
+    }
+}

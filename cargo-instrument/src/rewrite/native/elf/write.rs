@@ -1,0 +1,355 @@
+//! Writes the output: the input with patches in place, then the new segments, symbols and section headers.
+
+use std::collections::BTreeMap;
+use std::mem::offset_of;
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use object::LittleEndian as LE;
+use object::elf::{self as abi, Sym64};
+
+use super::layout::{HEADER, TABLE_TAGS};
+use super::tail::Tail;
+use super::{ADDED_CODE, Elf, Import, Layout, NewSymbol, Section, Segment, Symbol, add_string, dynamic, symbols};
+use crate::model::function::Address;
+use crate::model::moved::Extension;
+use crate::rewrite::interface::{Contents, Piece};
+
+/// A copy of the input's loaded part, which is being changed.
+pub struct Image<'a> {
+    pub(super) elf: &'a Elf<'a>,
+    pub(super) bytes: Vec<u8>,
+    tags: BTreeMap<abi::DynamicTag, u64>,
+    entry: Address,
+    segments: Vec<Segment>,
+}
+
+/// The contents of the new segments, in order of address.
+pub struct Additions<'a> {
+    /// At [`Layout::start`], followed by `zeroed` bytes.
+    pub data: &'a [u8],
+    pub zeroed: u64,
+    pub code: (Address, &'a [u8]),
+    /// The three parts of the last segment.
+    pub frames: (Address, &'a [u8]),
+    pub frame_index: (Address, &'a [u8]),
+    pub constants: (Address, &'a [u8]),
+    pub symbols: &'a [NewSymbol],
+    pub imports: &'a [Import],
+    pub extensions: &'a [Extension<'a>],
+}
+
+impl<'a> Image<'a> {
+    pub fn new(elf: &'a Elf<'a>) -> Self {
+        let segments = elf
+            .segments
+            .iter()
+            .filter(|segment| segment.file_size != 0)
+            .map(|segment| segment.offset + segment.file_size);
+        let sections =
+            elf.sections.iter().filter(|section| section.is_loaded()).map(|section| section.offset + section.size);
+        let bytes = elf.bytes[..segments.chain(sections).max().unwrap_or(0) as usize].to_vec();
+        Self { elf, bytes, tags: BTreeMap::new(), entry: elf.entry(), segments: elf.segments.clone() }
+    }
+
+    /// Some of the input's bytes as they now are.
+    pub fn read(&self, range: Range<Address>) -> Result<&[u8]> {
+        Ok(&self.bytes[self.stored(range)?])
+    }
+
+    fn stored(&self, range: Range<Address>) -> Result<Range<usize>> {
+        let start = range.start;
+        self.elf.file_range(range).with_context(|| format!("this ELF file is damaged: address {start} is not in it"))
+    }
+
+    pub fn patch(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+        let range = self.stored(address..address + bytes.len() as u64)?;
+        self.bytes[range].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Makes the word at `place` point to `target` once it is loaded.
+    pub fn set_pointer(&mut self, place: Address, target: Address) -> Result<()> {
+        if let Some(relocation) = self.elf.dynamic.relocation_at(place) {
+            self.put(relocation.addend_at, &target.0.to_le_bytes());
+        }
+        self.patch(place, &target.0.to_le_bytes())
+    }
+
+    pub fn set_symbol_address(&mut self, symbol: &Symbol, address: Address) {
+        self.put(symbol.entry + offset_of!(Sym64<LE>, st_value) as u64, &address.0.to_le_bytes());
+    }
+
+    /// Lets code run in the read-only segment that holds an address.
+    pub fn make_executable(&mut self, address: Address) {
+        let holds =
+            |segment: &&mut Segment| segment.kind == abi::PT_LOAD && address - segment.address < segment.file_size;
+        self.segments.iter_mut().filter(holds).for_each(|segment| segment.flags.0 |= abi::PF_X.0);
+    }
+
+    pub fn set_entry(&mut self, entry: Address) {
+        self.entry = entry;
+    }
+
+    pub fn set_tag(&mut self, tag: abi::DynamicTag, address: Address) {
+        self.tags.insert(tag, address.0);
+    }
+
+    fn put(&mut self, offset: u64, bytes: &[u8]) {
+        self.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// A section as it now is, patches included.
+    fn contents(&self, section: &Section) -> Vec<u8> {
+        let start = section.offset as usize;
+        self.bytes.get(start..start + section.bytes.len()).unwrap_or(section.bytes).to_vec()
+    }
+
+    pub fn finish(mut self, layout: &Layout, added: &Additions) -> Result<Contents> {
+        self.renew_build_id(added.code.1);
+        let mut output = Output {
+            sections: self.elf.sections.clone(),
+            segments: std::mem::take(&mut self.segments),
+            tail: Tail::new(self.bytes.len()..self.elf.bytes.len()),
+            image: self,
+        };
+        // A jump may stand in the slack, which `strip` keeps only as part of a section.
+        for section in output.sections.iter_mut().filter(|section| section.is_code()) {
+            section.size = output.image.elf.slack_after(section).end - section.address;
+        }
+        output.add_segments(layout, added)?;
+        added.extensions.iter().for_each(|extension| output.extend_section(extension));
+        output.add_symbols(added.symbols);
+        output.write_headers(layout)
+    }
+}
+
+struct Output<'a> {
+    image: Image<'a>,
+    tail: Tail,
+    sections: Vec<Section<'a>>,
+    segments: Vec<Segment>,
+}
+
+impl Output<'_> {
+    fn add_segments(&mut self, layout: &Layout, added: &Additions) -> Result<()> {
+        let flags = |extra: abi::SectionFlags| abi::SectionFlags(abi::SHF_ALLOC.0 | extra.0);
+        let mut data = self.start_segment(layout, layout.start, abi::PF_W);
+        self.add_section(&mut data, ".instrument.data", flags(abi::SHF_WRITE), (layout.start, added.data));
+        self.sections.push(Section {
+            name: b".instrument.bss",
+            kind: abi::SHT_NOBITS,
+            address: layout.start + data.file_size,
+            offset: data.offset + data.file_size,
+            size: added.zeroed,
+            ..self.sections[self.sections.len() - 1]
+        });
+        data.memory_size += added.zeroed;
+
+        let mut code = self.start_segment(layout, added.code.0, abi::PF_X);
+        self.add_section(&mut code, ADDED_CODE, flags(abi::SHF_EXECINSTR), added.code);
+
+        // Debuggers find unwind tables by name. The old ones stay, since a static program registers them itself.
+        for section in &mut self.sections {
+            match section.name {
+                b".eh_frame" => section.name = b".instrument.old_frames",
+                b".eh_frame_hdr" => section.name = b".instrument.old_frame_index",
+                _ => continue,
+            }
+            section.kind = abi::SHT_PROGBITS;
+        }
+        let mut constants = self.start_segment(layout, added.frames.0, abi::PF_R);
+        self.add_section(&mut constants, ".eh_frame", abi::SHF_ALLOC, added.frames);
+        self.add_section(&mut constants, ".eh_frame_hdr", abi::SHF_ALLOC, added.frame_index);
+        let index = self.sections[self.sections.len() - 1];
+        self.segments.retain(|segment| segment.kind != abi::PT_GNU_EH_FRAME);
+        self.segments.push(Segment {
+            kind: abi::PT_GNU_EH_FRAME,
+            flags: abi::PF_R,
+            offset: index.offset,
+            address: index.address,
+            file_size: index.size,
+            memory_size: index.size,
+            alignment: 4,
+        });
+        self.add_section(&mut constants, ".instrument.rodata", abi::SHF_ALLOC, added.constants);
+        self.move_sections(&mut constants, layout, added.imports)?;
+
+        // Loadable segments must be in order of address.
+        let last = self.segments.iter().rposition(|segment| segment.kind == abi::PT_LOAD).map_or(0, |last| last + 1);
+        self.segments.splice(last..last, [data, code, constants]);
+        Ok(())
+    }
+
+    fn start_segment(&mut self, layout: &Layout, address: Address, access: abi::ProgramFlags) -> Segment {
+        let offset = self.tail.end().next_multiple_of(layout.page);
+        let flags = abi::ProgramFlags(abi::PF_R.0 | access.0);
+        Segment { kind: abi::PT_LOAD, flags, offset, address, file_size: 0, memory_size: 0, alignment: layout.page }
+    }
+
+    /// Writes at the end of the segment that ends the file, and returns the offset.
+    fn append(&mut self, segment: &mut Segment, address: Address, bytes: &[u8]) -> u64 {
+        let offset = segment.offset + (address - segment.address);
+        self.tail.write_at(offset, bytes.to_vec());
+        segment.file_size = self.tail.end() - segment.offset;
+        segment.memory_size = segment.file_size;
+        offset
+    }
+
+    fn add_section(
+        &mut self,
+        segment: &mut Segment,
+        name: &'static str,
+        flags: abi::SectionFlags,
+        (address, bytes): (Address, &[u8]),
+    ) {
+        let (name, kind, size) = (name.as_bytes(), abi::SHT_PROGBITS, bytes.len() as u64);
+        let offset = self.append(segment, address, bytes);
+        self.sections.push(Section { name, kind, flags, address, offset, size, alignment: 8, ..Section::default() });
+    }
+
+    /// Moves the sections that have grown or are in the program headers' way, with all that points to them.
+    fn move_sections(&mut self, segment: &mut Segment, layout: &Layout, imports: &[Import]) -> Result<()> {
+        let elf = self.image.elf;
+        let mut moved = dynamic::add_imports(elf, &self.image.bytes, imports)?;
+        let describes = |part: &Segment, section: &Section| {
+            matches!(part.kind, abi::PT_NOTE | abi::PT_INTERP | abi::PT_GNU_PROPERTY)
+                && section.is_loaded()
+                && section.offset.wrapping_sub(part.offset) < part.file_size
+        };
+        for &evicted in &layout.evicted {
+            // The notes of one segment stay together.
+            let shared = |other: &Section| {
+                elf.segments.iter().any(|part| describes(part, &elf.sections[evicted]) && describes(part, other))
+            };
+            for (index, section) in elf.sections.iter().enumerate() {
+                if index == evicted || shared(section) {
+                    moved.entry(index).or_insert_with(|| self.image.contents(section));
+                }
+            }
+        }
+        for (index, bytes) in moved {
+            let old = &elf.sections[index];
+            let address = (segment.address + segment.file_size).align_up(old.alignment.min(layout.page));
+            let (offset, size) = (self.append(segment, address, &bytes), bytes.len() as u64);
+            self.sections[index] = Section { address, offset, size, ..*old };
+            for part in self.segments.iter_mut().filter(|part| describes(part, old) && part.offset == old.offset) {
+                (part.address, part.offset) = (address, offset);
+            }
+            for (tag, size_tag) in TABLE_TAGS.into_iter().filter(|&(tag, _)| elf.section_of_tag(tag) == Some(index)) {
+                self.image.tags.insert(tag, address.0);
+                self.image.tags.extend(size_tag.map(|tag| (tag, size)));
+            }
+        }
+        if let Some(dynamic) = elf.segment(abi::PT_DYNAMIC).filter(|dynamic| dynamic.file_size != 0) {
+            self.image.put(dynamic.offset, &elf.dynamic.with_tags(&self.image.tags)?);
+        }
+        Ok(())
+    }
+
+    /// The old bytes stay where they are too, since a program may read its own file by offset.
+    fn extend_section(&mut self, extension: &Extension) {
+        let is_it = |section: &Section| section.name == extension.section.as_bytes() && !section.is_loaded();
+        let Some(index) = self.sections.iter().position(is_it) else { return };
+        let (old, offset) = (self.sections[index], self.tail.end());
+        self.tail.push(match old.has(abi::SHF_COMPRESSED) {
+            true => Piece::New(extension.original.to_vec()),
+            false => Piece::Kept(old.offset as usize..old.offset as usize + old.bytes.len()),
+        });
+        self.tail.push(Piece::New(extension.added.clone()));
+        let flags = abi::SectionFlags(old.flags.0 & !abi::SHF_COMPRESSED.0);
+        self.sections[index] = Section { offset, size: self.tail.end() - offset, flags, alignment: 1, ..old };
+    }
+
+    fn add_symbols(&mut self, new: &[NewSymbol]) {
+        let elf = self.image.elf;
+        let Some(index) = elf.sections.iter().position(|section| section.kind == abi::SHT_SYMTAB) else { return };
+        let (first_global, names_index) = (elf.sections[index].info, elf.sections[index].link as usize);
+        let mut table = self.image.contents(&elf.sections[index]);
+        let mut names = self.image.contents(&elf.sections[names_index]);
+        for (other, old) in elf.sections.iter().enumerate() {
+            if old.address != self.sections[other].address {
+                symbols::shift(&mut table, other, self.sections[other].address - old.address);
+            }
+            let is_kept_table = old.kind == abi::SHT_RELA && old.link as usize == index && !old.is_loaded();
+            if is_kept_table && old.relocations().any(|relocation| relocation.symbol >= first_global as usize) {
+                let mut relocations = old.bytes.to_vec();
+                symbols::renumber(&mut relocations, first_global, new.len() as u32);
+                self.replace_unloaded(other, relocations);
+            }
+        }
+        let code = self.sections.iter().position(|section| section.name == ADDED_CODE.as_bytes()).unwrap_or(0);
+        symbols::insert_locals(&mut table, &mut names, first_global, code, new);
+        self.sections[index].info = first_global.saturating_add(new.len() as u32);
+        self.replace_unloaded(index, table);
+        self.replace_unloaded(names_index, names);
+    }
+
+    fn replace_unloaded(&mut self, index: usize, bytes: Vec<u8>) {
+        (self.sections[index].size, self.sections[index].offset) = (bytes.len() as u64, self.tail.append(bytes));
+    }
+
+    /// `__ehdr_start` still names the old header, through which a static C library may look for the program headers.
+    fn forward_old_header(&mut self, layout: &Layout) {
+        let mut old = *self.image.elf.header;
+        old.e_phoff.set(LE, HEADER.wrapping_sub(layout.prefix));
+        old.e_phnum.set(LE, self.segments.len() as u16);
+        self.image.put(0, object::bytes_of(&old));
+        let address = self.image.elf.loads().next().map_or(Address(0), |first| first.address);
+        let (kind, flags) = (abi::SHT_PROGBITS, abi::SHF_ALLOC);
+        self.sections.push(Section {
+            name: b".instrument.old_header",
+            kind,
+            flags,
+            address,
+            size: HEADER,
+            alignment: 8,
+            ..Section::default()
+        });
+    }
+
+    fn write_headers(mut self, layout: &Layout) -> Result<Contents> {
+        let mut header = *self.image.elf.header;
+        if layout.prefix != 0 {
+            self.forward_old_header(layout);
+        }
+        let names_index = usize::from(header.e_shstrndx.get(LE).0);
+        let old_names = self.sections.get(names_index).context("this ELF file is damaged: it has no section names")?;
+        // Some linkers keep symbol names in the same table.
+        let mut names = self.tail.written_at(old_names.offset).unwrap_or(old_names.bytes).to_vec();
+        let name_offsets: Vec<u32> = self.sections.iter().map(|section| add_string(&mut names, section.name)).collect();
+        self.replace_unloaded(names_index, names);
+
+        self.sections.iter_mut().skip(1).for_each(|section| section.offset += layout.prefix);
+        let stored = self.segments.iter_mut().filter(|segment| segment.kind != abi::PT_GNU_STACK);
+        stored.for_each(|segment| segment.offset += layout.prefix);
+        let first = self.segments.iter_mut().find(|segment| segment.kind == abi::PT_LOAD).expect("parsing found one");
+        (first.offset, first.address) = (0, Address(first.address.0 - layout.prefix));
+        first.file_size = (first.file_size + layout.prefix).max(layout.headers_end);
+        first.memory_size = (first.memory_size + layout.prefix).max(layout.headers_end);
+        let base = first.address;
+        for own in self.segments.iter_mut().filter(|segment| segment.kind == abi::PT_PHDR) {
+            (own.offset, own.address) = (HEADER, base + HEADER);
+            (own.file_size, own.memory_size) = (layout.headers_end - HEADER, layout.headers_end - HEADER);
+        }
+
+        let sections: Vec<_> =
+            self.sections.iter().zip(name_offsets).map(|(section, name)| section.encode(name)).collect();
+        let segments: Vec<_> = self.segments.iter().map(Segment::encode).collect();
+        header.e_shoff.set(LE, self.tail.append(object::bytes_of_slice(&sections).to_vec()) + layout.prefix);
+        header.e_shnum.set(LE, sections.len() as u16);
+        header.e_phoff.set(LE, HEADER);
+        header.e_phnum.set(LE, segments.len() as u16);
+        header.e_entry.set(LE, self.image.entry.0);
+
+        self.image.bytes.splice(0..0, std::iter::repeat_n(0, layout.prefix as usize));
+        ensure!(
+            self.image.bytes.len() as u64 >= layout.headers_end,
+            "this ELF file is too small to hold more program headers"
+        );
+        self.image.put(0, object::bytes_of(&header));
+        self.image.put(HEADER, object::bytes_of_slice(&segments));
+
+        Ok(Contents { head: self.image.bytes, rest: self.tail.pieces })
+    }
+}

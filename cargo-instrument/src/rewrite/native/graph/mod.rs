@@ -1,0 +1,148 @@
+//! The control flow of one function: which instructions run, how control can arrive at each, and which ones loop
+//! back to the entry or leave. What cannot be established is an error, whose text is the reason for skipping.
+
+mod exits;
+mod opening;
+mod reach;
+mod tables;
+
+use anyhow::{Context, Result, ensure};
+
+use self::opening::Opening;
+use super::bodies::Body;
+use super::instruction::{Flow, Instruction, Reference};
+use super::program::Program;
+use super::unwind::{Cfa, Description, Row};
+use crate::model::function::Address;
+
+pub struct Graph {
+    /// The instructions of every part, in order of address.
+    pub nodes: Vec<Node>,
+    pub entry: usize,
+    /// The instruction that the entry probe goes before: the entry, or the one after its landing marker.
+    pub start: usize,
+    /// The indirect jumps for which going to the entry is a loop. For any other it is a tail call to the function.
+    pub table_loops: Vec<usize>,
+    pub description: Description,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub instruction: Instruction,
+    pub reachable: bool,
+    /// Control can arrive at its address from code that cannot be changed.
+    pub pinned: bool,
+    /// One of the function's own indirect jumps may go to it.
+    pub table_target: bool,
+    pub role: Role,
+    /// The call before it never returns.
+    follows_last_call: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// A direct jump to this node of the function.
+    Inner(usize),
+    /// A direct jump back to the entry, which is no call.
+    Loop,
+    /// An indirect jump that stays in the function.
+    Dispatch,
+    /// An indirect jump whose target shows, at run time, whether it is a tail call.
+    MaybeExit,
+    /// A return or a tail call.
+    Exit,
+}
+
+impl Graph {
+    pub fn build(program: &Program, body: &Body, exits: bool) -> Result<Self> {
+        let graph = Self::up_to(program, body, None)?;
+        if exits {
+            graph.check_exits(program, body)?;
+        }
+        Ok(graph)
+    }
+
+    /// As much as an entry probe is likely to need.
+    pub fn for_entry(program: &Program, body: &Body) -> Result<Self> {
+        Self::up_to(program, body, opening::find(program, body))
+    }
+
+    fn up_to(program: &Program, body: &Body, opening: Option<Opening>) -> Result<Self> {
+        let unvisited = |instruction| Node {
+            instruction,
+            reachable: false,
+            pinned: false,
+            table_target: false,
+            role: Role::Plain,
+            follows_last_call: false,
+        };
+        let instructions = program.survey.listings[body.id.0 as usize].instructions();
+        let mut nodes: Vec<Node> = match &opening {
+            Some(opening) => instructions.take_while(|next| next.address < opening.end).map(unvisited).collect(),
+            None => instructions.map(unvisited).collect(),
+        };
+        if body.parts[0].start != body.entry {
+            nodes.sort_by_key(|node| node.instruction.address);
+        }
+        // Moving it would take the row of the instruction after it.
+        nodes.last_mut().filter(|_| opening.is_some()).into_iter().for_each(|last| last.instruction.movable = false);
+        let end = nodes.last().map_or(body.entry, |last| last.instruction.end());
+        let description =
+            program.frames.describe(&program.code.elf, &body.parts, end).context("its unwind table is damaged")?;
+        ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
+        let mut graph = Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description };
+        graph.entry = graph.node_at(body.entry).context("it has no code")?;
+        let marked = graph.nodes[graph.entry].instruction.flow == Flow::Marker;
+        graph.start = graph.next(graph.entry).filter(|_| marked).unwrap_or(graph.entry);
+        graph.follow_all(program, body)?;
+        opening.iter().flat_map(|opening| &opening.entered).try_for_each(|&at| graph.enter(program, at))?;
+        graph.pin_targets_of_unreached_code();
+        graph.classify(program, body);
+        graph.hold_trapping_instructions();
+        graph.find_last_calls(program);
+        Ok(graph)
+    }
+
+    pub fn node_at(&self, address: Address) -> Option<usize> {
+        self.nodes.binary_search_by_key(&address, |node| node.instruction.address).ok()
+    }
+
+    fn node_around(&self, address: Address) -> Option<usize> {
+        let after = self.nodes.partition_point(|node| node.instruction.address <= address);
+        after.checked_sub(1).filter(|&n| self.nodes[n].instruction.range().contains(&address))
+    }
+
+    /// The node that starts where this one ends.
+    pub fn next(&self, n: usize) -> Option<usize> {
+        let end = self.nodes[n].instruction.end();
+        self.nodes.get(n + 1).filter(|next| next.instruction.address == end).map(|_| n + 1)
+    }
+
+    /// The node that runs on into this one.
+    pub fn falls_from(&self, n: usize) -> Option<usize> {
+        n.checked_sub(1).filter(|&before| {
+            let Node { instruction, reachable, .. } = &self.nodes[before];
+            *reachable && instruction.falls_through() && self.next(before).is_some() && !self.nodes[n].follows_last_call
+        })
+    }
+
+    pub fn row(&self, n: usize) -> Option<&Row> {
+        self.description.row_at(self.nodes[n].instruction.address)
+    }
+
+    fn cfa(&self, n: usize) -> Option<&Cfa> {
+        self.row(n).map(|row| &row.cfa)
+    }
+
+    /// The nodes that can run and fit a test.
+    pub fn find(&self, wanted: impl Fn(&Node) -> bool) -> impl Iterator<Item = usize> {
+        (0..self.nodes.len()).filter(move |&n| self.nodes[n].reachable && wanted(&self.nodes[n]))
+    }
+}
+
+/// Whether it is an indirect jump that might stay in its function. One through the GOT goes to a function's entry.
+fn is_open_jump(program: &Program, instruction: &Instruction) -> bool {
+    instruction.flow == Flow::IndirectJump
+        && !matches!(instruction.reference, Reference::Accesses(slot) if program.code.is_in_got(slot))
+}

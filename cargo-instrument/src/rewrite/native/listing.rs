@@ -1,0 +1,54 @@
+//! A function's decoded instructions in a few bytes each, so that those of a whole file can be kept.
+
+use super::instruction::{Flow, Instruction, Reference};
+use crate::model::function::Address;
+
+/// It keeps what a graph needs of an instruction.
+#[derive(Default)]
+pub struct Listing {
+    records: Vec<Record>,
+    /// In order: those of the instructions that follow no other, and those in flows and references.
+    addresses: Vec<Address>,
+    end: Address,
+}
+
+#[derive(Clone, Copy)]
+struct Record {
+    follows: bool,
+    length: u8,
+    flow: Flow<()>,
+    reference: Reference<()>,
+    movable: bool,
+    may_trap: bool,
+}
+
+impl Listing {
+    /// With room for the usual number of instructions in so many bytes of code.
+    pub fn for_bytes(size: u64) -> Self {
+        let (records, addresses) = (size as usize / 4 + 2, size as usize / 12 + 2);
+        Self { records: Vec::with_capacity(records), addresses: Vec::with_capacity(addresses), end: Address(0) }
+    }
+
+    #[inline]
+    pub fn push(&mut self, instruction: &Instruction) {
+        let Instruction { address, length, flow, reference, movable, may_trap, .. } = *instruction;
+        let follows = std::mem::replace(&mut self.end, instruction.end()) == address;
+        if !follows {
+            self.addresses.push(address);
+        }
+        let flow = flow.map(|target| self.addresses.push(target));
+        let reference = reference.map(|place| self.addresses.push(place));
+        self.records.push(Record { follows, length, flow, reference, movable, may_trap });
+    }
+
+    pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
+        let (mut end, mut addresses) = (Address(0), self.addresses.iter().copied());
+        self.records.iter().map(move |&Record { follows, length, flow, reference, movable, may_trap }| {
+            let mut take = |()| addresses.next().expect("`push` stored it");
+            let address = if follows { end } else { take(()) };
+            let (flow, reference) = (flow.map(&mut take), reference.map(&mut take));
+            end = address + u64::from(length);
+            Instruction { reference, movable, may_trap, ..Instruction::new(address, length, flow) }
+        })
+    }
+}

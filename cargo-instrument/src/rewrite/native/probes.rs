@@ -1,0 +1,61 @@
+//! Turns the plan's options into the calls that probes make.
+
+use anyhow::Result;
+
+use super::callees::Callee;
+use super::elf::Import;
+use super::job::{Arguments, Call, Counting, Probes, Target};
+use super::program::Program;
+use super::runtime::Runtime;
+use super::startup;
+use crate::model::probe::{Probe, ProbeOptions};
+
+/// The bytes of [`Runtime::reserved`] that hold the addresses of imported hooks.
+pub const IMPORT_SLOTS: u64 = 64;
+
+pub fn choose(
+    program: &Program,
+    options: &ProbeOptions,
+    runtime: &Runtime,
+    imports: &mut Vec<Import>,
+) -> Result<Probes> {
+    let built_in = |name| Callee::in_runtime(program.code.isa, &runtime.text, runtime.function(name));
+    let threads = startup::has_thread_pointer(&program.code.elf).then(|| runtime.variable(".bss.threads"));
+    let traced = |name, is_exit| {
+        Some(Call { callee: built_in(name), arguments: Arguments::Trace, guard: None, is_exit, threads })
+    };
+    let mut hook = |name: Option<&String>, arguments, is_exit| -> Result<Option<Call>> {
+        let Some(name) = name else { return Ok(None) };
+        let slot = runtime.reserved + 8 * imports.len() as u64;
+        let callee = Callee::hook(program, name, slot, imports)?;
+        Ok(Some(Call { callee, arguments, guard: Some(built_in("__instrument_guard")), is_exit, threads: None }))
+    };
+    let (enter, exit) = match options.probe {
+        Probe::Count => (None, None),
+        Probe::Trace => (traced("__instrument_enter", false), traced("__instrument_exit", true)),
+        Probe::Log => (hook(Some(&options.logger_name), Arguments::Log, false)?, None),
+        Probe::Hooks => (
+            hook(options.enter_hook.as_ref(), Arguments::Hook, false)?,
+            hook(options.exit_hook.as_ref(), Arguments::Hook, true)?,
+        ),
+    };
+    let counting = matches!(options.probe, Probe::Count | Probe::Trace)
+        .then(|| Counting { shards: runtime.variable(".bss.shards"), attach: built_in("__instrument_attach") });
+    let (ready, vector_state) = (runtime.variable(".bss.ready"), runtime.variable(".bss.vector_state"));
+    Ok(Probes { counting, enter, exit, ready, vector_state, sample: None })
+}
+
+impl Probes {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.enter.iter().chain(&self.exit)
+    }
+
+    /// Hooks that can reach no probe need no guard against recursion. That is faster, and lets them see the signal
+    /// handlers that interrupt them.
+    pub fn drop_needless_guards(&mut self, targets: &[Target]) {
+        let needs_guard = |call: &Call| targets.iter().any(|target| call.callee.may_run(target.body));
+        if !self.calls().any(needs_guard) {
+            self.enter.iter_mut().chain(&mut self.exit).for_each(|call| call.guard = None);
+        }
+    }
+}

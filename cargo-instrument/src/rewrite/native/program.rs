@@ -1,0 +1,58 @@
+//! Everything that is known about the input before any function is changed.
+
+use anyhow::{Result, ensure};
+use object::elf as abi;
+
+use super::bodies::{self, Body};
+use super::code::Code;
+use super::elf::Elf;
+use super::survey::Survey;
+use super::unwind::Frames;
+use crate::model::function::{Function, Shape};
+
+/// The first half of the analysis, which decodes almost nothing.
+pub struct Outline<'a> {
+    code: Code<'a>,
+    frames: Frames<'a>,
+    bodies: Vec<Body<'a>>,
+}
+
+pub struct Program<'a> {
+    pub code: Code<'a>,
+    pub frames: Frames<'a>,
+    /// A function's id is its index here.
+    pub bodies: Vec<Body<'a>>,
+    pub survey: Survey,
+}
+
+impl<'a> Outline<'a> {
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        let code = Code::new(Elf::parse(bytes)?);
+        let frames = Frames::of(&code.elf, code.isa.conventions())?;
+        let bodies = bodies::find(&code, &frames);
+        // A stripped library still names what it exports, which is worth having. A stripped program names next to nothing.
+        ensure!(
+            !bodies.is_empty() && (code.elf.is_library() || code.elf.section_of_kind(abi::SHT_SYMTAB).is_some()),
+            "this ELF file has no function symbols, so it was probably stripped: instrument the unstripped file (link \
+             without `-s`) and strip the output afterwards"
+        );
+        Ok(Self { code, frames, bodies })
+    }
+
+    pub fn functions(&self) -> Vec<Function> {
+        bodies::describe(&self.code, &self.bodies)
+    }
+
+    pub fn shapes(self) -> Vec<Shape> {
+        self.analyse().survey.shapes
+    }
+
+    pub(super) fn elf(&self) -> &Elf<'a> {
+        &self.code.elf
+    }
+
+    pub(super) fn analyse(self) -> Program<'a> {
+        let Self { code, frames, bodies } = self;
+        Program { survey: Survey::of(&code, &frames, &bodies), code, frames, bodies }
+    }
+}

@@ -1,0 +1,176 @@
+//! The steps of a rewrite, in order: analyse, link the runtime, emit the probes, and assemble the file.
+
+use anyhow::{Result, ensure};
+use object::elf as abi;
+
+use super::elf::{Additions, Image, Layout};
+use super::hazards::{self, Hazards};
+use super::job::{Identity, Job, Label, Probes, Target};
+use super::probes::{self, IMPORT_SLOTS};
+use super::program::{Outline, Program};
+use super::runtime::Runtime;
+use super::runtime::settings::Settings;
+use super::text::Text;
+use super::unwind::{Frames, NewFrames};
+use super::{reentry, startup};
+use crate::formats::profile::layout::{self, Header};
+use crate::model::function::{Address, FunctionId, Location};
+use crate::model::plan::Plan;
+use crate::model::probe::Probe;
+use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
+
+/// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
+const CHUNK_SIZE: u64 = 32 << 10;
+
+pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
+    hazards::check_file(outline.elf())?;
+    let mut program = outline.analyse();
+    let (elf, isa) = (&program.code.elf, program.code.isa);
+    let layout = Layout::new(elf, isa.page())?;
+    ensure!(
+        layout.start - program.code.span.start < 0x7000_0000,
+        "this ELF file's static data ends about 2 GiB or more from its code, too far for a probe to jump: move the \
+         largest arrays to the heap"
+    );
+    let counters = plan.selected().count() as u64;
+    ensure!(counters < 1 << layout::FUNCTION_BITS, "{counters} functions are more than a profile holds: select fewer");
+    // The last counter belongs to the trace's sample.
+    let shard_stride = (8 * (counters + 1)).next_multiple_of(64);
+    let object = crate::rewrite::runtime_object::for_target(isa.target())?;
+    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shard_stride)?;
+    let mut result = Rewritten::default();
+    let mut imports = Vec::new();
+    let mut probes = probes::choose(&program, &plan.options, &runtime, &mut imports)?;
+    let hazards = Hazards::of(elf, plan.options.probe);
+    let targets = targets(&program, plan, &probes, &hazards, &mut runtime.text, &mut result.skipped);
+    probes.drop_needless_guards(&targets);
+    probes.sample = (plan.options.probe == Probe::Trace).then_some(Identity {
+        id: FunctionId(0),
+        address: Address(0),
+        counter: counters as u32,
+        label: Label::Id(0),
+    });
+
+    let mut image = Image::new(elf);
+    let start = probes.counting.is_some().then(|| runtime.function("__instrument_start"));
+    let ready = probes.calls().next().map(|_| runtime.function("__instrument_ready"));
+    let starts = startup::install(&program.code, start, ready, &mut runtime.text, &mut image)?;
+    ensure!(
+        starts || ready.is_none(),
+        "this library has no initialiser to turn probes on: link it without `-nostartfiles`"
+    );
+    let outcome =
+        isa.instrument(&Job { program: &program, targets, probes, hazards }, &mut runtime.text, &mut image)?;
+    program.survey.listings = Vec::new();
+    result.skipped.extend(outcome.skipped);
+    result.skipped.sort_by_key(|skip| skip.function);
+    result.warnings.extend(outcome.warnings);
+    result.warnings.extend(imports.iter().map(|import| {
+        format!("`{}` is not defined in this file, so a linked or preloaded library must supply it", import.name)
+    }));
+    if elf.section_of_kind(abi::SHT_SYMTAB).is_none() {
+        result.warnings.push("this library is stripped, so only the functions that it exports are known".to_owned());
+    }
+    result.locations = program.bodies.iter().map(|body| Location::Native(body.entry)).collect();
+    for (function, address) in outcome.moved {
+        result.locations[function.0 as usize] = Location::Native(address);
+    }
+
+    let frames_start = runtime.text.here().align_up(layout.page);
+    let runtime_frames = Frames::parse(&runtime.frames, runtime.frames_address, isa.conventions())?;
+    let new_frames = std::mem::replace(&mut runtime.text.frames, NewFrames::new(isa.conventions()));
+    let (tables, extensions, catalog) = std::thread::scope(|threads| {
+        let extensions = threads.spawn(|| debug(&runtime.text.moved));
+        let tables =
+            threads.spawn(|| new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start));
+        let catalog = if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() };
+        (finished(tables), finished(extensions), catalog)
+    });
+    let tables = tables?;
+    let extensions = extensions.unwrap_or_else(|error| {
+        result.warnings.push(format!("instructions that moved have no source lines: {error:#}"));
+        Vec::new()
+    });
+    let constants_start = (tables.index_address + tables.index.len() as u64).align_up(8);
+    let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
+    runtime.set(&Settings {
+        header: header(plan, catalog.len() as u64, shard_stride),
+        catalog: constants_start - layout.start,
+        name: constants_start + catalog.len() as u64 - layout.start,
+        spare_shard: runtime.reserved + IMPORT_SLOTS - layout.start,
+        sample: outcome.sample - layout.start,
+        has_thread_pointer: startup::has_thread_pointer(elf).into(),
+    });
+    let Runtime { data, zeroed, text, .. } = runtime;
+    result.contents = image.finish(
+        &layout,
+        &Additions {
+            data: &data,
+            zeroed,
+            code: (text.start, &text.bytes),
+            constants: (constants_start, &constants),
+            frames: (frames_start, &tables.frames),
+            frame_index: (tables.index_address, &tables.index),
+            symbols: &text.symbols,
+            imports: &imports,
+            extensions: &extensions,
+        },
+    )?;
+    result.shapes = program.survey.shapes;
+    Ok(result)
+}
+
+fn finished<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// The selected functions that nothing rules out before their code is read.
+fn targets<'a>(
+    program: &'a Program,
+    plan: &Plan,
+    probes: &Probes,
+    hazards: &Hazards,
+    text: &mut Text,
+    skipped: &mut Vec<Skip>,
+) -> Vec<Target<'a>> {
+    let in_data = plan.options.labels_in_data && plan.options.probe == Probe::Log;
+    let labels: Vec<Label> = (plan.labels.iter().zip(0..))
+        .map(|(name, id)| if in_data { Label::Text(text.add_string(name)) } else { Label::Id(id) })
+        .collect();
+    let not_reentrant = reentry::unsafe_callers(program, plan, probes);
+    let mut targets = Vec::new();
+    for ((entry, label), counter) in plan.selected().zip(0..) {
+        let id = entry.function.id;
+        let body = &program.bodies[id.0 as usize];
+        let is_hook = probes.calls().any(|call| call.callee.is(body));
+        let reason = is_hook.then_some("it is a hook, which the probes call").or_else(|| hazards.reason(body));
+        match reason.or(not_reentrant.contains(&id).then_some(reentry::REASON)) {
+            Some(reason) => skipped.push(Skip { function: id, reason: reason.to_owned() }),
+            None => targets.push(Target {
+                body,
+                identity: Identity { id, address: body.entry, counter, label: labels[label.0 as usize] },
+            }),
+        }
+    }
+    targets
+}
+
+/// The profile's header, but for what only the run can say.
+fn header(plan: &Plan, catalog_length: u64, shard_stride: u64) -> Header {
+    let catalog_offset = size_of::<Header>() as u64;
+    let mut header = Header {
+        magic: layout::MAGIC,
+        version: layout::VERSION,
+        catalog_offset,
+        catalog_length,
+        counters_offset: (catalog_offset + catalog_length).next_multiple_of(64),
+        shard_stride,
+        ..Header::default()
+    };
+    if plan.options.probe == Probe::Trace {
+        // A small limit is still shared among several threads.
+        header.chunk_size = (plan.options.trace_limit / 16 / 4096 * 4096).clamp(4096, CHUNK_SIZE);
+        header.chunk_limit = plan.options.trace_limit / header.chunk_size;
+    }
+    header
+}

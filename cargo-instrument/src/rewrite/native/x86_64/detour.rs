@@ -1,0 +1,279 @@
+//! Emits a function's moved instructions, with its probes among them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use iced_x86::code_asm::*;
+use iced_x86::{Code, FlowControl, OpKind, Register};
+
+use super::asm::{Asm, Forward, displacement, place};
+use super::decode::{STATUS_FLAGS, decoder};
+use super::saving::{flags_from_ax, flags_to_ax};
+use super::thunks::{Thunks, move_stack};
+use super::{CONVENTIONS, RED_ZONE};
+use crate::model::function::Address;
+use crate::rewrite::native::bodies::Body;
+use crate::rewrite::native::elf::Image;
+use crate::rewrite::native::graph::{Graph, Role};
+use crate::rewrite::native::instruction::Flow;
+use crate::rewrite::native::job::{Identity, Site};
+
+/// What to emit for one function.
+pub struct Detour<'a> {
+    pub body: &'a Body<'a>,
+    pub graph: &'a Graph,
+    pub moved: &'a BTreeSet<usize>,
+    /// The moved nodes that an indirect jump may aim at, and that have no door for it, with the addresses aimed at.
+    pub stranded: Vec<(Address, usize)>,
+    /// `None` for instructions that only move to make room for a neighbour.
+    pub probes: Option<(&'a Thunks, &'a Identity)>,
+    /// Whether a caller may read the flags after the function returns.
+    pub flags_outlive: bool,
+}
+
+/// Where a detour's instructions went.
+#[derive(Default)]
+pub struct Emitted {
+    /// Each moved node's new address. That of the function's start is past the entry probe.
+    pub nodes: BTreeMap<usize, Address>,
+    pub entry_probe: Address,
+}
+
+struct Emitter<'a, 't> {
+    detour: &'a Detour<'a>,
+    asm: &'a mut Asm<'t>,
+    image: &'a Image<'a>,
+    pending: Vec<(Forward, usize)>,
+}
+
+impl Detour<'_> {
+    pub fn emit(&self, asm: &mut Asm, image: &Image) -> Result<Emitted> {
+        let begin = asm.here();
+        // A debugger puts a second breakpoint for the function here, where it does no harm.
+        asm.emit(|a| a.int3())?;
+        let mut emitted = Emitted::default();
+        let mut emitter = Emitter { detour: self, asm, image, pending: Vec::new() };
+        let start = self.graph.start;
+        for &n in self.moved.range(start..).chain(self.moved.range(..start)) {
+            if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
+                let site = Site::entry(identity, self.graph);
+                let flags_are_live = emitter.reads_flags(n)?;
+                emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
+                emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
+            }
+            emitted.nodes.insert(n, emitter.asm.here());
+            emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
+            emitter.translate(n)?;
+        }
+        for (branch, node) in emitter.pending {
+            asm.bind_to(branch, emitted.nodes[&node]);
+        }
+        asm.text.end_detour(self.body, begin);
+        Ok(emitted)
+    }
+}
+
+impl<'a> Emitter<'a, '_> {
+    /// A node's bytes as they now are: a reference in them may have been redirected.
+    fn bytes(&self, n: usize) -> Result<&'a [u8]> {
+        self.image.read(self.detour.graph.nodes[n].instruction.range())
+    }
+
+    fn decode(&self, n: usize) -> Result<iced_x86::Instruction> {
+        Ok(decoder(self.bytes(n)?, self.detour.graph.nodes[n].instruction.address).decode())
+    }
+
+    /// Whether hand-written code may pass status flags into the function or through it, which the ABI does not.
+    fn reads_flags(&self, start: usize) -> Result<bool> {
+        let Detour { graph, flags_outlive, .. } = *self.detour;
+        let (mut n, mut unset) = (start, STATUS_FLAGS);
+        for _ in 0..64 {
+            let instruction = self.decode(n)?;
+            if instruction.rflags_read() & unset != 0 {
+                return Ok(true);
+            }
+            unset &= !instruction.rflags_modified();
+            let next = match (instruction.flow_control(), graph.nodes[n].role) {
+                _ if unset == 0 => return Ok(false),
+                (FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return, _) => return Ok(flags_outlive),
+                (FlowControl::UnconditionalBranch, Role::Inner(target)) => Some(target),
+                (FlowControl::Next | FlowControl::ConditionalBranch, _) => graph.next(n),
+                _ => None,
+            };
+            let Some(next) = next else { break };
+            n = next;
+        }
+        Ok(true)
+    }
+
+    fn translate(&mut self, n: usize) -> Result<()> {
+        let graph = self.detour.graph;
+        let node = graph.nodes[n];
+        let mut raw = self.decode(n)?;
+        self.asm.text.describe(graph.row(n), 0);
+        match (node.instruction.flow, node.role) {
+            (Flow::Call(_), _) => return self.call(n, raw),
+            (Flow::IndirectJump, Role::Dispatch | Role::MaybeExit) => self.indirect_jump(n, raw)?,
+            (Flow::Jump(_) | Flow::Branch(_), role) => {
+                raw.as_near_branch();
+                match role {
+                    Role::Inner(target) if self.detour.moved.contains(&target) => self.branch(raw.code(), target)?,
+                    Role::Loop => self.branch(raw.code(), graph.start)?,
+                    Role::Exit if self.exit_probe().is_some() => self.tail_call(n, raw)?,
+                    _ => self.asm.branch(raw.code(), Address(raw.near_branch_target()))?,
+                }
+            }
+            (_, role) => {
+                if role == Role::Exit {
+                    self.exit(n)?;
+                }
+                self.copy(n)?;
+            }
+        }
+        let next = graph.next(n);
+        match next.filter(|next| self.detour.moved.contains(next)) {
+            _ if !node.instruction.falls_through() => Ok(()),
+            Some(next) if next != graph.start => Ok(()),
+            _ => {
+                self.asm.text.describe(next.map_or(graph.row(n), |next| graph.row(next)), 0);
+                self.asm.jump(node.instruction.end())
+            }
+        }
+    }
+
+    fn branch(&mut self, code: Code, node: usize) -> Result<()> {
+        self.pending.push((self.asm.forward(code)?, node));
+        Ok(())
+    }
+
+    /// Copies an instruction's bytes, so that its prefixes and encoding stay as they are.
+    fn copy(&mut self, n: usize) -> Result<()> {
+        let (bytes, start) = (self.bytes(n)?, self.asm.here());
+        let mut decoder = decoder(bytes, self.detour.graph.nodes[n].instruction.address);
+        let raw = decoder.decode();
+        self.asm.text.bytes.extend_from_slice(bytes);
+        if raw.is_ip_rel_memory_operand() {
+            let field = decoder.get_constant_offsets(&raw).displacement_offset();
+            let adjusted = displacement(self.asm.here(), Address(raw.ip_rel_memory_address()));
+            self.asm.text.at_mut(start)[field..field + 4].copy_from_slice(&adjusted);
+        }
+        Ok(())
+    }
+
+    fn exit_probe(&self) -> Option<(&'a Thunks, &'a Identity)> {
+        self.detour.probes.filter(|(thunks, _)| thunks.has_exit())
+    }
+
+    fn exit(&mut self, n: usize) -> Result<()> {
+        let Some((thunks, identity)) = self.exit_probe() else { return Ok(()) };
+        thunks.exit(self.asm, Site::exit(identity, self.detour.graph, n, CONVENTIONS))
+    }
+
+    fn tail_call(&mut self, n: usize, mut jump: iced_x86::Instruction) -> Result<()> {
+        let not_taken = if jump.is_jcc_near() {
+            jump.negate_condition_code();
+            Some(self.asm.forward(jump.code())?)
+        } else {
+            None
+        };
+        self.exit(n)?;
+        self.asm.jump(Address(jump.near_branch_target()))?;
+        not_taken.into_iter().for_each(|branch| self.asm.bind(branch));
+        Ok(())
+    }
+
+    /// The callee must see the old return address, for backtraces and exception tables. A real call goes first, to
+    /// keep the processor's stack of return predictions as deep as it was.
+    fn call(&mut self, n: usize, mut call: iced_x86::Instruction) -> Result<()> {
+        let graph = self.detour.graph;
+        let past_trap = self.asm.forward(Code::Call_rel32_64)?;
+        self.asm.emit(|a| a.int3())?;
+        self.asm.bind(past_trap);
+        self.asm.text.describe(graph.row(n), 8);
+        self.asm.emit(|a| a.push(rax))?;
+        self.asm.text.describe(graph.row(n), 16);
+        self.asm.emit_at(graph.nodes[n].instruction.end(), |a| a.lea(rax, place()))?;
+        self.asm.emit(|a| a.mov(rsp + 8, rax))?;
+        self.asm.emit(|a| a.pop(rax))?;
+        self.asm.text.describe(graph.row(n), 8);
+        if call.is_call_near() {
+            return self.asm.jump(Address(call.near_branch_target()));
+        }
+        call.set_code(Code::Jmp_rm64);
+        self.asm.put(&below_stack(call, 8))
+    }
+
+    /// Looks at the target before jumping: it may have moved, or be outside the function.
+    fn indirect_jump(&mut self, n: usize, jump: iced_x86::Instruction) -> Result<()> {
+        const DEPTH: i32 = RED_ZONE + 24;
+        const BORROWED: [(AsmRegister64, i32); 3] = [(rax, 0), (rcx, 8), (rdx, 16)];
+        let Detour { graph, body, stranded, .. } = self.detour;
+        let row = graph.row(n);
+        let may_exit = graph.nodes[n].role == Role::MaybeExit && self.exit_probe().is_some();
+        let looping = graph.table_loops.contains(&n).then_some((body.entry, graph.start));
+        if stranded.is_empty() && looping.is_none() && !may_exit {
+            return self.copy(n);
+        }
+        let compare = |asm: &mut Asm, address: Address, code: Code| {
+            asm.emit_at(address, |a| a.lea(rdx, place()))?;
+            asm.emit(|a| a.cmp(rcx, rdx))?;
+            asm.forward(code)
+        };
+        let restore = |asm: &mut Asm| {
+            asm.text.describe(row, DEPTH);
+            flags_from_ax(asm)?;
+            BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))?;
+            move_stack(asm, row, DEPTH, 0)
+        };
+        move_stack(self.asm, row, 0, DEPTH)?;
+        BORROWED.into_iter().try_for_each(|(register, slot)| self.asm.emit(|a| a.mov(rsp + slot, register)))?;
+        self.asm.put(&load_target(below_stack(jump, DEPTH)))?;
+        flags_to_ax(self.asm)?;
+        let mut hits = Vec::new();
+        for &(address, node) in stranded.iter().chain(&looping) {
+            hits.push((compare(self.asm, address, Code::Je_rel32_64)?, node));
+        }
+        if may_exit {
+            let mut inside = Vec::new();
+            for part in &body.parts {
+                // A jump to the entry is a tail call to the function itself.
+                let below = compare(self.asm, part.start + u64::from(part.start == body.entry), Code::Jb_rel32_64)?;
+                inside.push(compare(self.asm, part.end, Code::Jb_rel32_64)?);
+                self.asm.bind(below);
+            }
+            restore(self.asm)?;
+            self.exit(n)?;
+            self.copy(n)?;
+            inside.into_iter().for_each(|branch| self.asm.bind(branch));
+        }
+        restore(self.asm)?;
+        self.copy(n)?;
+        for (hit, node) in hits {
+            self.asm.bind(hit);
+            restore(self.asm)?;
+            self.branch(Code::Jmp_rel32_64, node)?;
+        }
+        Ok(())
+    }
+}
+
+/// The same operand, once the stack pointer is lower by some bytes.
+fn below_stack(mut instruction: iced_x86::Instruction, bytes: i32) -> iced_x86::Instruction {
+    if instruction.op0_kind() == OpKind::Memory && instruction.memory_base() == Register::RSP {
+        instruction.set_memory_displacement64(instruction.memory_displacement64().wrapping_add_signed(bytes.into()));
+        instruction.set_memory_displ_size(8);
+    }
+    instruction
+}
+
+/// `mov rcx, X` for `jmp X`.
+fn load_target(jump: iced_x86::Instruction) -> iced_x86::Instruction {
+    let mut load = jump;
+    load.set_code(Code::Mov_r64_rm64);
+    load.set_op1_kind(jump.op0_kind());
+    load.set_op1_register(jump.op0_register());
+    load.set_op0_kind(OpKind::Register);
+    load.set_op0_register(Register::RCX);
+    load.set_has_repne_prefix(false);
+    load
+}

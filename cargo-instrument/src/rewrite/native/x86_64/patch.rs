@@ -1,0 +1,257 @@
+//! Takes each function from its graph to patched bytes: finds room, emits its detour, and writes the doors.
+//!
+//! Most functions fit at once. The rest wait until all spare bytes are known, and may then move a call or have a
+//! neighbour make room.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use anyhow::{Result, anyhow};
+use foldhash::HashSet;
+use iced_x86::{Code, Instruction};
+use object::elf as abi;
+
+use super::asm::{self, Asm, JUMP, short_reach};
+use super::detour::{Detour, Emitted};
+use super::doors::{Allowed, Arrangement, Solver, Stuck, can_retarget};
+use super::redirect;
+use super::thunks::Thunks;
+use crate::model::function::Address;
+use crate::rewrite::native::bodies::Body;
+use crate::rewrite::native::elf::Image;
+use crate::rewrite::native::graph::{Graph, Node, Role};
+use crate::rewrite::native::instruction::Flow;
+use crate::rewrite::native::job::{Job, Outcome, Target};
+use crate::rewrite::native::space::Space;
+use crate::rewrite::native::text::Text;
+use crate::rewrite::native::unwind::Borrowed;
+
+const FEATURES: abi::GnuPropertyType = abi::GNU_PROPERTY_X86_FEATURE_1_AND;
+const BRANCH_TRACKING: u32 = 1;
+const SHADOW_STACK: u32 = 2;
+
+const LONGEST_INSTRUCTION: usize = 15;
+
+/// Each moved indirect jump compares its target with each stranded one.
+const MOST_COMPARISONS: usize = 50_000;
+
+struct Patcher<'a, 't, 'i> {
+    job: &'a Job<'a>,
+    asm: Asm<'t>,
+    image: &'a mut Image<'i>,
+    thunks: Thunks,
+    spare: Space,
+    /// The instructions that have moved or changed.
+    touched: HashSet<Address>,
+    /// The entries of the functions that are waiting or skipped, which must not lend their bytes.
+    unsettled: HashSet<Address>,
+    /// The kinds of control-flow protection that the patches break.
+    ruled_out: u32,
+}
+
+pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
+    let mut asm = Asm::new(text);
+    let thunks = Thunks::emit(&mut asm, &job.probes)?;
+    let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
+    outcome.moved = redirect::one_byte_functions(job, &thunks, &mut asm, image)?;
+
+    let mut patcher = Patcher {
+        job,
+        asm,
+        image,
+        thunks,
+        spare: unclaimed_padding(job),
+        touched: HashSet::default(),
+        unsettled: HashSet::default(),
+        ruled_out: 0,
+    };
+    let redirected: HashSet<_> = outcome.moved.iter().map(|(id, _)| *id).collect();
+    let mut waiting = Vec::new();
+    let first_try = |target: &Target| match job.probes.exit {
+        Some(_) => job.graph(target),
+        None => Graph::for_entry(job.program, target.body),
+    };
+    job.for_each_graph(first_try, |target, graph| {
+        match graph {
+            _ if redirected.contains(&target.identity.id) => return Ok(()),
+            Ok(graph) if patcher.try_function(target, &graph, false)?.is_ok() => return Ok(()),
+            Ok(_) => waiting.push(target),
+            Err(reason) => outcome.skip(target, reason),
+        }
+        patcher.unsettled.insert(target.body.entry);
+        Ok(())
+    })?;
+    for target in waiting {
+        if let Err(reason) = patcher.insist(target)? {
+            outcome.skip(target, reason);
+        }
+    }
+    for (feature, name) in [(BRANCH_TRACKING, "indirect branch tracking"), (SHADOW_STACK, "shadow stacks")] {
+        if patcher.ruled_out & feature != 0 && patcher.image.withdraw_feature(FEATURES, feature) {
+            outcome.warnings.push(format!("the output is not marked for {name}, which a probe had to rule out to fit"));
+        }
+    }
+    Ok(outcome)
+}
+
+/// The padding after the functions that get no probe.
+fn unclaimed_padding(job: &Job) -> Space {
+    let claimed: HashSet<Address> =
+        job.targets.iter().flat_map(|target| &target.body.parts).map(|part| part.end).collect();
+    let mut space = Space::default();
+    let padding = job.program.survey.padding.iter().filter(|(start, _)| !claimed.contains(start));
+    padding.for_each(|(&start, &end)| space.add(start..end));
+    space
+}
+
+impl Patcher<'_, '_, '_> {
+    /// Tries everything. The inner error is the reason to skip the function.
+    fn insist(&mut self, target: &Target) -> Result<Result<()>> {
+        let mut graph = match self.job.graph(target) {
+            Ok(graph) => graph,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        loop {
+            let stuck = match self.try_function(target, &graph, true)? {
+                Ok(()) => {
+                    self.unsettled.remove(&target.body.entry);
+                    return Ok(Ok(()));
+                }
+                Err(stuck) => stuck,
+            };
+            if matches!(stuck, Stuck::NoIsland(at) if self.borrow_island(at)?) {
+                continue;
+            }
+            // The last resort is to move `endbr64`: those inside the function first, then the one at its entry.
+            let is_held = |node: &Node| node.instruction.flow == Flow::Marker && !node.instruction.movable;
+            let markers: Vec<usize> = graph.find(is_held).filter(|&n| n != graph.entry).collect();
+            if !markers.is_empty() {
+                markers.into_iter().for_each(|n| graph.nodes[n].instruction.movable = true);
+                continue;
+            }
+            if graph.start != graph.entry {
+                graph.start = graph.entry;
+                graph.nodes[graph.entry].instruction.movable = true;
+                continue;
+            }
+            return Ok(Err(match stuck {
+                Stuck::Immovable(at) => anyhow!("its instruction at {at} needs a probe but cannot be moved"),
+                Stuck::NoIsland(at) => anyhow!("no jump fits at {at}, and no spare bytes are near"),
+                Stuck::NoRoom(at) if at == target.body.entry && target.body.parts[0].end == at + 1 => {
+                    anyhow!("no jump fits in its one byte: link with `-Wl,-q` so that its callers can be redirected")
+                }
+                Stuck::NoRoom(at) => anyhow!("no jump fits at {at}"),
+            }));
+        }
+    }
+
+    fn try_function(&mut self, target: &Target, graph: &Graph, moving_calls: bool) -> Result<Result<(), Stuck>> {
+        let padding = &self.job.program.survey.padding;
+        let padding: Vec<Range<Address>> =
+            target.body.parts.iter().filter_map(|part| Some(part.end..*padding.get(&part.end)?)).collect();
+        let allowed = Allowed { moving_calls, padding: &padding, neighbours: &self.spare };
+        let arrangement = match Solver::new(graph, allowed).solve(self.thunks.has_exit()) {
+            Ok(arrangement) => arrangement,
+            Err(stuck) => return Ok(Err(stuck)),
+        };
+        let stranded = stranded(graph, &arrangement);
+        let jumps =
+            arrangement.moved.iter().filter(|&&n| matches!(graph.nodes[n].role, Role::Dispatch | Role::MaybeExit));
+        if jumps.count() * stranded.len() > MOST_COMPARISONS {
+            return Ok(Err(Stuck::NoRoom(stranded[0].0)));
+        }
+        let probes = Some((&self.thunks, &target.identity));
+        let flags_outlive = self.job.program.survey.flags_outlive.contains(&target.body.id);
+        let detour = Detour { body: target.body, graph, moved: &arrangement.moved, stranded, probes, flags_outlive };
+        let mut emitted = detour.emit(&mut self.asm, self.image)?;
+        self.retarget_branches(graph, &emitted)?;
+        emitted.nodes.insert(graph.start, emitted.entry_probe);
+        self.write_doors(graph, &arrangement, &emitted)?;
+        Ok(Ok(()))
+    }
+
+    /// Points the long branches that stay at the new places of their targets.
+    fn retarget_branches(&mut self, graph: &Graph, emitted: &Emitted) -> Result<()> {
+        for (n, node) in graph.nodes.iter().enumerate() {
+            let target = match node.role {
+                Role::Inner(target) => target,
+                Role::Loop => graph.start,
+                _ => continue,
+            };
+            let stays = !emitted.nodes.contains_key(&n) && can_retarget(&node.instruction);
+            if let Some(&address) = emitted.nodes.get(&target).filter(|_| stays) {
+                let end = node.instruction.end();
+                self.image.patch(end.offset(-4), &asm::displacement(end, address))?;
+                self.touched.insert(node.instruction.address);
+            }
+        }
+        Ok(())
+    }
+
+    fn write_doors(&mut self, graph: &Graph, arrangement: &Arrangement, emitted: &Emitted) -> Result<()> {
+        let traps = [self.asm.encode(&Instruction::with(Code::Int3), Address(0))?[0]; LONGEST_INSTRUCTION];
+        for instruction in arrangement.moved.iter().map(|&n| &graph.nodes[n].instruction) {
+            self.image.patch(instruction.address, &traps[..instruction.length.into()])?;
+            self.touched.insert(instruction.address);
+            self.ruled_out |= match instruction.flow {
+                Flow::Call(_) => SHADOW_STACK,
+                Flow::Marker => BRANCH_TRACKING,
+                _ => 0,
+            };
+        }
+        arrangement.spare.ranges().filter(|free| free.end - free.start >= JUMP).for_each(|free| self.spare.add(free));
+        for &(door, island) in &arrangement.doors {
+            let at = graph.nodes[door].instruction.address;
+            self.write_jump(Code::Jmp_rel32_64, island.unwrap_or(at), emitted.nodes[&door])?;
+            if let Some(island) = island {
+                self.write_jump(Code::Jmp_rel8_64, at, island)?;
+                self.spare.remove(&(island..island + JUMP));
+                self.asm.text.borrowed.push(Borrowed { range: island..island + JUMP, row: graph.row(door).cloned() });
+            }
+        }
+        Ok(())
+    }
+
+    fn write_jump(&mut self, code: Code, at: Address, target: Address) -> Result<()> {
+        self.image.patch(at, self.asm.encode(&Instruction::with_branch(code, target.0)?, at)?)
+    }
+
+    /// Moves a few instructions of a function near `from`, only to free some of its bytes.
+    fn borrow_island(&mut self, from: Address) -> Result<bool> {
+        let (program, reach) = (self.job.program, short_reach(from));
+        let after = program.bodies.partition_point(|body| body.entry < reach.end);
+        let is_near = |body: &&Body| body.parts.iter().any(|part| part.start < reach.end && part.end > reach.start);
+        for body in program.bodies[..after].iter().rev().take_while(is_near) {
+            if self.unsettled.contains(&body.entry) || !self.job.may_change(body) {
+                continue;
+            }
+            let Ok(graph) = Graph::build(program, body, false) else { continue };
+            let allowed = Allowed { moving_calls: false, padding: &[], neighbours: &self.spare };
+            let is_taken = |n: usize| self.touched.contains(&graph.nodes[n].instruction.address);
+            let Some(run) = Solver::new(&graph, allowed).run_to_vacate(from, &is_taken) else { continue };
+            let mut spare = Space::default();
+            spare.add(graph.nodes[run.start].instruction.address + JUMP..graph.nodes[run.end - 1].instruction.end());
+            let arrangement =
+                Arrangement { moved: run.clone().collect::<BTreeSet<_>>(), doors: vec![(run.start, None)], spare };
+            let detour = Detour {
+                body,
+                graph: &graph,
+                moved: &arrangement.moved,
+                stranded: Vec::new(),
+                probes: None,
+                flags_outlive: true,
+            };
+            let emitted = detour.emit(&mut self.asm, self.image)?;
+            self.write_doors(&graph, &arrangement, &emitted)?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+}
+
+/// The addresses that an indirect jump must not go to any more, each with the node to go to instead.
+fn stranded(graph: &Graph, arrangement: &Arrangement) -> Vec<(Address, usize)> {
+    let has_door = |n: usize| n != graph.start && arrangement.doors.binary_search_by_key(&n, |&(door, _)| door).is_ok();
+    let lost = arrangement.moved.iter().copied().filter(|&n| graph.nodes[n].table_target && !has_door(n));
+    lost.map(|n| (graph.nodes[n].instruction.address, n)).collect()
+}

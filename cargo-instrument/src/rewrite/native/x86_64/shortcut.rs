@@ -1,0 +1,144 @@
+//! Records the usual case of a trace's event with four registers, where a call into the runtime has to save a dozen.
+//! It takes the steps of `runtime/trace.rs` in their order, and leaves anything unusual to that code.
+
+use anyhow::Result;
+use iced_x86::Code;
+use iced_x86::code_asm::*;
+
+use super::CONVENTIONS;
+use super::asm::{Asm, Forward, place};
+use super::saving::{flags_from_ax, flags_to_ax};
+use super::thunks::{SITE, SITE_RDI};
+use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
+use crate::model::function::Address;
+use crate::rewrite::native::runtime::settings::{NEAR_FRAME, frame, thread};
+
+/// It calls nothing, so it saves these in its own red zone.
+const BORROWED: [(AsmRegister64, i32); 4] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32)];
+const FLAGS: i32 = -40;
+/// From the stack pointer to what the site put on the stack.
+const TO_SITE: i32 = 8;
+
+/// Starts a thunk, which takes the function's counter in `edi`. It records and counts and returns, or else runs on
+/// with nothing changed but, at an entry, the flags.
+pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
+    asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
+    BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
+
+    if is_exit {
+        flags_to_ax(asm)?;
+        asm.emit(|a| a.mov(rsp + FLAGS, eax))?;
+    }
+    let restore = |asm: &mut Asm| {
+        if is_exit {
+            asm.emit(|a| a.mov(eax, rsp + FLAGS))?;
+            flags_from_ax(asm)?;
+        }
+        BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))
+    };
+    let release = |asm: &mut Asm| asm.emit(|a| a.mov(qword_ptr(rcx + thread::BUSY), 0));
+
+    let no_lane = take_lane(asm, threads)?;
+    let mut unusual = if is_exit { match_frame(asm)? } else { open_frame(asm)? };
+    unusual.extend(record(asm, is_exit)?);
+    release(asm)?;
+    asm.emit(|a| a.mov(rdi, rsp + TO_SITE + SITE_RDI))?;
+    restore(asm)?;
+    asm.emit(|a| a.ret())?;
+
+    unusual.into_iter().for_each(|branch| asm.bind(branch));
+    release(asm)?;
+    no_lane.into_iter().for_each(|branch| asm.bind(branch));
+    restore(asm)
+}
+
+/// Leaves the thread's record in `rcx` with its first lane marked busy, and the function's stack pointer in `rsi`.
+fn take_lane(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
+    asm.emit_at(threads, |a| a.mov(rdx, place()))?;
+    asm.emit(|a| a.test(rdx, rdx))?;
+    let too_early = asm.forward(Code::Je_rel32_64)?;
+    asm.emit(|a| a.mov(rax, ptr(0).fs()))?;
+    asm.emit(|a| a.mov(rcx, thread::HASH_FACTOR))?;
+    asm.emit(|a| a.imul_2(rcx, rax))?;
+    asm.emit(|a| a.shr(rcx, u64::BITS - thread::TABLE_BITS))?;
+    asm.emit(|a| a.imul_3(ecx, ecx, thread::SIZE))?;
+    asm.emit(|a| a.add(rcx, rdx))?;
+    asm.emit(|a| a.cmp(rax, rcx + thread::KEY))?;
+    let elsewhere = asm.forward(Code::Jne_rel32_64)?;
+    asm.emit(|a| a.mov(rax, rcx + thread::ID_WORD))?;
+    asm.emit(|a| a.mov(eax, ptr(rax)))?;
+    asm.emit(|a| a.cmp(eax, rcx + thread::ID))?;
+    let new_owner = asm.forward(Code::Jne_rel32_64)?;
+    asm.emit(|a| a.cmp(qword_ptr(rcx + thread::BUSY), 0))?;
+    let interrupted = asm.forward(Code::Jne_rel32_64)?;
+    asm.emit(|a| a.lea(rsi, rsp + TO_SITE + SITE))?;
+    asm.emit(|a| a.mov(rcx + thread::BUSY, rsi))?;
+    Ok([too_early, elsewhere, new_owner, interrupted])
+}
+
+/// Leaves the end of the innermost frame in `rdx`, and branches if there is none.
+fn find_frames_end(asm: &mut Asm) -> Result<Forward> {
+    asm.emit(|a| a.imul_3(rdx, rax, frame::SIZE))?;
+    asm.emit(|a| a.add(rdx, rcx + thread::FRAMES))?;
+    asm.emit(|a| a.test(rax, rax))?;
+    asm.forward(Code::Je_rel32_64)
+}
+
+/// Fills in the frame above the innermost, unless that one may be gone.
+fn open_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
+    asm.emit(|a| a.mov(rax, rcx + thread::DEPTH))?;
+    asm.emit(|a| a.cmp(rax, rcx + thread::CAPACITY))?;
+    let full = asm.forward(Code::Je_rel32_64)?;
+    let outermost = find_frames_end(asm)?;
+    asm.emit(|a| a.mov(rax, rdx + (frame::STACK - frame::SIZE)))?;
+    asm.emit(|a| a.sub(rax, rsi))?;
+    let below = asm.forward(Code::Jbe_rel32_64)?;
+    asm.emit(|a| a.cmp(rax, NEAR_FRAME))?;
+    let far = asm.forward(Code::Jae_rel32_64)?;
+    asm.emit(|a| a.mov(rax, rsi + rax))?;
+    asm.emit(|a| a.cmp(rax, rdx + (frame::RETURN_ADDRESS - frame::SIZE)))?;
+    let overwritten = asm.forward(Code::Jne_rel32_64)?;
+    asm.bind(outermost);
+    asm.bind(far);
+    asm.emit(|a| a.mov(rax, ptr(rsi)))?;
+    asm.emit(|a| a.mov(rdx + frame::FUNCTION, rdi))?;
+    asm.emit(|a| a.mov(rdx + frame::STACK, rsi))?;
+    asm.emit(|a| a.mov(rdx + frame::RETURN_ADDRESS, rax))?;
+    Ok(vec![full, below, overwritten])
+}
+
+/// Goes on only if the innermost frame is this call's.
+fn match_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
+    asm.emit(|a| a.mov(rax, rcx + thread::DEPTH))?;
+    let none = find_frames_end(asm)?;
+    asm.emit(|a| a.cmp(rsi, rdx + (frame::STACK - frame::SIZE)))?;
+    let other_call = asm.forward(Code::Jne_rel32_64)?;
+    asm.emit(|a| a.cmp(rdi, rdx + (frame::FUNCTION - frame::SIZE)))?;
+    Ok(vec![none, other_call, asm.forward(Code::Jne_rel32_64)?])
+}
+
+/// Counts an entry, writes the event and then moves the depth, if the current chunk can hold it.
+fn record(asm: &mut Asm, is_exit: bool) -> Result<[Forward; 2]> {
+    let (kind, step) = if is_exit { (EXIT, -1) } else { (ENTER, 1) };
+    asm.emit(|a| a.mov(rsi, rcx + thread::NEXT))?;
+    asm.emit(|a| a.cmp(rsi, rcx + thread::END))?;
+    let full = asm.forward(Code::Je_rel32_64)?;
+    asm.emit(|a| a.rdtsc())?;
+    asm.emit(|a| a.shl(rdx, 32))?;
+    asm.emit(|a| a.or(rdx, rax))?;
+    asm.emit(|a| a.sub(rdx, rcx + thread::BASE_TICKS))?;
+    asm.emit(|a| a.mov(rax, rdx))?;
+    asm.emit(|a| a.shr(rdx, TICK_BITS))?;
+    let too_late = asm.forward(Code::Jne_rel32_64)?;
+    if !is_exit {
+        asm.emit(|a| a.mov(rdx, rcx + thread::SHARD))?;
+        asm.emit(|a| a.lock().inc(qword_ptr(rdx + rdi * 8)))?;
+    }
+    asm.emit(|a| a.shl(rax, u64::BITS - TICK_BITS))?;
+    asm.emit(|a| a.lea(rax, rax + rdi * (1 << KIND_BITS) + kind as i32))?;
+    asm.emit(|a| a.mov(ptr(rsi), rax))?;
+    asm.emit(|a| a.add(rsi, 8))?;
+    asm.emit(|a| a.mov(rcx + thread::NEXT, rsi))?;
+    asm.emit(|a| a.add(qword_ptr(rcx + thread::DEPTH), step))?;
+    Ok([full, too_late])
+}
