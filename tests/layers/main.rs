@@ -1,0 +1,89 @@
+//! Holds the source to the layers that docs/architecture.md describes.
+
+mod sources;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sources::{Module, Sources};
+use support::repository;
+
+/// From the top down. A folder imports only from the rows below its own.
+const ROWS: [&[&str]; 6] =
+    [&["cli"], &["build"], &["instrument", "analyse"], &["rewrite", "matching"], &["formats"], &["model", "io"]];
+
+fn tool() -> Sources {
+    Sources::read(&repository("cargo-instrument/src"))
+}
+
+fn row(folder: &str) -> usize {
+    ROWS.iter().position(|row| row.contains(&folder)).unwrap_or_else(|| panic!("`{folder}` belongs to no layer"))
+}
+
+#[test]
+fn the_top_of_the_source_holds_the_layers_and_nothing_else() {
+    let found: BTreeSet<_> = std::fs::read_dir(repository("cargo-instrument/src"))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    let expected: BTreeSet<_> = ROWS.concat().into_iter().chain(["lib.rs"]).map(String::from).collect();
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn imports_only_run_downward() {
+    let upward: Vec<_> = (tool().imports().into_iter())
+        .filter(|(from, to)| match (from.first(), to.first()) {
+            (Some(from), Some(to)) => from != to && row(to) <= row(from),
+            _ => false,
+        })
+        .map(|(from, to)| format!("{} imports {}", from.join("::"), to.join("::")))
+        .collect();
+    assert!(upward.is_empty(), "{upward:#?}");
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let runtime = Sources::read(&repository("cargo-instrument/runtime"));
+    let found: Vec<_> = [tool(), runtime].iter().flat_map(|sources| circles(&sources.imports())).collect();
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn only_the_command_line_prints() {
+    let prints = |path: &[String]| match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [.., "shell", "warn" | "note" | "status" | "verbose" | "error" | "progress"] => true,
+        [.., "io" | "anstream", "stdout" | "stderr"] => true,
+        [.., name] => ["print", "println", "eprint", "eprintln", "dbg"].iter().any(|it| name == format!("{it}!")),
+        [] => false,
+    };
+    let sources = tool();
+    // `io` holds the means of printing.
+    let below =
+        sources.files.iter().filter(|(module, _)| module.first().is_some_and(|top| top != "cli" && top != "io"));
+    let found: BTreeSet<_> = below
+        .flat_map(|(module, file)| file.paths.iter().filter(|path| prints(path)).map(move |path| (module, path)))
+        .map(|(module, path)| format!("{} uses {}", module.join("::"), path.join("::")))
+        .collect();
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+/// The sets of files that can all reach each other. A file may use what the `mod.rs` files above it define.
+fn circles(imports: &BTreeSet<(Module, Module)>) -> BTreeSet<String> {
+    let mut direct: BTreeMap<&Module, Vec<&Module>> = BTreeMap::new();
+    for (from, to) in imports.iter().filter(|(from, to)| !from.starts_with(to)) {
+        direct.entry(from).or_default().push(to);
+    }
+    let reached_from = |start| {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![start]);
+        while let Some(file) = pending.pop() {
+            pending.extend(direct.get(file).into_iter().flatten().filter(|&&next| reached.insert(next)));
+        }
+        reached
+    };
+    let reach: BTreeMap<_, _> = direct.keys().map(|&file| (file, reached_from(file))).collect();
+    let circle = |(file, reached): (&&Module, &BTreeSet<&Module>)| {
+        let mutual = reached.iter().filter(|other| reach.get(*other).is_some_and(|back| back.contains(file)));
+        mutual.map(|other| other.join("::")).collect::<Vec<_>>().join(", ")
+    };
+    reach.iter().map(circle).filter(|circle| !circle.is_empty()).collect()
+}
