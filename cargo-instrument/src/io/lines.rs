@@ -1,5 +1,5 @@
-//! Walks the lines of LLVM's text formats and of rules and lists, which all skip blank lines and `#` comments, and
-//! words their errors.
+//! Splits text into lines. [`Lines`] walks LLVM's text formats, rules and lists, which all skip blank lines and `#`
+//! comments, and words their errors.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -8,6 +8,22 @@ use anyhow::{Error, Result, anyhow};
 
 /// The most characters of a line that an error quotes.
 const QUOTED: usize = 200;
+
+/// Splits text into lines, each with its ending: LF, CRLF or CR. The last may have none.
+pub fn split(mut text: &str) -> impl Iterator<Item = &str> + Clone {
+    std::iter::from_fn(move || take_line(&mut text))
+}
+
+fn take_line<'a>(text: &mut &'a str) -> Option<&'a str> {
+    let end = match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
+        Some(at) if text[at..].starts_with("\r\n") => at + 2,
+        Some(at) => at + 1,
+        None => text.len(),
+    };
+    let line;
+    (line, *text) = text.split_at(end);
+    (!line.is_empty()).then_some(line)
+}
 
 /// Yields each line that has content, without the spaces around it.
 #[derive(Clone)]
@@ -58,15 +74,6 @@ impl<'a> Lines<'a> {
             None => self.error(format_args!("expected {form}, but the file ends here")),
         }
     }
-
-    /// A line ends in LF, CRLF or CR.
-    fn take_line(&mut self) -> Option<&'a str> {
-        let end = memchr::memchr2(b'\n', b'\r', self.rest.as_bytes());
-        let (line, rest) = self.rest.split_at(end.or((!self.rest.is_empty()).then_some(self.rest.len()))?);
-        self.rest = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or_default();
-        self.number += 1;
-        Some(line)
-    }
 }
 
 impl<'a> Iterator for Lines<'a> {
@@ -74,7 +81,7 @@ impl<'a> Iterator for Lines<'a> {
 
     fn next(&mut self) -> Option<&'a str> {
         let has_content = |line: &&str| !matches!(line.trim_start().as_bytes(), [] | [b'#', ..]);
-        self.current = std::iter::from_fn(|| self.take_line()).find(has_content);
+        self.current = std::iter::from_fn(|| take_line(&mut self.rest)).inspect(|_| self.number += 1).find(has_content);
         self.current.map(str::trim)
     }
 }

@@ -3,4 +3,5 @@
 pub mod files;
 pub mod gzip;
 pub mod lines;
+pub mod message;
 pub mod shell;

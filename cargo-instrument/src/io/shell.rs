@@ -10,6 +10,8 @@ use clap::ValueEnum;
 use clap_cargo::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::io::message::Message;
+
 /// The flags that every command takes.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Display options")]
@@ -46,6 +48,16 @@ pub fn configure(mut options: Options) {
 
 pub fn options() -> Options {
     OPTIONS.get().copied().unwrap_or_default()
+}
+
+/// The listener that prints each message.
+pub fn show(message: Message) {
+    match message {
+        Message::Status(verb, text) => status(verb, text),
+        Message::Verbose(verb, text) => verbose(verb, text),
+        Message::Note(text) => note(text),
+        Message::Warning(text) => warn(text),
+    }
 }
 
 /// Prints a line such as `   Rewriting rg`.
