@@ -1,4 +1,8 @@
 //! The functions of an artifact, in terms that hold for every file format.
+//!
+//! [`Function`] is what the input file says. Later stages each add to it under a name of their own: a
+//! `PlannedFunction` has the selection's decision, a `MappedFunction` the rewrite's result as the symbol map stores it,
+//! and a `CatalogFunction` what a profile stores.
 
 use serde::{Deserialize, Serialize};
 
@@ -55,14 +59,18 @@ impl std::fmt::Display for Address {
 }
 
 /// Where a function is in one build.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Location {
     /// `body` is the file offset of the body, just past its size field.
     Wasm {
         index: WasmIndex,
+        #[serde(rename = "offset")]
         body: u64,
     },
-    Native(Address),
+    Native {
+        address: Address,
+    },
 }
 
 /// A function with code in the artifact. Imports have none, and a `.cold` part belongs to its parent.

@@ -15,11 +15,12 @@ pub struct Plan {
     pub options: ProbeOptions,
     pub labels: Vec<String>,
     /// Every function of the artifact, in order of id.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PlannedFunction>,
 }
 
+/// A function with the selection's decision about it.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct PlannedFunction {
     pub function: Function,
     /// The demangled name.
     pub name: String,
@@ -40,7 +41,7 @@ pub enum Choice {
 
 impl Plan {
     /// The label of an entry that is selected.
-    pub fn label_of(&self, entry: &Entry) -> Option<&str> {
+    pub fn label_of(&self, entry: &PlannedFunction) -> Option<&str> {
         match entry.choice {
             Choice::Selected { label, .. } => Some(&self.labels[label.0 as usize]),
             Choice::Unselected { .. } => None,
@@ -48,7 +49,7 @@ impl Plan {
     }
 
     /// The selected functions with their labels, in order of id.
-    pub fn selected(&self) -> impl Iterator<Item = (&Entry, LabelId)> {
+    pub fn selected(&self) -> impl Iterator<Item = (&PlannedFunction, LabelId)> {
         self.entries.iter().filter_map(|entry| match entry.choice {
             Choice::Selected { label, .. } => Some((entry, label)),
             Choice::Unselected { .. } => None,

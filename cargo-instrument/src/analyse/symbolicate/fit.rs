@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 
 use super::frame::{Offset, Target};
-use super::symbols::{Build, Symbols};
+use super::symbols::{ModuleSymbols, Symbols};
 use crate::model::function::WasmIndex;
 
 /// A function and a place that the input gives for it.
 pub type Sighting = (WasmIndex, Offset);
 
 pub struct Fit<'a> {
-    pub build: &'a Build,
+    pub build: &'a ModuleSymbols,
     /// How much further on the code was in the module that ran.
     pub shift: i64,
     /// Why the user should not be sure of the result.
@@ -27,7 +27,7 @@ impl<'a> Fit<'a> {
 
     /// Finds the build that explains every sighting, or says what speaks against the file.
     pub fn find(symbols: &'a Symbols, url: &str, sightings: &[Sighting]) -> Result<Self> {
-        let fits = |build: &Build, shift: i64| {
+        let fits = |build: &ModuleSymbols, shift: i64| {
             sightings.iter().all(|&(index, offset)| build.agrees(index, unshifted(offset, shift)))
         };
         let Some(code) = &symbols.code else {
@@ -35,10 +35,11 @@ impl<'a> Fit<'a> {
                 let doubt = "this map has no offsets, so nothing confirms that it is of the build that ran".to_owned();
                 return Ok(Self { doubt: Some(doubt), ..Self::assumed(symbols) });
             }
-            let fitting: Vec<&Build> = symbols.builds.iter().filter(|build| fits(build, 0)).collect();
+            let fitting: Vec<&ModuleSymbols> = symbols.builds.iter().filter(|build| fits(build, 0)).collect();
             let Some(&first) = fitting.first() else { bail!(objection(symbols, sightings)) };
             let by_size = fitting.iter().copied().find(|build| Some(build.file_size) == size_in_url(url));
-            let differ = |other: &&Build| sightings.iter().any(|(n, _)| other.names.get(n) != first.names.get(n));
+            let differ =
+                |other: &&ModuleSymbols| sightings.iter().any(|(n, _)| other.names.get(n) != first.names.get(n));
             let doubt = (by_size.is_none() && fitting.iter().any(differ)).then(|| {
                 "the offsets fit both the instrumented and the original module, and the names are the instrumented \
                  one's; if the original ran, give that module instead of the map"

@@ -1,4 +1,4 @@
-//! The names and places of a module's functions, from the module or from its symbol map, and the test of whether a
+//! The names and offsets of a module's functions, from the module or from its symbol map, and the test of whether a
 //! profile was taken on that build.
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::code::Code;
 use super::frame::{Offset, Target, unnamed_index};
-use crate::formats::maps::{MappedFunction, Place, SymbolMap, emscripten};
+use crate::formats::maps::{MappedFunction, SymbolMap, emscripten};
 use crate::io::files;
 use crate::model::function::{Location, WasmIndex};
 use crate::rewrite::wasm;
@@ -16,12 +16,13 @@ use crate::rewrite::wasm;
 /// What one `--wasm` file knows.
 pub struct Symbols<'a> {
     /// A module or an emscripten map describes one build. Our map describes the instrumented build, and then the original.
-    pub(super) builds: Vec<Build>,
+    pub(super) builds: Vec<ModuleSymbols>,
     pub(super) code: Option<Code<'a>>,
 }
 
+/// The functions of one build of a module.
 #[derive(Default)]
-pub struct Build {
+pub struct ModuleSymbols {
     pub names: HashMap<WasmIndex, String>,
     /// File offsets. An emscripten map has none.
     pub bodies: HashMap<WasmIndex, Range<u64>>,
@@ -41,7 +42,7 @@ impl<'a> Symbols<'a> {
     }
 
     fn of_module(bytes: &'a [u8]) -> Result<Self> {
-        let mut build = Build { file_size: bytes.len() as u64, ..Build::default() };
+        let mut build = ModuleSymbols { file_size: bytes.len() as u64, ..ModuleSymbols::default() };
         for (index, name) in wasm::names(bytes)? {
             build.add_name(WasmIndex(index), name);
         }
@@ -57,18 +58,18 @@ impl<'a> Symbols<'a> {
         const UNKNOWN: &str = "it is neither a wasm module nor a symbol map";
         let text = files::decode(bytes).context(UNKNOWN)?;
         if !text.trim_start().starts_with('{') {
-            let mut build = Build::default();
+            let mut build = ModuleSymbols::default();
             for (index, name) in emscripten::parse(&text).context(UNKNOWN)? {
                 build.add_name(WasmIndex(index), &name);
             }
             return Ok(Self { builds: vec![build], code: None });
         }
         let map = SymbolMap::parse(&text).context("it is not a symbol map that `cargo instrument` can read")?;
-        let mut original = Build { file_size: map.input.size, ..Build::default() };
-        let mut instrumented = Build { file_size: map.output.size, ..Build::default() };
+        let mut original = ModuleSymbols { file_size: map.input.size, ..ModuleSymbols::default() };
+        let mut instrumented = ModuleSymbols { file_size: map.output.size, ..ModuleSymbols::default() };
         let mut starts = Vec::new();
         for MappedFunction { symbol, size, before, after, .. } in &map.functions {
-            let (&Place::Wasm { index, offset }, &Place::Wasm { index: new_index, offset: new_offset }) =
+            let (&Location::Wasm { index, body: offset }, &Location::Wasm { index: new_index, body: new_offset }) =
                 (before, after)
             else {
                 bail!("it is the symbol map of a native binary, not of a wasm module");
@@ -87,7 +88,7 @@ impl<'a> Symbols<'a> {
     }
 }
 
-impl Build {
+impl ModuleSymbols {
     fn add_name(&mut self, index: WasmIndex, name: &str) {
         if !name.is_empty() && unnamed_index(name).is_none() {
             self.names.insert(index, name.to_owned());

@@ -110,7 +110,7 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
     let mut sources = vec![Source::default(); locations.len()];
     let address = |location: &Location| match *location {
         Location::Wasm { body, .. } => body.wrapping_sub(sections.code_start),
-        Location::Native(address) => address.0,
+        Location::Native { address } => address.0,
     };
     let units = Units::of(sections);
     let scan = Scan::of(&units, &locations.iter().map(address).zip(0..).collect());

@@ -6,13 +6,13 @@ use blake3::Hasher;
 use blake3::hazmat::{ChainingValue, HasherExt, Mode, left_subtree_len, merge_subtrees_non_root, merge_subtrees_root};
 use rayon::prelude::*;
 
-use super::Build;
+use super::FileIdentity;
 
 /// A power of two, so that each block is a subtree of the hash.
 const BLOCK: usize = 1 << 18;
 
 pub struct Digest {
-    pub build: Build,
+    pub build: FileIdentity,
     blocks: Vec<ChainingValue>,
 }
 
@@ -23,7 +23,7 @@ impl Digest {
     }
 
     /// The build that consists of `pieces`, and has this file's bytes at the offsets `unchanged`.
-    pub fn of_output(&self, file: String, pieces: &[&[u8]], unchanged: Range<usize>) -> Build {
+    pub fn of_output(&self, file: String, pieces: &[&[u8]], unchanged: Range<usize>) -> FileIdentity {
         let shared = unchanged.start.div_ceil(BLOCK)..unchanged.end / BLOCK;
         let block = |block| if shared.contains(&block) { self.blocks[block] } else { hash_block(pieces, block) };
         Self::from_blocks(file, pieces, (0..size(pieces).div_ceil(BLOCK)).into_par_iter().map(block).collect()).build
@@ -37,7 +37,7 @@ impl Digest {
                 merge_subtrees_root(&left, &right, Mode::Hash)
             }
         };
-        Self { build: Build { file, size: size(pieces) as u64, hash: hash.to_string() }, blocks }
+        Self { build: FileIdentity { file, size: size(pieces) as u64, hash: hash.to_string() }, blocks }
     }
 }
 

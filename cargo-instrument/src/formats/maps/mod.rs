@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::kind::Format;
 use crate::io::files;
-use crate::model::function::{Address, FunctionId, Location, Shape, WasmIndex};
+use crate::model::function::{FunctionId, Location, Shape};
 use crate::model::probe::Probe;
 pub use digest::Digest;
 pub use write::{write_functions, write_labels};
@@ -36,14 +36,14 @@ pub struct SymbolMap {
     pub version: u32,
     pub format: Format,
     pub probe: Probe,
-    pub input: Build,
-    pub output: Build,
+    pub input: FileIdentity,
+    pub output: FileIdentity,
     pub functions: Vec<MappedFunction>,
 }
 
 /// Identifies a file by its content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Build {
+pub struct FileIdentity {
     /// The file name, without folders.
     pub file: String,
     pub size: u64,
@@ -51,6 +51,7 @@ pub struct Build {
     pub hash: String,
 }
 
+/// A function as the symbol map stores it: what became of it, and where it is before and after the rewrite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MappedFunction {
     pub id: FunctionId,
@@ -61,8 +62,8 @@ pub struct MappedFunction {
     pub size: u64,
     pub status: Status,
     pub reason: Option<String>,
-    pub before: Place,
-    pub after: Place,
+    pub before: Location,
+    pub after: Location,
     /// For a local ELF symbol, the `STT_FILE` symbol that it follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<String>,
@@ -78,29 +79,6 @@ pub enum Status {
     Instrumented,
     Skipped,
     Unselected,
-}
-
-/// Where a function is in the input or the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Place {
-    /// `offset` is the file offset of the body, just past its size field.
-    Wasm {
-        index: WasmIndex,
-        offset: u64,
-    },
-    Native {
-        address: Address,
-    },
-}
-
-impl From<Location> for Place {
-    fn from(location: Location) -> Self {
-        match location {
-            Location::Wasm { index, body } => Self::Wasm { index, offset: body },
-            Location::Native(address) => Self::Native { address },
-        }
-    }
 }
 
 impl SymbolMap {

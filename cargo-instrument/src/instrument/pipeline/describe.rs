@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use super::Analysis;
 use super::input::Input;
 use crate::formats::dwarf::Source;
-use crate::formats::maps::{self, Build, MappedFunction, Status, SymbolMap};
+use crate::formats::maps::{self, FileIdentity, MappedFunction, Status, SymbolMap};
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::model::function::{FunctionId, Shape};
-use crate::model::plan::{Choice, Entry, Plan};
+use crate::model::plan::{Choice, Plan, PlannedFunction};
 use crate::rewrite::interface::{Rewritten, Skip};
 
 /// Why each skipped function was skipped.
@@ -20,7 +20,7 @@ impl<'a> Reasons<'a> {
     }
 
     /// An entry's status, and the reason if it has no probe.
-    pub fn status(&self, entry: &'a Entry) -> (Status, Option<&'a str>) {
+    pub fn status(&self, entry: &'a PlannedFunction) -> (Status, Option<&'a str>) {
         match (&entry.choice, self.0.get(&entry.function.id)) {
             (Choice::Unselected { why }, _) => (Status::Unselected, Some(why)),
             (Choice::Selected { .. }, Some(reason)) => (Status::Skipped, Some(reason)),
@@ -29,7 +29,13 @@ impl<'a> Reasons<'a> {
     }
 }
 
-pub(super) fn catalog(plan: &Plan, build: &Build, skipped: &[Skip], shapes: &[Shape], sources: &[Source]) -> Catalog {
+pub(super) fn catalog(
+    plan: &Plan,
+    build: &FileIdentity,
+    skipped: &[Skip],
+    shapes: &[Shape],
+    sources: &[Source],
+) -> Catalog {
     let reasons = Reasons::new(skipped);
     let mut locals: HashMap<&str, u32> = HashMap::default();
     let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(place, (entry, source))| {
@@ -75,8 +81,8 @@ pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritt
                 size: function.size,
                 status,
                 reason: reason.map(str::to_owned),
-                before: function.location.into(),
-                after: after.into(),
+                before: function.location,
+                after,
                 unit: function.unit,
                 shape: shape.clone(),
             }

@@ -14,7 +14,7 @@ use crate::instrument::config::{Config, Settings};
 use crate::model::function::Function;
 use crate::model::names;
 use crate::model::patterns::{Patterns, Spellings};
-use crate::model::plan::{Choice, Entry, LabelId, Plan};
+use crate::model::plan::{Choice, LabelId, Plan, PlannedFunction};
 pub use hints::{Evidence, Unmatched, explain};
 use index::Index;
 use list::Listed;
@@ -113,7 +113,7 @@ pub fn select<'a>(
     drop(index);
     drop(spellings);
     let entries = functions.into_iter().zip(names).zip(choices);
-    let entries = entries.map(|((function, name), choice)| Entry { function, name, choice }).collect();
+    let entries = entries.map(|((function, name), choice)| PlannedFunction { function, name, choice }).collect();
     let plan = Plan { file_name, options: config.options.clone(), labels: labels.into_iter().collect(), entries };
     Ok(Selection { plan, matched: matched.iter().map(Term::subject).collect(), misses, warnings })
 }

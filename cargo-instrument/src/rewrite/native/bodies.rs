@@ -179,7 +179,7 @@ pub fn describe(code: &Code, bodies: &[Body]) -> Vec<Function> {
         symbol: text(body.names[0]),
         aliases: body.names[1..].iter().map(|name| text(name)).collect(),
         size: body.size(),
-        location: Location::Native(body.entry),
+        location: Location::Native { address: body.entry },
         exported: exported.contains(&body.entry),
         unit: body.unit.map(text),
     });

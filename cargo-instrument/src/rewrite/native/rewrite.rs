@@ -71,9 +71,9 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     if elf.section_of_kind(abi::SHT_SYMTAB).is_none() {
         result.warnings.push("this library is stripped, so only the functions that it exports are known".to_owned());
     }
-    result.locations = program.bodies.iter().map(|body| Location::Native(body.entry)).collect();
+    result.locations = program.bodies.iter().map(|body| Location::Native { address: body.entry }).collect();
     for (function, address) in outcome.moved {
-        result.locations[function.0 as usize] = Location::Native(address);
+        result.locations[function.0 as usize] = Location::Native { address };
     }
 
     let frames_start = runtime.text.here().align_up(layout.page);
