@@ -5,3 +5,4 @@ pub mod gzip;
 pub mod lines;
 pub mod message;
 pub mod shell;
+pub mod threads;

@@ -14,6 +14,7 @@ use super::text::Text;
 use super::unwind::{Frames, NewFrames};
 use super::{reentry, startup};
 use crate::formats::profile::layout::{self, Header};
+use crate::io::threads::beside;
 use crate::model::function::{Address, FunctionId, Location};
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
@@ -79,13 +80,11 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let frames_start = runtime.text.here().align_up(layout.page);
     let runtime_frames = Frames::parse(&runtime.frames, runtime.frames_address, isa.conventions())?;
     let new_frames = std::mem::replace(&mut runtime.text.frames, NewFrames::new(isa.conventions()));
-    let (tables, extensions, catalog) = std::thread::scope(|threads| {
-        let extensions = threads.spawn(|| debug(&runtime.text.moved));
-        let tables =
-            threads.spawn(|| new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start));
-        let catalog = if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() };
-        (finished(tables), finished(extensions), catalog)
-    });
+    let describe = || new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start);
+    let (catalog, (tables, extensions)) = beside(
+        || if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() },
+        || beside(describe, || debug(&runtime.text.moved)),
+    );
     let tables = tables?;
     let extensions = extensions.unwrap_or_else(|error| {
         result.warnings.push(format!("instructions that moved have no source lines: {error:#}"));
@@ -118,10 +117,6 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     )?;
     result.shapes = program.survey.shapes;
     Ok(result)
-}
-
-fn finished<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// The selected functions that nothing rules out before their code is read.

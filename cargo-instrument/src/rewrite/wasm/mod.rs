@@ -26,6 +26,7 @@ use anyhow::{Result, bail, ensure};
 pub use self::loader::node_command;
 use self::outline::Outline;
 use crate::formats::maps;
+use crate::io::threads::beside;
 use crate::model::function::{Function, Shape};
 use crate::model::plan::Plan;
 use crate::rewrite::interface::{CatalogSource, Contents, Rewritten, Skip};
@@ -109,14 +110,6 @@ fn attempt(
         contents: Contents { head: bytes, ..Contents::default() },
     };
     Ok((rewritten, oversized))
-}
-
-/// Runs `other` on a thread outside rayon's pool, which it may therefore wait for.
-fn beside<A, B: Send>(main: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
-    std::thread::scope(|threads| {
-        let other = threads.spawn(other);
-        (main(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
 }
 
 /// A hash of all that decides what a module's counters mean.

@@ -34,7 +34,7 @@ pub struct Asm<'t> {
 pub struct Forward(Address);
 
 /// Stands for the memory operand in [`Asm::emit_at`].
-pub fn place() -> AsmMemoryOperand {
+pub fn operand() -> AsmMemoryOperand {
     ptr(0)
 }
 
@@ -77,7 +77,7 @@ impl<'t> Asm<'t> {
         Ok(())
     }
 
-    /// Emits one instruction whose memory operand, written as [`place`], is at `address`.
+    /// Emits one instruction whose memory operand, written as [`operand`], is at `address`.
     pub fn emit_at(
         &mut self,
         address: Address,

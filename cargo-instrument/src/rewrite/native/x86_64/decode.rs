@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
+use super::flags;
 use crate::model::function::Address;
 use crate::rewrite::native::instruction::{Flow, Instruction, Reference, mix};
-
-pub const STATUS_FLAGS: u32 = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::CF | RflagsBits::PF;
 
 pub fn decoder(code: &[u8], at: Address) -> Decoder<'_> {
     Decoder::with_ip(64, code, at.0, DecoderOptions::NONE)
@@ -34,7 +33,7 @@ pub fn all(code: &[u8], at: Address, fixed: &Range<Address>, each: &mut dyn FnMu
             from_callee &= if instruction.falls_through() { !raw.rflags_modified() } else { 0 };
         }
         if instruction.is_call() {
-            from_callee = STATUS_FLAGS;
+            from_callee = flags::STATUS;
         }
         if !each(&instruction) {
             return;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use iced_x86::code_asm::*;
-use iced_x86::{Code, FlowControl, OpKind, Register};
+use iced_x86::{Code, OpKind, Register};
 
-use super::asm::{Asm, Forward, displacement, place};
-use super::decode::{STATUS_FLAGS, decoder};
-use super::saving::{flags_from_ax, flags_to_ax};
+use super::asm::{Asm, Forward, displacement, operand};
+use super::decode::decoder;
+use super::flags;
 use super::thunks::{Thunks, move_stack};
 use super::{CONVENTIONS, RED_ZONE};
 use crate::model::function::Address;
@@ -57,7 +57,7 @@ impl Detour<'_> {
         for &n in self.moved.range(start..).chain(self.moved.range(..start)) {
             if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
                 let site = Site::entry(identity, self.graph);
-                let flags_are_live = emitter.reads_flags(n)?;
+                let flags_are_live = flags::are_live_at_start(self.graph, self.flags_outlive, |n| emitter.decode(n))?;
                 emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
                 emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
             }
@@ -81,29 +81,6 @@ impl<'a> Emitter<'a, '_> {
 
     fn decode(&self, n: usize) -> Result<iced_x86::Instruction> {
         Ok(decoder(self.bytes(n)?, self.detour.graph.nodes[n].instruction.address).decode())
-    }
-
-    /// Whether hand-written code may pass status flags into the function or through it, which the ABI does not.
-    fn reads_flags(&self, start: usize) -> Result<bool> {
-        let Detour { graph, flags_outlive, .. } = *self.detour;
-        let (mut n, mut unset) = (start, STATUS_FLAGS);
-        for _ in 0..64 {
-            let instruction = self.decode(n)?;
-            if instruction.rflags_read() & unset != 0 {
-                return Ok(true);
-            }
-            unset &= !instruction.rflags_modified();
-            let next = match (instruction.flow_control(), graph.nodes[n].role) {
-                _ if unset == 0 => return Ok(false),
-                (FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return, _) => return Ok(flags_outlive),
-                (FlowControl::UnconditionalBranch, Role::Inner(target)) => Some(target),
-                (FlowControl::Next | FlowControl::ConditionalBranch, _) => graph.next(n),
-                _ => None,
-            };
-            let Some(next) = next else { break };
-            n = next;
-        }
-        Ok(true)
     }
 
     fn translate(&mut self, n: usize) -> Result<()> {
@@ -192,7 +169,7 @@ impl<'a> Emitter<'a, '_> {
         self.asm.text.describe(graph.row(n), 8);
         self.asm.emit(|a| a.push(rax))?;
         self.asm.text.describe(graph.row(n), 16);
-        self.asm.emit_at(graph.nodes[n].instruction.end(), |a| a.lea(rax, place()))?;
+        self.asm.emit_at(graph.nodes[n].instruction.end(), |a| a.lea(rax, operand()))?;
         self.asm.emit(|a| a.mov(rsp + 8, rax))?;
         self.asm.emit(|a| a.pop(rax))?;
         self.asm.text.describe(graph.row(n), 8);
@@ -215,20 +192,20 @@ impl<'a> Emitter<'a, '_> {
             return self.copy(n);
         }
         let compare = |asm: &mut Asm, address: Address, code: Code| {
-            asm.emit_at(address, |a| a.lea(rdx, place()))?;
+            asm.emit_at(address, |a| a.lea(rdx, operand()))?;
             asm.emit(|a| a.cmp(rcx, rdx))?;
             asm.forward(code)
         };
         let restore = |asm: &mut Asm| {
             asm.text.describe(row, DEPTH);
-            flags_from_ax(asm)?;
+            flags::from_ax(asm)?;
             BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))?;
             move_stack(asm, row, DEPTH, 0)
         };
         move_stack(self.asm, row, 0, DEPTH)?;
         BORROWED.into_iter().try_for_each(|(register, slot)| self.asm.emit(|a| a.mov(rsp + slot, register)))?;
         self.asm.put(&load_target(below_stack(jump, DEPTH)))?;
-        flags_to_ax(self.asm)?;
+        flags::to_ax(self.asm)?;
         let mut hits = Vec::new();
         for &(address, node) in stranded.iter().chain(&looping) {
             hits.push((compare(self.asm, address, Code::Je_rel32_64)?, node));

@@ -5,6 +5,7 @@ mod asm;
 mod decode;
 mod detour;
 mod doors;
+mod flags;
 mod patch;
 mod redirect;
 mod saving;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use iced_x86::code_asm::*;
 use iced_x86::{Code, CpuidFeature, EncodingKind, InstructionInfoFactory, MemorySize, Mnemonic, OpAccess, Register};
 
-use super::asm::{Asm, place};
+use super::asm::{Asm, operand};
 use super::decode::decoder;
 use crate::model::function::Address;
 use crate::rewrite::native::callees::Callee;
@@ -143,7 +143,7 @@ impl Saved {
         const LEGACY_AREA: i32 = 512;
         const HEADER: i32 = 64;
         let extended = |asm: &mut Asm, size: Address| {
-            asm.emit_at(size, |a| a.mov(edx, place()))?;
+            asm.emit_at(size, |a| a.mov(edx, operand()))?;
             asm.emit(|a| a.sub(rsp, rdx))?;
             asm.emit(|a| a.and(rsp, -64))?;
             asm.emit(|a| a.xor(edx, edx))?;
@@ -172,7 +172,7 @@ impl Saved {
         /// x87, SSE, AVX and the three parts of AVX-512.
         const COMPONENTS: u32 = 0b1110_0111;
         let Some(size) = self.vector_state else { return baseline(asm) };
-        asm.emit_at(size, |a| a.cmp(dword_ptr(place()), 0))?;
+        asm.emit_at(size, |a| a.cmp(dword_ptr(operand()), 0))?;
         let without = asm.forward(Code::Je_rel32_64)?;
         asm.emit(|a| a.mov(eax, COMPONENTS))?;
         asm.emit(|a| a.xor(edx, edx))?;
@@ -183,15 +183,4 @@ impl Saved {
         asm.bind(done);
         Ok(())
     }
-}
-
-/// Copies the status flags into `ax`. `pushf` and `popf` would take ten times as long.
-pub fn flags_to_ax(asm: &mut Asm) -> Result<()> {
-    asm.emit(|a| a.lahf())?;
-    asm.emit(|a| a.seto(al))
-}
-
-pub fn flags_from_ax(asm: &mut Asm) -> Result<()> {
-    asm.emit(|a| a.add(al, 0x7f))?;
-    asm.emit(|a| a.sahf())
 }

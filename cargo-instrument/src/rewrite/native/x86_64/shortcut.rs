@@ -6,8 +6,8 @@ use iced_x86::Code;
 use iced_x86::code_asm::*;
 
 use super::CONVENTIONS;
-use super::asm::{Asm, Forward, place};
-use super::saving::{flags_from_ax, flags_to_ax};
+use super::asm::{Asm, Forward, operand};
+use super::flags;
 use super::thunks::{SITE, SITE_RDI};
 use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
 use crate::model::function::Address;
@@ -26,13 +26,13 @@ pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
     BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
 
     if is_exit {
-        flags_to_ax(asm)?;
+        flags::to_ax(asm)?;
         asm.emit(|a| a.mov(rsp + FLAGS, eax))?;
     }
     let restore = |asm: &mut Asm| {
         if is_exit {
             asm.emit(|a| a.mov(eax, rsp + FLAGS))?;
-            flags_from_ax(asm)?;
+            flags::from_ax(asm)?;
         }
         BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))
     };
@@ -54,7 +54,7 @@ pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
 
 /// Leaves the thread's record in `rcx` with its first lane marked busy, and the function's stack pointer in `rsi`.
 fn take_lane(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
-    asm.emit_at(threads, |a| a.mov(rdx, place()))?;
+    asm.emit_at(threads, |a| a.mov(rdx, operand()))?;
     asm.emit(|a| a.test(rdx, rdx))?;
     let too_early = asm.forward(Code::Je_rel32_64)?;
     asm.emit(|a| a.mov(rax, ptr(0).fs()))?;

@@ -4,9 +4,9 @@ use anyhow::Result;
 use iced_x86::Code;
 use iced_x86::code_asm::*;
 
-use super::asm::{Asm, place};
-use super::saving::{Clobbers, Saved, flags_from_ax, flags_to_ax};
-use super::{CONVENTIONS, RED_ZONE, shortcut};
+use super::asm::{Asm, operand};
+use super::saving::{Clobbers, Saved};
+use super::{CONVENTIONS, RED_ZONE, flags, shortcut};
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Place};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
@@ -98,10 +98,9 @@ fn count(
         asm.emit(|a| a.mov(rsp + 8, rcx))
     })?;
     if flags_are_live {
-        flags_to_ax(asm)?;
-        asm.emit(|a| a.mov(rsp + 16, eax))?;
+        flags::save(asm, rsp + 16)?;
     }
-    asm.emit_at(shards, |a| a.lea(rcx, place()))?;
+    asm.emit_at(shards, |a| a.lea(rcx, operand()))?;
     asm.recurring("count: find the shard", |asm| {
         asm.emit(|a| a.mov(rax, rsp))?;
         asm.emit(|a| a.shr(rax, STACK_REGION_SHIFT))?;
@@ -113,8 +112,7 @@ fn count(
     asm.bind(resume);
     asm.emit(|a| a.lock().inc(qword_ptr(counter)))?;
     if flags_are_live {
-        asm.emit(|a| a.mov(eax, rsp + 16))?;
-        flags_from_ax(asm)?;
+        flags::restore(asm, rsp + 16)?;
     }
     asm.recurring("count: restore", |asm| {
         asm.emit(|a| a.mov(rcx, rsp + 8))?;
@@ -134,29 +132,29 @@ fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments, ke
     asm.text.describe(site.row, 0);
     move_stack(asm, site.row, 0, SITE)?;
     if keeps_flags {
-        around_rax(asm, &|asm| flags_to_ax(asm).and_then(|()| asm.emit(|a| a.mov(rsp + SITE_FLAGS, eax))))?;
+        around_rax(asm, &|asm| flags::save(asm, rsp + SITE_FLAGS))?;
     }
     asm.emit(|a| a.mov(rsp + SITE_RDI, rdi))?;
     if arguments != Arguments::Trace {
         // Unwinders look one byte before a return address.
-        asm.emit_at(site.shown + 1, |a| a.lea(rdi, place()))?;
+        asm.emit_at(site.shown + 1, |a| a.lea(rdi, operand()))?;
         asm.emit(|a| a.mov(ptr(rsp), rdi))?;
     }
     match arguments {
-        Arguments::Hook => asm.emit_at(site.identity.address, |a| a.lea(rdi, place()))?,
+        Arguments::Hook => asm.emit_at(site.identity.address, |a| a.lea(rdi, operand()))?,
         Arguments::Trace => asm.emit(|a| a.mov(edi, site.identity.counter))?,
         Arguments::Log => {
             asm.emit(|a| a.mov(rsp + SITE_RSI, rsi))?;
             asm.emit(|a| a.mov(edi, site.identity.id.0))?;
             match site.identity.label {
                 Label::Id(id) => asm.emit(|a| a.mov(esi, id))?,
-                Label::Text(text) => asm.emit_at(text, |a| a.lea(rsi, place()))?,
+                Label::Text(text) => asm.emit_at(text, |a| a.lea(rsi, operand()))?,
             }
         }
     }
     asm.call(thunk)?;
     if keeps_flags {
-        around_rax(asm, &|asm| asm.emit(|a| a.mov(eax, rsp + SITE_FLAGS)).and_then(|()| flags_from_ax(asm)))?;
+        around_rax(asm, &|asm| flags::restore(asm, rsp + SITE_FLAGS))?;
     }
     move_stack(asm, site.row, SITE, 0)
 }
@@ -182,7 +180,7 @@ fn close_frame(asm: &mut Asm) -> Result<()> {
 fn call(asm: &mut Asm, callee: &Callee) -> Result<()> {
     match callee.place {
         Place::At(address) => asm.call(address),
-        Place::Imported(slot) => asm.emit_at(slot, |a| a.call(qword_ptr(place()))),
+        Place::Imported(slot) => asm.emit_at(slot, |a| a.call(qword_ptr(operand()))),
     }
 }
 
@@ -223,14 +221,14 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     }
     asm.emit(|a| a.push(rax))?;
     if hook.is_exit {
-        flags_to_ax(asm)?;
+        flags::to_ax(asm)?;
         asm.emit(|a| a.push(rax))?;
     }
     let above = if hook.is_exit { FLAGS } else { RAX };
     if hook.arguments != Arguments::Log {
         asm.emit(|a| a.mov(rbp + TO_SITE + SITE_RSI, rsi))?;
     }
-    asm.emit_at(probes.ready, |a| a.cmp(dword_ptr(place()), 0))?;
+    asm.emit_at(probes.ready, |a| a.cmp(dword_ptr(operand()), 0))?;
     let too_early = asm.forward(Code::Je_rel32_64)?;
     match hook.arguments {
         Arguments::Hook => asm.emit(|a| a.mov(rsi, rbp + TO_SITE + SITE))?,
@@ -243,8 +241,7 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     }
     asm.bind(too_early);
     if hook.is_exit {
-        asm.emit(|a| a.mov(eax, rbp - FLAGS))?;
-        flags_from_ax(asm)?;
+        flags::restore(asm, rbp - FLAGS)?;
     }
 
     asm.emit(|a| a.mov(rax, rbp - RAX))?;
