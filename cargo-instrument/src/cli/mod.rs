@@ -7,7 +7,7 @@ mod init;
 mod list;
 mod merge;
 mod remap;
-mod report;
+pub mod report;
 mod rewrite;
 mod run;
 mod symbolicate;

@@ -1,13 +1,14 @@
 //! `cargo instrument report`.
 
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
 use crate::analyse::report::{Format, Gates, Report, Screen, Summary, View};
 use crate::build::cargo;
+use crate::formats::profile;
 use crate::io::{gzip, shell};
 
 const EXAMPLES: &str = "\
@@ -46,10 +47,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let format = args.format.or_else(|| Format::for_file(output.as_ref()?)).unwrap_or(Format::Table);
     format.check(&args.view, !args.diff.is_empty())?;
     let paths = if args.paths.is_empty() { vec![cargo::last_run_folder()?] } else { args.paths };
-    let summary = Summary::read(&paths)?;
-    let old_summary = (!args.diff.is_empty()).then(|| Summary::read(&args.diff)).transpose()?;
+    let summary = read(&paths)?;
+    let old_summary = (!args.diff.is_empty()).then(|| read(&args.diff)).transpose()?;
+    // The old run is not checked: it may well lack a label or a function that the view names.
+    printing_warnings(|warnings| args.view.check_names(&summary, warnings))?;
     let report = Report::new(&summary, &args.view, format)?;
-    let old = old_summary.as_ref().map(|summary| Report::earlier(summary, &args.view)).transpose()?;
+    let old = old_summary.as_ref().map(|summary| Report::new(summary, &args.view, Format::Json)).transpose()?;
+    report.warnings(old.as_ref()).iter().for_each(shell::warn);
 
     let written = if let Some(path) = &output {
         let is_input = [Some(&summary), old_summary.as_ref()].into_iter().flatten().any(|read| read.includes(path));
@@ -72,6 +76,31 @@ pub fn run(args: Args) -> Result<ExitCode> {
         report.write(old.as_ref(), screen, &mut out).and_then(|()| Ok(out.flush()?))
     };
     // A gate must fail the job even if the report's reader left early.
-    args.gates.check(&summary)?;
+    printing_warnings(|warnings| args.gates.check(&summary, warnings))?;
     written.map(|()| ExitCode::SUCCESS)
+}
+
+/// Prints the short report for a folder of profiles on stderr, or a warning if it holds none.
+pub fn print_short(folder: &Path) -> Result<()> {
+    if !folder.is_dir() || profile::find(folder)?.is_empty() {
+        shell::warn("the program wrote no profile, so there is nothing to report");
+        return Ok(());
+    }
+    let (summary, view) = (read(&[folder.to_owned()])?, View::default());
+    let screen = Screen::new(terminal_size::terminal_size_of(std::io::stderr()));
+    let mut text = b"\n".to_vec();
+    Report::new(&summary, &view, Format::Table)?.write_short(screen, &mut text)?;
+    Ok(anstream::stderr().write_all(&text)?)
+}
+
+fn read(paths: &[PathBuf]) -> Result<Summary> {
+    printing_warnings(|warnings| Summary::read(paths, warnings))
+}
+
+/// The warnings are printed even if the work fails, as they may explain why it did.
+fn printing_warnings<T>(work: impl FnOnce(&mut Vec<String>) -> T) -> T {
+    let mut warnings = Vec::new();
+    let outcome = work(&mut warnings);
+    warnings.iter().for_each(shell::warn);
+    outcome
 }

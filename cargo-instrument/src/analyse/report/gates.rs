@@ -5,7 +5,6 @@ use anyhow::{Result, bail};
 use super::groups::{Grouping, Sort};
 use super::summary::Summary;
 use super::text::bytes;
-use crate::io::shell;
 use crate::model::wording::counted;
 
 #[derive(clap::Args)]
@@ -20,7 +19,7 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn check(&self, summary: &Summary) -> Result<()> {
+    pub fn check(&self, summary: &Summary, warnings: &mut Vec<String>) -> Result<()> {
         let mut failures = Vec::new();
         let gates = self.fail_if_unused.iter().map(|label| (label, true));
         for (label, must_run) in gates.chain(self.fail_if_used.iter().map(|label| (label, false))) {
@@ -38,7 +37,7 @@ impl Gates {
                 failures.push(format!("the label `{label}` is unused: {functions} ({}) never ran", bytes(group.size)));
             } else if group.called == 0 && group.skipped > 0 {
                 let skipped = counted(group.skipped, "skipped function");
-                shell::warn(format_args!("cannot tell whether the label `{label}` ran: it has {skipped}"));
+                warnings.push(format!("cannot tell whether the label `{label}` ran: it has {skipped}"));
             }
         }
         if !failures.is_empty() {

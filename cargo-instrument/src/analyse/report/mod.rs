@@ -17,12 +17,9 @@ mod tree;
 mod view;
 
 use std::io::Write;
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::formats::profile;
-use crate::io::shell;
 use diff::Diff;
 pub use formats::Format;
 pub use gates::Gates;
@@ -52,16 +49,6 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(summary: &'a Summary, view: &'a View, format: Format) -> Result<Self> {
-        view.check_names(summary)?;
-        Self::unchecked(summary, view, format)
-    }
-
-    /// The other side of a comparison. It may well lack a label or a function that the view names.
-    pub fn earlier(summary: &'a Summary, view: &'a View) -> Result<Self> {
-        Self::unchecked(summary, view, Format::Json)
-    }
-
-    fn unchecked(summary: &'a Summary, view: &'a View, format: Format) -> Result<Self> {
         let timed = view.tree || matches!(view.sort, Some(Sort::Total | Sort::SelfTime));
         ensure!(
             summary.is_traced() || !(timed || matches!(format, Format::Chrome | Format::Firefox)),
@@ -102,14 +89,27 @@ impl<'a> Report<'a> {
         groups
     }
 
+    /// What the reader must be told apart from the report, because its format has no room for it.
+    pub fn warnings(&self, old: Option<&Report>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !self.format.shows_notes() {
+            warnings.extend(self.dropped_detail().into_iter().chain(self.pruned_paths()));
+        }
+        let old_dropped = old.and_then(Report::dropped_detail);
+        warnings.extend(old_dropped.map(|dropped| format!("the old run is not timed in full. {dropped}")));
+        if self.format == Format::Chrome {
+            warnings.extend(formats::chrome::size_warning(self));
+        }
+        warnings
+    }
+
+    /// Writes the few tables that `run` and `test` end with.
+    pub fn write_short(&self, screen: Screen, out: &mut dyn Write) -> Result<()> {
+        Ok(Printer { report: self, screen, out }.print_short()?)
+    }
+
     /// Writes the report, or with `old`, how this run differs from that one.
     pub fn write(&self, old: Option<&Report>, screen: Screen, out: &mut dyn Write) -> Result<()> {
-        if !self.format.shows_notes() {
-            self.dropped_detail().into_iter().chain(self.pruned_paths()).for_each(shell::warn);
-        }
-        if let Some(dropped) = old.and_then(Report::dropped_detail) {
-            shell::warn(format_args!("the old run is not timed in full. {dropped}"));
-        }
         let diff = old.map(|old| Diff::new(old, self));
         match (self.format, &diff) {
             (Format::Table, None) => Ok(Printer { report: self, screen, out }.print()?),
@@ -127,16 +127,4 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Prints the short report for a folder of profiles on stderr, or a warning if it holds none.
-pub fn print_short(folder: &Path) -> Result<()> {
-    if !folder.is_dir() || profile::find(folder)?.is_empty() {
-        shell::warn("the program wrote no profile, so there is nothing to report");
-        return Ok(());
-    }
-    let (summary, view) = (Summary::read(&[folder.to_owned()])?, View::default());
-    let report = Report::new(&summary, &view, Format::Table)?;
-    let screen = Screen::new(terminal_size::terminal_size_of(std::io::stderr()));
-    let mut text = b"\n".to_vec();
-    Printer { report: &report, screen, out: &mut text }.print_short()?;
-    Ok(anstream::stderr().write_all(&text)?)
-}
+pub use crate::cli::report::print_short;

@@ -10,7 +10,6 @@ use super::text::printable;
 use crate::formats::profile::catalog::CatalogFunction;
 use crate::formats::profile::trace::Trace;
 use crate::formats::profile::{self, Reader, Record};
-use crate::io::shell;
 use crate::model::suggest;
 
 #[derive(Default)]
@@ -53,7 +52,7 @@ pub struct Row<'a> {
 
 impl Summary {
     /// Sums profiles and folders of them.
-    pub fn read(paths: &[PathBuf]) -> Result<Self> {
+    pub fn read(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Self> {
         let mut summary = Self::default();
         let mut reader = Reader::default();
         for path in paths {
@@ -66,7 +65,7 @@ impl Summary {
             );
             for file in files {
                 if !summary.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
-                    shell::warn(format_args!("`{}` is given twice, and counts once", file.display()));
+                    warnings.push(format!("`{}` is given twice, and counts once", file.display()));
                     continue;
                 }
                 let records = reader.read(&file)?.records;
@@ -76,7 +75,7 @@ impl Summary {
         }
         ensure!(summary.profiles > 0, "no profile holds any counts");
         if summary.saturated {
-            shell::warn(format_args!("some counts are too large to sum, and stop at {}", u64::MAX));
+            warnings.push(format!("some counts are too large to sum, and stop at {}", u64::MAX));
         }
         Ok(summary)
     }

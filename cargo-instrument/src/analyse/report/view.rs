@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::groups::{Grouping, Sort};
 use super::shorten::fold_generics;
 use super::summary::{Row, Summary};
-use crate::io::shell;
 use crate::model::patterns::{Patterns, Spellings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -92,12 +91,12 @@ impl View {
     }
 
     /// Refuses a label that the summary lacks, and warns of a pattern that matches nothing in it.
-    pub(super) fn check_names(&self, summary: &Summary) -> Result<()> {
+    pub fn check_names(&self, summary: &Summary, warnings: &mut Vec<String>) -> Result<()> {
         self.label.iter().try_for_each(|label| summary.check_label(label))?;
         for pattern in self.filter.iter().chain(&self.hide) {
             let matches = matcher(std::slice::from_ref(pattern))?;
             if !summary.rows().any(|row| matches(&row)) {
-                shell::warn(format_args!("`{pattern}` matches no function in the profiles"));
+                warnings.push(format!("`{pattern}` matches no function in the profiles"));
             }
         }
         Ok(())

@@ -8,16 +8,17 @@ use serde_json::json;
 
 use crate::analyse::report::Report;
 use crate::formats::profile::trace::EventKind;
-use crate::io::shell;
 
 /// Viewers hold the whole file in memory, at about 200 bytes of it a call.
 const MANY_CALLS: u64 = 3_000_000;
 
+pub fn size_warning(report: &Report) -> Option<String> {
+    let calls = report.whole.timed_calls;
+    (calls > MANY_CALLS)
+        .then(|| format!("{calls} calls may be too many for a viewer: use `--filter`, or `--format firefox`"))
+}
+
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    if report.whole.timed_calls > MANY_CALLS {
-        let calls = report.whole.timed_calls;
-        shell::warn(format_args!("{calls} calls may be too many for a viewer: use `--filter`, or `--format firefox`"));
-    }
     let grouping = report.chosen();
     let identities: Vec<_> = (grouping.groups.iter())
         .map(|group| {
@@ -36,7 +37,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             write!(out, "{separator}\n{event}")?;
             separator = ",";
         }
-        let place = format!(r#""pid":{pid},"tid":{tid}"#);
+        let ids = format!(r#""pid":{pid},"tid":{tid}"#);
         // Begin and end events keep their nesting where a coarse clock gives several the same time.
         thread.replay(|step| {
             let Some(group) = grouping.of_row[step.row] else { return Ok(()) };
@@ -47,7 +48,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
                 EventKind::Unwound => ("E", r#","args":{"returned":false}"#),
             };
             let (identity, us, ns) = (&identities[group], step.ns / 1000, step.ns % 1000);
-            Ok(write!(out, ",\n{{\"ph\":\"{phase}\",{identity},{place},\"ts\":{us}.{ns:03}{args}}}")?)
+            Ok(write!(out, ",\n{{\"ph\":\"{phase}\",{identity},{ids},\"ts\":{us}.{ns:03}{args}}}")?)
         })?;
     }
     Ok(writeln!(out, "\n]}}")?)
