@@ -1,0 +1,83 @@
+//! Finds what refers into the middle of functions. Such an address must go on working when instructions move.
+
+use std::ops::Range;
+
+use object::elf as abi;
+
+use super::lookup::Lookup;
+use crate::model::function::Address;
+use crate::rewrite::native::instruction::{Instruction, Reference};
+
+/// How an address in the code is referred to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mention {
+    /// Code outside its function jumps to it or calls it.
+    Entered,
+    /// Code computes the address, or a symbol names it.
+    Named,
+    /// Data holds it.
+    Stored,
+    /// Code reads the bytes there.
+    Read,
+}
+
+/// In order of address.
+pub(super) struct Mentions(Vec<(Address, Mention)>);
+
+impl Mentions {
+    pub fn new(mut all: Vec<(Address, Mention)>) -> Self {
+        all.sort_unstable();
+        all.dedup();
+        Self(all)
+    }
+
+    pub fn within(&self, range: Range<Address>) -> &[(Address, Mention)] {
+        let first_from = |address| self.0.partition_point(|(mentioned, _)| *mentioned < address);
+        &self.0[first_from(range.start)..first_from(range.end)]
+    }
+}
+
+/// `leaves_to` is the instruction's target, if that is outside its function.
+#[inline]
+pub(super) fn by_instruction(
+    lookup: &Lookup,
+    instruction: &Instruction,
+    leaves_to: Option<Address>,
+) -> Option<(Address, Mention)> {
+    let (address, how) = match (leaves_to, instruction.reference) {
+        (Some(target), _) => {
+            // The jump back from an erratum's patch only continues the function that it left.
+            let replaced = target.offset(-i64::from(instruction.length));
+            let continues = lookup.erratum_return(replaced) == Some(instruction.address);
+            (target, if continues { Mention::Named } else { Mention::Entered })
+        }
+        (_, Reference::Takes(address) | Reference::MayTake(address)) => (address, Mention::Named),
+        (_, Reference::Accesses(address)) => (address, Mention::Read),
+        (_, Reference::None) => return None,
+    };
+    let matters = lookup.code.span.contains(&address) && (how == Mention::Read || !lookup.is_entry(address));
+    matters.then_some((address, how))
+}
+
+/// The addresses in code that symbols and data give.
+pub(super) fn outside_code(lookup: &Lookup) -> Vec<(Address, Mention)> {
+    let elf = &lookup.code.elf;
+    // Mapping symbols, such as `$x`, only tell code from data. Nothing jumps to them.
+    let labels = elf
+        .symbols
+        .iter()
+        .filter(|symbol| symbol.kind == abi::STT_NOTYPE && symbol.section.is_some() && !symbol.name.starts_with(b"$"));
+    let relocated = elf.dynamic.relocations.iter().filter_map(|relocation| elf.relative_target(relocation));
+    // A program with fixed addresses has no relocations, so any word of its data may be a pointer.
+    let data = elf.sections.iter().filter(|section| {
+        elf.is_fixed() && section.is_loaded() && !section.is_code() && !section.name.starts_with(b".eh_frame")
+    });
+    let words = data.flat_map(|section| {
+        let aligned = section.bytes.get((section.address.align_up(8) - section.address) as usize..).unwrap_or_default();
+        aligned.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)))
+    });
+    (labels.map(|symbol| (symbol.address, Mention::Named)))
+        .chain(relocated.chain(words).map(|address| (address, Mention::Stored)))
+        .filter(|&(address, _)| lookup.code.span.contains(&address) && !lookup.is_entry(address))
+        .collect()
+}
