@@ -1,4 +1,5 @@
 //! Other build systems: driving cargo, and the rules that are generated for CMake and Bazel.
 
 pub mod cargo;
+mod node;
 pub mod rules;

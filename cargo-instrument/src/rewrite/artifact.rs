@@ -5,18 +5,19 @@ use anyhow::Result;
 use super::interface::{CatalogSource, DebugSource, Rewritten};
 use super::{native, wasm};
 use crate::formats::kind::Format;
+use crate::formats::wasm::Outline;
 use crate::model::function::{Function, Shape};
 use crate::model::plan::Plan;
 
 pub enum Artifact<'a> {
-    Wasm(&'a [u8]),
+    Wasm(Box<Outline<'a>>),
     Elf(Box<native::Outline<'a>>),
 }
 
 impl<'a> Artifact<'a> {
     pub fn open(format: Format, bytes: &'a [u8]) -> Result<Self> {
         Ok(match format {
-            Format::Wasm => Self::Wasm(bytes),
+            Format::Wasm => Self::Wasm(Box::new(Outline::read(bytes)?)),
             Format::Elf => Self::Elf(Box::new(native::Outline::read(bytes)?)),
         })
     }
@@ -24,7 +25,7 @@ impl<'a> Artifact<'a> {
     /// Every function with code, in order of id. An instrumented file can be read too.
     pub fn functions(&self) -> Result<Vec<Function>> {
         match self {
-            Self::Wasm(bytes) => wasm::functions(bytes),
+            Self::Wasm(outline) => Ok(outline.functions()),
             Self::Elf(outline) => Ok(outline.functions()),
         }
     }
@@ -32,7 +33,7 @@ impl<'a> Artifact<'a> {
     /// The shape of each of [`Self::functions`].
     pub fn shapes(self) -> Result<Vec<Shape>> {
         match self {
-            Self::Wasm(bytes) => wasm::shapes(bytes),
+            Self::Wasm(outline) => wasm::shapes(&outline),
             Self::Elf(outline) => Ok(outline.shapes()),
         }
     }
@@ -40,7 +41,7 @@ impl<'a> Artifact<'a> {
     /// Applies the plan. Refuses an input that is already instrumented.
     pub fn rewrite(self, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
         match self {
-            Self::Wasm(bytes) => wasm::rewrite(bytes, plan, catalog),
+            Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog),
             Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
         }
     }

@@ -4,6 +4,6 @@ mod artifact;
 pub mod interface;
 mod native;
 mod runtime_object;
-pub mod wasm;
+mod wasm;
 
 pub use artifact::Artifact;

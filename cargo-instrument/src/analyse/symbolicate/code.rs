@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-use wasm_encoder::Encode;
-use wasmparser::{BinaryReader, FunctionBody, Operator, Parser, Payload};
+use wasm_encoder::{Encode, SectionId};
+use wasmparser::{BinaryReader, FunctionBody, Operator};
+
+use crate::formats::wasm::{HEADER_SIZE, Outline};
 
 pub struct Code<'a> {
     pub module: &'a [u8],
@@ -15,34 +16,30 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub fn read(module: &'a [u8]) -> Result<Self> {
-        const HEADER: usize = 8;
+    pub fn of(outline: &Outline<'a>) -> Self {
         /// The most bytes that a section's size takes. `llvm-strip` 14 always writes so many.
         const PADDED: usize = 5;
+        let module = outline.bytes;
         // Where the code starts without the custom sections before it, if section sizes are kept, shortened or padded.
-        let mut stripped = [HEADER; 3];
-        let mut previous_end = HEADER;
-        for payload in Parser::new(0).parse_all(module) {
-            let payload = payload?;
-            let Some((_, content)) = payload.as_section() else { continue };
-            let is_code = matches!(payload, Payload::CodeSectionStart { .. });
-            // A side module cannot be loaded without its `dylink.0`.
-            if !matches!(&payload, Payload::CustomSection(section) if !section.name().starts_with("dylink")) {
-                let mut shortest = Vec::new();
-                content.len().encode(&mut shortest);
-                let headers = [content.start - previous_end, 1 + shortest.len(), 1 + PADDED];
-                for (end, header) in stripped.iter_mut().zip(headers) {
-                    *end += header + if is_code { 0 } else { content.len() };
-                }
+        let mut stripped = [HEADER_SIZE; 3];
+        // A side module cannot be loaded without its `dylink.0`.
+        for section in
+            outline.sections.iter().filter(|section| section.name.is_none_or(|name| name.starts_with("dylink")))
+        {
+            let (content, is_code) = (&section.content, section.is(SectionId::Code));
+            let mut shortest = Vec::new();
+            content.len().encode(&mut shortest);
+            let headers = [content.start - section.start, 1 + shortest.len(), 1 + PADDED];
+            for (end, header) in stripped.iter_mut().zip(headers) {
+                *end += header + if is_code { 0 } else { content.len() };
             }
             if is_code {
                 let moved = stripped.iter().map(|&start| start as i64 - content.start as i64);
                 let shifts = std::iter::once(0).chain(moved.filter(|&shift| shift != 0)).collect();
-                return Ok(Self { module, start: content.start as u64, shifts });
+                return Self { module, start: content.start as u64, shifts };
             }
-            previous_end = content.end;
         }
-        Ok(Self { module, start: 0, shifts: vec![0] })
+        Self { module, start: 0, shifts: vec![0] }
     }
 
     /// The offsets in a body, in order, that a stack trace can show: not those of plain moves and arithmetic.

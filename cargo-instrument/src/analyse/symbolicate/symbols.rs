@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::code::Code;
 use super::frame::{Offset, Target, unnamed_index};
 use crate::formats::maps::{MappedFunction, SymbolMap, emscripten};
+use crate::formats::wasm::Outline;
 use crate::io::files;
 use crate::model::function::{Location, WasmIndex};
-use crate::rewrite::wasm;
 
 /// What one `--wasm` file knows.
 pub struct Symbols<'a> {
@@ -43,15 +43,16 @@ impl<'a> Symbols<'a> {
 
     fn of_module(bytes: &'a [u8]) -> Result<Self> {
         let mut build = ModuleSymbols { file_size: bytes.len() as u64, ..ModuleSymbols::default() };
-        for (index, name) in wasm::names(bytes)? {
-            build.add_name(WasmIndex(index), name);
+        let module = Outline::read(bytes)?;
+        for (index, name) in module.function_names() {
+            build.add_name(index, name);
         }
-        for function in wasm::functions(bytes)? {
+        for function in module.functions() {
             if let Location::Wasm { index, body } = function.location {
                 build.bodies.insert(index, body..body + function.size);
             }
         }
-        Ok(Self { builds: vec![build], code: Some(Code::read(bytes)?) })
+        Ok(Self { builds: vec![build], code: Some(Code::of(&module)) })
     }
 
     fn of_map(bytes: &[u8]) -> Result<Self> {

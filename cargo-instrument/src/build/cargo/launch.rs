@@ -16,10 +16,10 @@ use super::runs::RunFolder;
 use super::strays::Strays;
 use super::wrapper;
 use crate::analyse::report;
+use crate::build::node;
 use crate::formats::maps;
 use crate::io::files::{self, relative};
 use crate::io::shell;
-use crate::rewrite::wasm;
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// These cannot load the JavaScript that collects a module's profile.
@@ -124,7 +124,7 @@ impl Program {
 
         let mut command = match &runner {
             Some(runner) => Command::from(runner),
-            None if is_wasm => wasm::node_command(output),
+            None if is_wasm => node::command(output),
             None => Command::new(output),
         };
         let mut shown = Vec::from_iter(runner.iter().flat_map(|runner| {

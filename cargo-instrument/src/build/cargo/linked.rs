@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use object::elf::{DT_RPATH, DT_RUNPATH};
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSymbol};
-use wasmparser::Payload;
 
+use crate::formats::wasm::Outline;
 use crate::io::files;
 
 /// Whether the file is an ELF file without a symbol table or a wasm module without a name section. The rewriter
@@ -17,11 +17,7 @@ pub fn is_stripped(path: &Path) -> bool {
     if let Ok(elf) = ElfFile64::<Endianness>::parse(&*bytes) {
         return elf.symbol_table().is_none();
     }
-    let mut sections = wasmparser::Parser::new(0).parse_all(&bytes);
-    sections.all(|section| match section {
-        Ok(Payload::CustomSection(section)) => section.name() != "name",
-        other => other.is_ok(),
-    })
+    Outline::read(&bytes).is_ok_and(|module| module.custom("name").is_none())
 }
 
 /// Whether the file defines the symbol, if it is an ELF file.

@@ -1,16 +1,15 @@
 //! Finds the DWARF sections of a wasm module or an ELF file.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use gimli::{Abbreviations, DebugAbbrevOffset, DwarfSections, EndianSlice, LittleEndian, SectionId};
 use object::{Object, ObjectSection};
-use wasmparser::Payload;
 
 use super::units::{self, Units};
 use crate::formats::kind::Format;
+use crate::formats::wasm::Outline;
 
 /// A compressed section may expand to this many times the size of its file. Real ones stay under ten.
 const EXPANSION_LIMIT: u64 = 64;
@@ -56,17 +55,10 @@ impl<'a> Sections<'a> {
     }
 
     fn of_wasm(bytes: &'a [u8]) -> Result<Self> {
-        let mut custom = HashMap::new();
-        let mut code_start = 0;
-        for payload in wasmparser::Parser::new(0).parse_all(bytes) {
-            match payload? {
-                Payload::CustomSection(section) => drop(custom.insert(section.name(), section.data())),
-                Payload::CodeSectionStart { range, .. } => code_start = range.start as u64,
-                _ => {}
-            }
-        }
-        let sections = DwarfSections::load(|id| anyhow::Ok(custom.remove(id.name()).unwrap_or_default().into()))?;
-        Ok(Self { sections, abbreviations: Vec::new(), code_start, has_old_compression: false })
+        let module = Outline::read(bytes)?;
+        let data = |id: SectionId| module.custom(id.name()).map_or(&[][..], |section| section.data());
+        let sections = DwarfSections::load(|id| anyhow::Ok(data(id).into()))?;
+        Ok(Self { sections, abbreviations: Vec::new(), code_start: module.code_start(), has_old_compression: false })
     }
 
     fn of_elf(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {

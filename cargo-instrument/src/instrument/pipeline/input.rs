@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
-use wasmparser::{FunctionBody, Parser, Payload};
+use wasmparser::FunctionBody;
 
 use crate::formats::kind::Format;
 use crate::formats::maps::emscripten;
+use crate::formats::wasm::Outline;
 use crate::instrument::config::Config;
 use crate::io::files;
 use crate::model::function::{Function, Location};
@@ -64,17 +65,18 @@ impl Input {
 impl Names {
     fn read(path: &Path, module: &[u8], format: Format) -> Result<Self> {
         ensure!(format == Format::Wasm, "`names` is for wasm modules; rewrite the unstripped ELF file and strip that");
-        let functions = crate::rewrite::wasm::functions(module)?;
+        let module = Outline::read(module)?;
+        let functions = module.functions();
         let bytes = files::map(path)?;
         if Format::of(&bytes).is_ok_and(|format| format == Format::Wasm) {
-            let named = crate::rewrite::wasm::functions(&bytes)?;
+            let copy = Outline::read(&bytes)?;
+            let named = copy.functions();
             let ids = |functions: &[Function]| functions.iter().map(|function| function.id).collect::<Vec<_>>();
             ensure!(ids(&named) == ids(&functions), "it is not the same build: it has another number of functions");
-            for ((one, other), function) in bodies(module)?.iter().zip(&bodies(&bytes)?).zip(&named) {
+            for ((one, other), function) in module.bodies.iter().zip(&copy.bodies).zip(&named) {
                 ensure!(same_code(one, other)?, "it is not the same build: the code of `{}` differs", function.symbol);
             }
-            let by_index =
-                crate::rewrite::wasm::names(&bytes)?.into_iter().map(|(index, name)| (index, name.to_owned()));
+            let by_index = copy.function_names().into_iter().map(|(index, name)| (index.0, name.to_owned()));
             let by_index: BTreeMap<_, _> = by_index.collect();
             ensure!(!by_index.is_empty(), "it has no name section either");
             let locations = named.iter().map(|function| function.location).collect();
@@ -90,16 +92,6 @@ impl Names {
             _ => Ok(Self { by_index, copy: None }),
         }
     }
-}
-
-fn bodies(module: &[u8]) -> Result<Vec<FunctionBody<'_>>> {
-    let mut bodies = Vec::new();
-    for payload in Parser::new(0).parse_all(module) {
-        if let Payload::CodeSectionEntry(body) = payload? {
-            bodies.push(body);
-        }
-    }
-    Ok(bodies)
 }
 
 /// A tool that strips a module may also shorten the numbers that the linker padded.

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use walrus::{ExportItem, FunctionId, ImportKind, Module};
 
 use super::calls;
-use super::outline::Outline;
+use crate::formats::wasm::Outline;
 
 pub const REASON: &str = "wasm-bindgen interprets it while it generates bindings";
 

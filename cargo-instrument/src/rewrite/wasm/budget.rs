@@ -6,7 +6,8 @@ use rayon::prelude::*;
 use wasmparser::{BlockType, Catch, CompositeInnerType, FunctionBody, Operator, TypeRef};
 
 use super::limits::declared_locals;
-use super::outline::Outline;
+use crate::formats::wasm::{Outline, TypeIndex};
+use crate::model::function::WasmIndex;
 
 /// Decoded code takes about 60 times its size.
 const MAX_CODE_SIZE: usize = 256 << 20;
@@ -16,18 +17,20 @@ const MAX_DEPTH: u64 = 250_000;
 const MAX_BLOCKS_LEFT: u64 = 20_000_000_000;
 /// walrus searches the types once for each function.
 const MAX_TYPE_SEARCH: u64 = 100_000_000_000;
-/// Five bytes can declare 50,000 locals, and each takes memory once decoded. Real code uses most that it declares.
+/// How many locals and other values a module may declare beyond one for every two of its bytes. Five bytes can declare
+/// 50,000 locals, and each takes memory once decoded. Real code uses most of its locals, so it stays below this.
 const SPARE_VALUES: u64 = 2_000_000;
 /// A smaller function cannot nest deep enough to matter, so most code need not be read.
 const LARGE_BODY: usize = 16 << 10;
-/// Two bytes can name a type of 1,000 values. Up to this many cost no more than ordinary instructions do.
+/// A two-byte instruction can name a type with 1,000 parameters or results, and each takes memory once decoded. A
+/// type with at most this many costs no more than an ordinary instruction, and is not charged.
 const NARROW: u64 = 32;
 
 pub fn check(outline: &Outline) -> Result<()> {
     let code: usize = outline.bodies.iter().map(|body| body.range().len()).sum();
     ensure!(code <= MAX_CODE_SIZE, "the module has more than {} MiB of code, the limit", MAX_CODE_SIZE >> 20);
 
-    // walrus says what is wrong with types that cannot be read, before it decodes any code.
+    // If the types cannot be read, walrus reports that before it decodes any code, so there is nothing to guard.
     let Ok(signatures) = Signatures::read(outline) else { return Ok(()) };
     let (types, functions) = (signatures.types.len() as u64, outline.bodies.len() as u64);
     ensure!(
@@ -36,22 +39,21 @@ pub fn check(outline: &Outline) -> Result<()> {
     );
 
     let has_wide_type = signatures.types.iter().any(|arity| arity.parameters + arity.results > NARROW);
-    let cost = |(place, body): (usize, &FunctionBody)| {
-        let index = outline.first_body() + place as u32;
+    let cost = |(index, body): (WasmIndex, &FunctionBody)| {
         let values = signatures.of_function(index).parameters + declared_locals(body);
         let mut cost = Cost { values, ..Cost::default() };
         if has_wide_type || body.range().len() >= LARGE_BODY {
-            cost.add_code(body, &signatures).with_context(|| format!("cannot decode function {index}"))?;
+            cost.add_code(body, &signatures).with_context(|| format!("cannot decode function {}", index.0))?;
         }
         Ok(cost)
     };
-    let costs: Vec<Result<Cost>> = outline.bodies.par_iter().enumerate().map(cost).collect();
+    let costs: Vec<Result<Cost>> = Vec::from_iter(outline.indexed_bodies()).into_par_iter().map(cost).collect();
     let (mut values, mut blocks_left) = (0, 0);
     for cost in costs {
         let cost = cost?;
         (values, blocks_left) = (cost.values.saturating_add(values), cost.blocks_left.saturating_add(blocks_left));
     }
-    let allowed = SPARE_VALUES + outline.size as u64 / 2;
+    let allowed = SPARE_VALUES + outline.bytes.len() as u64 / 2;
     ensure!(
         values <= allowed,
         "the module declares {values} locals, parameters and results, and the limit at its size is {allowed}"
@@ -80,14 +82,17 @@ impl Cost {
                 depth += 1;
                 ensure!(depth <= MAX_DEPTH, "its blocks nest more than {MAX_DEPTH} deep, the limit");
                 if let BlockType::FuncType(ty) = block {
-                    self.add_values(signatures.of_type(ty).parameters + signatures.of_type(ty).results);
+                    let arity = signatures.of_type(TypeIndex(ty));
+                    self.add_values(arity.parameters + arity.results);
                 }
             }
             match operator {
                 Operator::End | Operator::Delegate { .. } => depth = depth.saturating_sub(1),
-                Operator::Call { function_index } => self.add_values(signatures.of_function(function_index).results),
+                Operator::Call { function_index } => {
+                    self.add_values(signatures.of_function(WasmIndex(function_index)).results)
+                }
                 Operator::CallIndirect { type_index, .. } | Operator::CallRef { type_index } => {
-                    self.add_values(signatures.of_type(type_index).results);
+                    self.add_values(signatures.of_type(TypeIndex(type_index)).results);
                 }
                 Operator::Catch { .. } | Operator::CatchAll => self.add_values(signatures.widest_handler),
                 // An exit probe turns it into a branch.
@@ -152,7 +157,7 @@ struct Arity {
 struct Signatures {
     types: Vec<Arity>,
     /// The type of each function.
-    functions: Vec<u32>,
+    functions: Vec<TypeIndex>,
     /// The most values that a `catch` can take and give.
     widest_handler: u64,
 }
@@ -169,7 +174,7 @@ impl Signatures {
             }));
         }
         signatures.functions.extend(outline.imported_functions.iter().filter_map(|import| match import.ty {
-            TypeRef::Func(ty) | TypeRef::FuncExact(ty) => Some(ty),
+            TypeRef::Func(ty) | TypeRef::FuncExact(ty) => Some(TypeIndex(ty)),
             _ => None,
         }));
         signatures.functions.extend(&outline.function_types);
@@ -179,11 +184,11 @@ impl Signatures {
         Ok(signatures)
     }
 
-    fn of_type(&self, index: u32) -> Arity {
-        self.types.get(index as usize).copied().unwrap_or_default()
+    fn of_type(&self, index: TypeIndex) -> Arity {
+        self.types.get(index.0 as usize).copied().unwrap_or_default()
     }
 
-    fn of_function(&self, index: u32) -> Arity {
-        self.functions.get(index as usize).map_or_else(Arity::default, |&ty| self.of_type(ty))
+    fn of_function(&self, index: WasmIndex) -> Arity {
+        self.functions.get(index.0 as usize).map_or_else(Arity::default, |&ty| self.of_type(ty))
     }
 }

@@ -6,10 +6,10 @@ use anyhow::{Result, bail, ensure};
 use walrus::{FunctionBuilder, FunctionId, GlobalId, InstrSeqBuilder, Module, ValType};
 
 use super::calls;
-use super::command::{self, Export};
 use super::counters::add_global;
 use super::labels::{Labels, push_integer};
 use super::loader::ProbeImport;
+use super::wrappers::{self, Export};
 use crate::model::plan::{LabelId, Plan};
 use crate::model::probe::Probe;
 
@@ -41,9 +41,10 @@ pub struct Callbacks {
     pub busy: Option<GlobalId>,
     /// The callbacks that the module defines.
     defined: Vec<FunctionId>,
-    /// What their callees call in turn. A probe there could enter `malloc` in the middle of the program's `malloc`.
-    midway: HashSet<FunctionId>,
-    /// The imports that were added for the others.
+    /// The functions that the callees of `defined` reach. If a hook calls `malloc`, a probe in a helper of `malloc` would
+    /// enter `malloc` again while the program is in the middle of it.
+    indirect_callees: HashSet<FunctionId>,
+    /// The imports that were added for the callbacks that the module neither defines nor imports.
     pub imports: Vec<ProbeImport>,
 }
 
@@ -65,9 +66,9 @@ impl Callbacks {
         };
         let (enter, exit) = (enter.map(&mut resolve).transpose()?, exit.map(&mut resolve).transpose()?);
         let callees = |function| calls::callees(module, function);
-        let midway = callbacks.defined.iter().copied().flat_map(callees).flat_map(callees);
-        let midway = calls::reachable(module, midway, |_| true);
-        Ok(Self { enter, exit, midway, ..callbacks })
+        let indirect_callees = callbacks.defined.iter().copied().flat_map(callees).flat_map(callees);
+        let indirect_callees = calls::reachable(module, indirect_callees, |_| true);
+        Ok(Self { enter, exit, indirect_callees, ..callbacks })
     }
 
     fn find_or_import(
@@ -97,19 +98,19 @@ impl Callbacks {
     }
 
     /// Why the function cannot call these callbacks, if it cannot.
-    pub fn objection(&self, module: &Module, function: FunctionId, symbol: &str) -> Option<&'static str> {
+    pub fn skip_reason(&self, module: &Module, function: FunctionId, symbol: &str) -> Option<&'static str> {
         if self.defined.contains(&function) {
             return Some("the probes call it");
         }
-        if self.midway.contains(&function) {
+        if self.indirect_callees.contains(&function) {
             return Some(
                 "it runs in the middle of a function that the logger or hooks call, which may not be reentrant",
             );
         }
-        let unready = self.busy.is_some()
+        let lacks_stack = self.busy.is_some()
             && module.memories.iter().any(|memory| memory.shared)
             && (module.start == Some(function) || THREAD_STARTUP.contains(&symbol));
-        unready.then_some("a new thread runs it before it has a stack for the logger or hooks")
+        lacks_stack.then_some("a new thread runs it before it has a stack for the logger or hooks")
     }
 }
 
@@ -127,9 +128,10 @@ impl Callback {
     }
 }
 
-/// The function behind a WASI command's export, whose wrapper would have every probe start and end the program.
+/// The function behind a WASI command's export. Calling the export itself would run the program's constructors and
+/// exit handlers at every probe.
 fn unwrapped(module: &Module, function: FunctionId, name: &str) -> Result<FunctionId> {
-    match command::classify(module, function) {
+    match wrappers::classify(module, function) {
         Export::Plain => Ok(function),
         Export::Wraps(inner) => Ok(inner),
         Export::Merged => bail!(

@@ -104,7 +104,7 @@ pub fn surround(
 
 /// Runs the emitted code on every way out of the function. It must leave the stack as it finds it.
 ///
-/// The function's code moves into a block of type `results`, which takes the place of the outermost label. So the
+/// The function's code moves into a block of type `results`, which stands in for the outermost label. So the
 /// relative depths that `delegate` and `rethrow` keep stay right, and `delegate` to the caller reaches our handler.
 pub fn on_exit(
     function: &mut LocalFunction,

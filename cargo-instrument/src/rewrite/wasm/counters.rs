@@ -1,4 +1,4 @@
-//! Call counters. Linear memory has no free place, so each is a global, which also makes it private to one thread.
+//! Call counters. No part of linear memory is known to be free, so each is a global, which also makes it private to one thread.
 //! One exported function reads them all, since engines limit the number of exports.
 
 use walrus::ir::{BinaryOp, Block, Value};
@@ -31,7 +31,8 @@ pub fn export(module: &mut Module, counters: &[(FunctionId, GlobalId)]) -> walru
     accessor
 }
 
-/// Adds a function that dispatches on an id's bits from `shift` up. The ids differ in only one level's bits of those.
+/// Adds one node of the accessor's tree: a function that switches on `id >> shift`. Among `counters`, that value varies
+/// only in its lowest [`BITS_PER_LEVEL`] bits.
 fn add_reader(module: &mut Module, counters: &[(FunctionId, GlobalId)], shift: u32) -> walrus::FunctionId {
     let key = |counter: &(FunctionId, GlobalId)| counter.0.0 >> shift;
     let first = counters.first().map_or(0, key);
@@ -64,4 +65,27 @@ fn add_reader(module: &mut Module, counters: &[(FunctionId, GlobalId)], shift: u
         .br_table(arms.into_iter().map(|arm| arm.unwrap_or(unknown)).collect(), unknown);
     builder.func_body().instr(Block { seq: unknown }).i64_const(0);
     builder.finish(vec![id], &mut module.funcs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of functions in the accessor for these ids, once the module has validated.
+    fn accessor_functions(ids: impl IntoIterator<Item = u32>) -> usize {
+        let mut module = Module::default();
+        let counters =
+            Vec::from_iter(ids.into_iter().map(|id| (FunctionId(id), add_global(&mut module, ValType::I64))));
+        export(&mut module, &counters);
+        wasmparser::validate(&module.emit_wasm()).unwrap();
+        module.funcs.iter().count()
+    }
+
+    #[test]
+    fn the_accessor_has_a_node_for_each_range_of_ids_in_use() {
+        assert_eq!(accessor_functions([]), 1);
+        assert_eq!(accessor_functions(0..128), 1);
+        assert_eq!(accessor_functions(0..129), 3);
+        assert_eq!(accessor_functions([3, 1 << 14]), 5);
+    }
 }

@@ -9,8 +9,8 @@ use walrus::{
 use wasm_encoder::Encode;
 use wasmparser::BinaryReader;
 
-use super::outline::Outline;
 use super::stack::{DEFAULT_STACK_SIZE, SMALL_STACK_SIZE, Stack};
+use crate::formats::wasm::Outline;
 use crate::model::plan::{LabelId, Plan};
 use crate::model::probe::Probe;
 
@@ -29,11 +29,11 @@ pub enum Labels {
 }
 
 impl Labels {
-    pub fn place(module: &mut Module, outline: &Outline, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn add(module: &mut Module, outline: &Outline, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
         if !plan.options.labels_in_data || !matches!(plan.options.probe, Probe::Log | Probe::Hooks) {
             return Ok(Self::Ids);
         }
-        Self::place_in_data(module, outline, &plan.labels, warnings).map_err(|why| {
+        Self::add_as_data(module, outline, &plan.labels, warnings).map_err(|why| {
             anyhow::anyhow!(
                 "no place in this module's memory is safe for labels: {why:#}\n\
                  turn `labels-in-data` off, and look the label ids up in the `labels.json` beside the output"
@@ -41,7 +41,7 @@ impl Labels {
         })
     }
 
-    fn place_in_data(
+    fn add_as_data(
         module: &mut Module,
         outline: &Outline,
         labels: &[String],
@@ -58,12 +58,12 @@ impl Labels {
         text.resize(text.len().next_multiple_of(STACK_ALIGNMENT), 0);
 
         let (base, start) = if outline.is_relocatable() {
-            let (base, start) = place_after_statics(module, memory, pointer, &text)?;
+            let (base, start) = store_after_statics(module, memory, pointer, &text)?;
             (Some(base), start)
         } else {
             let stack = Stack::find(module, outline)?;
             warnings.extend(check_room(&stack, text.len() as u64)?);
-            (None, place_above_stack(module, &stack, memory, pointer, text))
+            (None, store_above_stack(module, &stack, memory, pointer, text))
         };
         Ok(Self::Addresses { base, offsets: offsets.iter().map(|offset| start + offset).collect(), pointer })
     }
@@ -96,9 +96,9 @@ pub fn push_integer(code: &mut InstrSeqBuilder, ty: ValType, value: u64) {
     code.const_(integer(ty, value));
 }
 
-/// Lowers the stack pointer's initial value and puts `text` in the bytes freed. Zeroed statics follow the data
-/// segments, and allocators take all that follows the heap's base, so no other place stays intact.
-fn place_above_stack(module: &mut Module, stack: &Stack, memory: MemoryId, pointer: ValType, text: Vec<u8>) -> u64 {
+/// Lowers the stack pointer's initial value and puts `text` in the bytes freed. No other part of the memory is
+/// safe: zeroed statics follow the data segments, and allocators take everything after the heap's base.
+fn store_above_stack(module: &mut Module, stack: &Stack, memory: MemoryId, pointer: ValType, text: Vec<u8>) -> u64 {
     let start = stack.top - text.len() as u64;
     let address = ConstExpr::Value(integer(pointer, start));
     module.globals.get_mut(stack.pointer).kind = GlobalKind::Local(address.clone());
@@ -124,7 +124,7 @@ fn check_room(stack: &Stack, needed: u64) -> Result<Option<String>> {
 
 /// Makes a side module ask its dynamic loader for more memory, and fills that at instantiation. A data segment
 /// cannot: an offset from `__memory_base` needs extended constant expressions.
-fn place_after_statics(
+fn store_after_statics(
     module: &mut Module,
     memory: MemoryId,
     pointer: ValType,
@@ -173,5 +173,19 @@ fn grow_memory_info(section: &[u8], extra: usize) -> Result<(Vec<u8>, u64)> {
         info.encode(&mut grown);
         grown.extend(&section[reader.current_position()..]);
         return Ok((grown, size.into()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn growing_a_side_module_keeps_its_other_subsections() {
+        let section = [2, 1, 0, DYLINK_MEMORY_INFO, 4, 0x70, 4, 0, 0, 3, 1, 0];
+        let (grown, old_size) = grow_memory_info(&section, 0x20).unwrap();
+        assert_eq!(grown, [2, 1, 0, DYLINK_MEMORY_INFO, 5, 0x90, 1, 4, 0, 0, 3, 1, 0]);
+        assert_eq!(old_size, 0x70);
+        assert!(grow_memory_info(&section[..3], 0x20).is_err());
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use wasmparser::FunctionBody;
 
-use super::outline::Outline;
+use crate::formats::wasm::Outline;
 use crate::model::function::FunctionId;
 use crate::rewrite::interface::Skip;
 
@@ -15,7 +15,7 @@ const MAX_LOCALS: u64 = 50_000;
 const MAX_PARAMETERS: u64 = 1_000;
 
 pub fn check_input(outline: &Outline) -> Result<()> {
-    ensure!(outline.size <= MAX_MODULE_SIZE, "the module is larger than 1 GiB, the most that engines load");
+    ensure!(outline.bytes.len() <= MAX_MODULE_SIZE, "the module is larger than 1 GiB, the most that engines load");
     Ok(())
 }
 
@@ -23,7 +23,7 @@ pub fn check_input(outline: &Outline) -> Result<()> {
 pub fn check_output(input: &Outline, output: &Outline) -> Result<()> {
     let measures = |module: &Outline| {
         [
-            ("bytes", module.size, MAX_MODULE_SIZE),
+            ("bytes", module.bytes.len(), MAX_MODULE_SIZE),
             ("functions", module.imported_functions.len() + module.bodies.len(), 1_000_000),
             ("imports", module.imports, 100_000),
             ("exports", module.exports.len(), 100_000),
@@ -41,7 +41,7 @@ pub fn check_output(input: &Outline, output: &Outline) -> Result<()> {
 
 /// The functions that their probes have pushed past a limit.
 pub fn oversized(input: &Outline, output: &Outline) -> Vec<Skip> {
-    let objection = |before: &FunctionBody, after: &FunctionBody| {
+    let skip_reason = |before: &FunctionBody, after: &FunctionBody| {
         let locals = declared_locals(after);
         if after.range().len() > MAX_FUNCTION_SIZE {
             Some(format!("its probe would take it past the {MAX_FUNCTION_SIZE} bytes that engines allow a function"))
@@ -51,10 +51,11 @@ pub fn oversized(input: &Outline, output: &Outline) -> Vec<Skip> {
             None
         }
     };
-    (input.first_body()..)
-        .zip(input.bodies.iter().zip(&output.bodies))
-        .filter_map(|(index, (before, after))| {
-            Some(Skip { function: FunctionId(index), reason: objection(before, after)? })
+    input
+        .indexed_bodies()
+        .zip(&output.bodies)
+        .filter_map(|((index, before), after)| {
+            Some(Skip { function: FunctionId(index.0), reason: skip_reason(before, after)? })
         })
         .collect()
 }

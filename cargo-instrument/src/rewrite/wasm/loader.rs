@@ -1,25 +1,17 @@
-//! The JavaScript that goes with a rewritten module: the loader `OUT.mjs`, and the script that runs a module in Node.
-
-use std::path::Path;
-use std::process::Command;
+//! Writes the loader `OUT.mjs`, the JavaScript that collects a rewritten module's profile.
 
 use base64::Engine;
 use serde::Serialize;
 use walrus::{FunctionId, Module, ValType};
 
-use super::outline::Outline;
+use crate::formats::javascript::{Bundle, template};
 use crate::formats::maps::LOADER_OPENING;
+use crate::formats::wasm::Outline;
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 
-macro_rules! template {
-    ($path:literal) => {
-        include_str!(concat!(env!("TEMPLATES_DIR"), "/", $path))
-    };
-}
-
 /// The loader's modules, each after those that it imports. The last one's exports are the loader's.
-const PARTS: [&str; 7] = [
+const MODULES: [&str; 7] = [
     template!("loader/record.mjs"),
     template!("loader/tracer.mjs"),
     template!("loader/intercept.mjs"),
@@ -46,7 +38,7 @@ impl ProbeImport {
 /// What the loader knows of its module: the `Build` of templates/loader/build.d.mts.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Build<'a> {
+struct ModuleDescription<'a> {
     marker: &'a str,
     file: &'a str,
     imports: &'a [ProbeImport],
@@ -64,7 +56,7 @@ pub fn marker(build: &blake3::Hash) -> String {
 
 /// Joins the loader's modules into one, which opens with the description of the build.
 pub fn generate(input: &Outline, plan: &Plan, marker: &str, imports: &[ProbeImport], catalog: &[u8]) -> Vec<u8> {
-    let build = Build {
+    let build = ModuleDescription {
         marker,
         file: &plan.file_name,
         imports,
@@ -75,24 +67,7 @@ pub fn generate(input: &Outline, plan: &Plan, marker: &str, imports: &[ProbeImpo
         catalog: base64::engine::general_purpose::STANDARD.encode(catalog),
     };
     let build = serde_json::to_string(&build).expect("a build is plain data");
-    let mut source = format!(
-        "{LOADER_OPENING} Load it before the application: it collects one module's profile.\n\nconst build = {build};\n"
-    );
-    for (number, part) in (1..).zip(PARTS) {
-        source.push('\n');
-        for line in part.lines().filter(|line| !line.starts_with("import ")) {
-            source.push_str(line.strip_prefix("export ").filter(|_| number < PARTS.len()).unwrap_or(line));
-            source.push('\n');
-        }
-    }
-    source.into_bytes()
-}
-
-/// The command that runs a rewritten WASI command, or a module's `main`, under Node with the loader beside it.
-/// Further arguments go to the program, and the command exits as the program does.
-pub fn node_command(module: &Path) -> Command {
-    let mut command = Command::new("node");
-    // Node calls its WASI support experimental, on the program's stderr.
-    command.args(["--no-warnings", "--input-type=module", "--eval", template!("run-wasm.mjs"), "--"]).arg(module);
-    command
+    let code = Bundle { modules: &MODULES, internal: MODULES.len() - 1, separator: "\n\n" }.source();
+    let purpose = "Load it before the application: it collects one module's profile.";
+    format!("{LOADER_OPENING} {purpose}\n\nconst build = {build};\n\n{code}\n").into_bytes()
 }

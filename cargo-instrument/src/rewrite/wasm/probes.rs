@@ -11,11 +11,11 @@ use super::callback::Callbacks;
 use super::code::{self, Exceptions, Exit};
 use super::labels::Labels;
 use super::loader::ProbeImport;
-use super::outline::Outline;
-use super::resume::{Resumable, Scheme};
-use super::trace::Tracer;
+use super::resume::{Resumable, Suspension};
+use super::trace::{Slot, Tracer};
 use super::{bindgen, counters, limits};
 use crate::formats::profile::layout;
+use crate::formats::wasm::Outline;
 use crate::model::function::FunctionId;
 use crate::model::plan::{LabelId, Plan};
 use crate::model::probe::Probe;
@@ -32,8 +32,7 @@ pub struct Inserted {
 /// A function that gets a probe.
 struct Site {
     id: FunctionId,
-    /// Its place in the catalog.
-    slot: u32,
+    slot: Slot,
     label: LabelId,
     counter: GlobalId,
     resumable: Option<Resumable>,
@@ -52,12 +51,12 @@ pub fn insert(module: &mut Module, outline: &Outline, plan: &Plan, oversized: &[
     let functions: Vec<walrus::FunctionId> = module.funcs.iter().map(walrus::Function::id).collect();
     let before_bindgen = bindgen::is_pending(outline);
     let interpreted = if before_bindgen { bindgen::interpreted(module) } else { HashSet::new() };
-    let mut untouchable: HashMap<_, &str> = interpreted.into_iter().map(|id| (id, bindgen::REASON)).collect();
-    untouchable.extend(oversized.iter().map(|skip| (functions[skip.function.0 as usize], skip.reason.as_str())));
+    let mut left_alone: HashMap<_, &str> = interpreted.into_iter().map(|id| (id, bindgen::REASON)).collect();
+    left_alone.extend(oversized.iter().map(|skip| (functions[skip.function.0 as usize], skip.reason.as_str())));
 
     let mut warnings = Vec::new();
-    let scheme = Scheme::detect(outline, module);
-    let labels = Labels::place(module, outline, plan, &mut warnings)?;
+    let suspension = Suspension::detect(outline, module);
+    let labels = Labels::add(module, outline, plan, &mut warnings)?;
     let callbacks = Callbacks::resolve(module, &functions, plan, &labels)?;
     let tracer = (plan.options.probe == Probe::Trace).then(|| Tracer::new(module, before_bindgen));
     let has_exits = tracer.is_some() || callbacks.exit.is_some();
@@ -70,27 +69,27 @@ pub fn insert(module: &mut Module, outline: &Outline, plan: &Plan, oversized: &[
         ));
     }
 
-    let mut room = limits::MAX_GLOBALS.saturating_sub(module.globals.iter().count());
+    let mut free_globals = limits::MAX_GLOBALS.saturating_sub(module.globals.iter().count());
     let (mut sites, mut counters, mut skipped) = (HashMap::new(), Vec::new(), Vec::new());
-    for (slot, (entry, label)) in (0..).zip(plan.selected()) {
+    for (slot, (entry, label)) in (0..).map(Slot).zip(plan.selected()) {
         let id = entry.function.id;
         let function = functions[id.0 as usize];
-        let objection = (untouchable.get(&function).copied())
-            .or_else(|| callbacks.objection(module, function, &entry.function.symbol))
-            .or((room == 0).then_some("engines allow the module no more globals to count in"));
-        if let Some(reason) = objection {
+        let skip_reason = (left_alone.get(&function).copied())
+            .or_else(|| callbacks.skip_reason(module, function, &entry.function.symbol))
+            .or((free_globals == 0).then_some("engines allow the module no more globals to count in"));
+        if let Some(reason) = skip_reason {
             skipped.push(Skip { function: id, reason: reason.to_owned() });
             continue;
         }
-        room -= 1;
+        free_globals -= 1;
         let counter = counters::add_global(module, ValType::I64);
-        let resumable = scheme.and_then(|scheme| scheme.of(module, module.funcs.get(function)));
+        let resumable = suspension.and_then(|suspension| suspension.of(module, module.funcs.get(function)));
         counters.push((id, counter));
         sites.insert(function, Site { id, slot, label, counter, resumable });
     }
 
     let block_types = if has_exits { block_types(module) } else { HashMap::new() };
-    let own: HashSet<_> = functions.into_iter().filter(|function| !untouchable.contains_key(function)).collect();
+    let own: HashSet<_> = functions.into_iter().filter(|function| !left_alone.contains_key(function)).collect();
     let probes = Probes { labels, callbacks, tracer, exceptions };
     module.funcs.par_iter_local_mut().filter(|(id, _)| own.contains(id)).for_each(|(id, function)| {
         let results = block_types.get(&function.ty()).copied();
@@ -112,20 +111,20 @@ impl Probes {
         results: Option<InstrSeqType>,
     ) {
         if let Some(tracer) = &self.tracer {
-            tracer.mark(function);
+            tracer.announce_calls(function);
         }
-        let door = self.tracer.as_ref().filter(|tracer| tracer.is_door(id));
-        if site.is_none() && door.is_none() {
+        let entry_point = self.tracer.as_ref().filter(|tracer| tracer.is_entry_point(id));
+        if site.is_none() && entry_point.is_none() {
             return;
         }
         if let Some(results) = results {
             code::on_exit(function, results, site.and(self.exceptions), |code, exit| {
                 site.inspect(|site| self.exit(code, site, exit));
-                door.inspect(|tracer| tracer.leave_door(code, exit));
+                entry_point.inspect(|tracer| tracer.leave_entry_point(code, exit));
             });
         }
         code::prepend(function, |code| {
-            door.inspect(|tracer| tracer.enter_door(code));
+            entry_point.inspect(|tracer| tracer.enter_entry_point(code));
             site.inspect(|site| self.enter(code, site));
         });
     }
@@ -153,7 +152,8 @@ impl Probes {
         }
     }
 
-    /// A trace follows the real stack, so a suspension closes a frame. Hooks follow calls, so it is no exit to them.
+    /// When Go or Asyncify suspends a function, a trace closes its frame, because a trace follows the real stack. The
+    /// exit hook does not run then, because the call has not finished.
     fn exit(&self, code: &mut InstrSeqBuilder, site: &Site, exit: Exit) {
         if let Some(tracer) = &self.tracer {
             tracer.close_frame(code, exit);
@@ -165,7 +165,8 @@ impl Probes {
         if self.push_condition(code, resumable.is_some()) { code::when(code, call) } else { call(code) }
     }
 
-    /// Adds "no callback is running" to the condition on the stack, if there is one. Says whether there now is.
+    /// If the callbacks are in the module, pushes whether none is running, combined with the condition already on the
+    /// stack if `has_condition`. Returns whether the stack now holds a condition.
     fn push_condition(&self, code: &mut InstrSeqBuilder, has_condition: bool) -> bool {
         let Some(busy) = self.callbacks.busy else { return has_condition };
         code.global_get(busy).unop(UnaryOp::I32Eqz);

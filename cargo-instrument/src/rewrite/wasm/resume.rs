@@ -5,14 +5,14 @@ use walrus::ir::{BinaryOp, Const, GlobalGet, GlobalSet, Instr, InstrLocId, Local
 use walrus::{ExportItem, Function, FunctionKind, GlobalId, InstrSeqBuilder, LocalFunction, Module, ValType};
 
 use super::code;
-use super::outline::Outline;
+use crate::formats::wasm::Outline;
 
 const ASYNCIFY_UNWINDING: i32 = 1;
 const ASYNCIFY_REWINDING: i32 = 2;
 
 /// How a module suspends.
 #[derive(Clone, Copy, Debug)]
-pub enum Scheme {
+pub enum Suspension {
     Go { stack_pointer: GlobalId, scratch: LocalId },
     Asyncify { state: GlobalId },
 }
@@ -20,9 +20,9 @@ pub enum Scheme {
 /// How one function is suspended and resumed.
 #[derive(Clone, Debug)]
 pub enum Resumable {
-    /// The argument is the place to resume at, or 0, and the result is 1 on suspension.
+    /// The argument is the point to resume at, or 0, and the result is 1 on suspension.
     Go {
-        place: LocalId,
+        resume_point: LocalId,
         /// Tells whether the function is about to grow the stack, after which it starts again from 0.
         outgrows_stack: Vec<Instr>,
         scratch: LocalId,
@@ -32,7 +32,7 @@ pub enum Resumable {
     },
 }
 
-impl Scheme {
+impl Suspension {
     pub fn detect(outline: &Outline, module: &mut Module) -> Option<Self> {
         let from_go = outline.custom("go:buildid").is_some()
             || outline.exports.iter().any(|export| export.name == "getsp")
@@ -58,7 +58,7 @@ impl Scheme {
                     && module.exports.get_exported_func(function.id()).is_none();
                 resumable.then(|| {
                     let check = code::suffixes(body).find_map(|code| stack_check(body, code, stack_pointer));
-                    Resumable::Go { place: body.args[0], outgrows_stack: check.unwrap_or_default(), scratch }
+                    Resumable::Go { resume_point: body.args[0], outgrows_stack: check.unwrap_or_default(), scratch }
                 })
             }
             // Only a call can suspend a function. Asyncify's own functions, which change the state, make none.
@@ -77,14 +77,14 @@ impl Resumable {
     /// At the function's entry, pushes whether this is a fresh call.
     pub fn push_is_fresh(&self, code: &mut InstrSeqBuilder) {
         match self {
-            Self::Go { place, outgrows_stack, .. } if outgrows_stack.is_empty() => {
-                code.local_get(*place).unop(UnaryOp::I32Eqz)
+            Self::Go { resume_point, outgrows_stack, .. } if outgrows_stack.is_empty() => {
+                code.local_get(*resume_point).unop(UnaryOp::I32Eqz)
             }
-            Self::Go { place, outgrows_stack, .. } => {
+            Self::Go { resume_point, outgrows_stack, .. } => {
                 let has_room = |code: &mut InstrSeqBuilder| {
                     outgrows_stack.iter().fold(code, |code, step| code.instr(step.clone())).unop(UnaryOp::I32Eqz);
                 };
-                code.local_get(*place).if_else(ValType::I32, |code| _ = code.i32_const(0), has_room)
+                code.local_get(*resume_point).if_else(ValType::I32, |code| _ = code.i32_const(0), has_room)
             }
             Self::Asyncify { state } => code.global_get(*state).i32_const(ASYNCIFY_REWINDING).binop(BinaryOp::I32Ne),
         };
@@ -108,7 +108,7 @@ fn stack_check(function: &LocalFunction, code: &[(Instr, InstrLocId)], stack_poi
     };
     let arithmetic = rest.iter().take_while(|(step, _)| matches!(step, Instr::Const(_) | Instr::Binop(_))).count();
     let (Instr::IfElse(growth), _) = rest.get(arithmetic)? else { return None };
-    // The low 16 bits of a return address are the place to resume at.
+    // The low 16 bits of a return address are the point to resume at.
     let restarts = function.block(growth.consequent).windows(2).any(|pair| {
         matches!(pair, [(Instr::Const(Const { value: Value::I64(address) }), _), (Instr::Store(_), _)] if address.trailing_zeros() >= 16)
     });

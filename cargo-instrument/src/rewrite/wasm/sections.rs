@@ -4,23 +4,24 @@ use anyhow::{Context, Result};
 use rayon::iter::ParallelIterator;
 use walrus::{Module, ModuleConfig, RawCustomSection};
 use wasm_encoder::Encode;
-use wasmparser::{BinaryReader, KnownCustom, Name};
+use wasmparser::{BinaryReader, Name};
 
-use super::outline::Outline;
+use crate::formats::wasm::Outline;
 
-pub fn decode(bytes: &[u8], outline: &Outline) -> Result<Module> {
+pub fn decode(outline: &Outline) -> Result<Module> {
     let mut config = ModuleConfig::new();
     config
         .generate_dwarf(outline.has_dwarf())
         .generate_producers_section(outline.custom("producers").is_some())
         // Ids are in order of index, with added functions last.
         .function_order(|_, functions| functions.sort_by_key(walrus::FunctionInfo::id));
-    let mut module = config.parse(bytes).context(
+    let mut module = config.parse(outline.bytes).context(
         "this wasm module is invalid, or uses a proposal that cannot be rewritten, \
          such as stack switching, custom page sizes or compact imports",
     )?;
     if !outline.has_dwarf() {
-        // Only DWARF needs the input's offsets. They are a seventh of the decoded module, and encoding reuses the room.
+        // Only DWARF needs each instruction's offset in the input. The offsets take a seventh of the decoded module's
+        // memory, which encoding can reuse.
         module.funcs.par_iter_local_mut().for_each(|(_, function)| function.instruction_mapping = Vec::new());
     }
     for section in outline.customs.iter().filter(|section| positional(section.name()).is_some()) {
@@ -67,9 +68,7 @@ pub fn losses(input: &Outline, output: &Outline) -> Vec<String> {
     if input.custom(".debug_info").is_some() && output.custom(".debug_info").is_none() {
         warnings.push("dropped the DWARF debug information, which could not be converted".to_owned());
     }
-    if let Some(KnownCustom::Name(subsections)) = input.custom("name").map(|section| section.as_known())
-        && subsections.map_while(Result::ok).any(|names| matches!(names, Name::Label(_) | Name::Field(_)))
-    {
+    if input.name_subsections().any(|names| matches!(names, Name::Label(_) | Name::Field(_))) {
         warnings.push("dropped the names of block labels and struct fields from the name section".to_owned());
     }
     warnings

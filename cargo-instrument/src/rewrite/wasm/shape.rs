@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use wasmparser::{FunctionBody, VisitOperator, VisitSimdOperator};
 
-use super::outline::{DEFAULT_GLOBAL_BASE, Outline};
+use crate::formats::wasm::{DEFAULT_GLOBAL_BASE, Outline};
 use crate::model::function::{FunctionId, Shape};
 
 pub fn shapes(outline: &Outline) -> Result<Vec<Shape>> {
@@ -132,4 +132,30 @@ impl<'a> VisitOperator<'a> for ShapeReader<'_> {
 
 impl VisitSimdOperator<'_> for ShapeReader<'_> {
     wasmparser::for_each_visit_simd_operator!(visit);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The shape of the last function of a module that has statics from 1024 on.
+    fn shape(before: &str, code: &str) -> Shape {
+        let text = format!(r#"(module (memory 1) (data (i32.const 1024) "x") {before} (func $f) (func {code}))"#);
+        let bytes = wat::parse_str(text).unwrap();
+        shapes(&Outline::read(&bytes).unwrap()).unwrap().pop().unwrap()
+    }
+
+    #[test]
+    fn the_hash_ignores_addresses_and_function_indices() {
+        let one = shape("", "i32.const 1024 drop call $f");
+        let moved = shape("(func)", "i32.const 2048 drop call $f");
+        assert_eq!(one.hash, moved.hash);
+        assert_eq!((one.callees, moved.callees), (vec![FunctionId(0)], vec![FunctionId(1)]));
+    }
+
+    #[test]
+    fn the_hash_depends_on_other_constants_and_on_the_instructions() {
+        let hashes = ["i32.const 1 drop", "i32.const 2 drop", "i64.const 1 drop"].map(|code| shape("", code).hash);
+        assert!(hashes[0] != hashes[1] && hashes[0] != hashes[2]);
+    }
 }

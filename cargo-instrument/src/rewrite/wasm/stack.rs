@@ -9,7 +9,7 @@ use walrus::ir::{BinaryOp, Binop, Const, GlobalGet, GlobalSet, Instr, InstrLocId
 use walrus::{ConstExpr, ExportItem, GlobalId, GlobalKind, Module};
 
 use super::code;
-use super::outline::{DEFAULT_GLOBAL_BASE, Outline};
+use crate::formats::wasm::{DEFAULT_GLOBAL_BASE, Outline};
 
 /// The default of both wasm-ld and emscripten. A larger gap below the top may be a zeroed array instead.
 pub const DEFAULT_STACK_SIZE: u64 = 64 << 10;
@@ -140,5 +140,39 @@ fn accessed_address(code: &[(Instr, InstrLocId)]) -> Option<u64> {
         [(Instr::Store(store), _), ..] => Some(store.arg.offset),
         [base, (Instr::Load(load), _), ..] => constant(base)?.checked_add(load.arg.offset),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stack of a module with its top at 65536 and one frame of 48 bytes.
+    fn stack(rest: &str) -> Result<Stack> {
+        let bytes = wat::parse_str(format!(
+            "(module (memory 2) (global (mut i32) (i32.const 65536)) {rest}
+                (func (local i32) global.get 0 i32.const 48 i32.sub local.tee 0 global.set 0))"
+        ))?;
+        Stack::find(&Module::from_buffer(&bytes)?, &Outline::read(&bytes)?)
+    }
+
+    #[test]
+    fn a_stack_below_the_data_or_with_a_stated_bottom_spares_half() {
+        let first = stack(r#"(data (i32.const 65536) "x")"#).unwrap();
+        assert_eq!((first.top, first.spare, first.is_size_known), (65536, 32768, true));
+        let stated = stack(r#"(global (export "__stack_low") i32 (i32.const 61440))"#).unwrap();
+        assert_eq!((stated.spare, stated.is_size_known), (2048, true));
+    }
+
+    #[test]
+    fn a_stack_of_unknown_size_spares_little() {
+        let unknown = stack(r#"(data (i32.const 1024) "x")"#).unwrap();
+        assert_eq!((unknown.spare, unknown.is_size_known), (SMALL_STACK_SIZE / 2, false));
+    }
+
+    #[test]
+    fn a_stack_pointer_that_is_reset_is_refused() {
+        let error = stack("(func i32.const 65536 global.set 0)").err().unwrap();
+        assert!(error.to_string().contains("fixed address"), "{error}");
     }
 }

@@ -1,8 +1,9 @@
 //! The module's half of the `trace` probe. The loader has the clock and keeps the stack of open frames.
 //!
-//! wasm cannot catch a trap, so the loader must learn afterwards that frames are gone. A global, `calling`, is set
-//! only while a call instruction is on its way to a *door*: a function that the host can call too. A door that finds
-//! it clear was called by the host, and any frames opened since the host last had control were abandoned.
+//! wasm cannot catch a trap, so the loader must learn afterwards that a trap has removed frames. It learns this at the
+//! *entry points*, the functions that the host can call as well as the module. The module sets a global, `calling`,
+//! just before it calls one. An entry point that finds the global clear was therefore called by the host, and any
+//! frames that were opened since the host last had control no longer exist.
 
 use std::collections::HashSet;
 
@@ -21,6 +22,10 @@ const NAMESPACE: &str = "cargo-instrument";
 /// wasm-bindgen turns a namespace into a JavaScript `import`, and this one is an empty module everywhere.
 const IMPORTABLE_NAMESPACE: &str = "data:text/javascript,";
 
+/// A function's position in the catalog, by which events name it.
+#[derive(Clone, Copy)]
+pub struct Slot(pub u32);
+
 pub struct Tracer {
     /// `(slot, kind) -> depth`
     enter: FunctionId,
@@ -29,8 +34,8 @@ pub struct Tracer {
     host_called: FunctionId,
     trapping: FunctionId,
     calling: GlobalId,
-    /// The doors, and the imports, which lead to the host.
-    doors: HashSet<FunctionId>,
+    /// The entry points, and the imports, which lead to the host.
+    entry_points: HashSet<FunctionId>,
     depth: LocalId,
     was_calling: LocalId,
     pub imports: Vec<ProbeImport>,
@@ -38,7 +43,7 @@ pub struct Tracer {
 
 impl Tracer {
     pub fn new(module: &mut Module, before_bindgen: bool) -> Self {
-        let doors = doors(module);
+        let entry_points = entry_points(module);
         let namespace = if before_bindgen { IMPORTABLE_NAMESPACE } else { NAMESPACE };
         let mut imports = Vec::new();
         let mut import = |name: &str, parameters: &[ValType], results: &[ValType]| {
@@ -51,7 +56,7 @@ impl Tracer {
             host_called: import("hostCalled", &[], &[]),
             trapping: import("trapping", &[], &[]),
             calling: add_global(module, ValType::I32),
-            doors,
+            entry_points,
             depth: module.locals.add(ValType::I32),
             was_calling: module.locals.add(ValType::I32),
             imports,
@@ -66,12 +71,12 @@ impl Tracer {
         let abandon = abandon.finish(Vec::new(), &mut module.funcs);
         module.exports.add("__instrument_abandon_call", abandon);
 
-        // Runs the probes of an empty function so many times, for the loader to time.
+        // Runs the probes of an empty function as often as its argument says, so that the loader can time them.
         let rounds = module.locals.add(ValType::I32);
         let mut rehearse = FunctionBuilder::new(&mut module.types, &[ValType::I32], &[]);
         rehearse.func_body().loop_(None, |code| {
             let again = code.id();
-            self.open_frame(code, 0, layout::ENTER);
+            self.open_frame(code, Slot(0), layout::ENTER);
             self.close_frame(code, Exit::Return);
             code.local_get(rounds).i32_const(1).binop(BinaryOp::I32Sub).local_tee(rounds).br_if(again);
         });
@@ -79,19 +84,19 @@ impl Tracer {
         module.exports.add("__instrument_rehearse", rehearse);
     }
 
-    pub fn is_door(&self, function: FunctionId) -> bool {
-        self.doors.contains(&function)
+    pub fn is_entry_point(&self, function: FunctionId) -> bool {
+        self.entry_points.contains(&function)
     }
 
-    /// Announces the function's calls of doors, and its explicit traps. Every function does, selected or not.
-    pub fn mark(&self, function: &mut LocalFunction) {
-        let reaches_door = |instruction: &Instr| match instruction {
-            Instr::Call(Call { func }) => self.is_door(*func),
+    /// Announces the function's calls of entry points, and its explicit traps. Every function does, selected or not.
+    pub fn announce_calls(&self, function: &mut LocalFunction) {
+        let reaches_entry_point = |instruction: &Instr| match instruction {
+            Instr::Call(Call { func }) => self.is_entry_point(*func),
             other => matches!(other, Instr::CallIndirect(_) | Instr::CallRef(_)),
         };
         code::surround(
             function,
-            reaches_door,
+            reaches_entry_point,
             |code| self.set_calling(code, true),
             |code| self.set_calling(code, false),
         );
@@ -103,22 +108,22 @@ impl Tracer {
         code.i32_const(calling.into()).global_set(self.calling);
     }
 
-    pub fn enter_door(&self, code: &mut InstrSeqBuilder) {
+    pub fn enter_entry_point(&self, code: &mut InstrSeqBuilder) {
         code.global_get(self.calling).local_tee(self.was_calling).unop(UnaryOp::I32Eqz);
         code::when(code, |code| _ = code.call(self.host_called));
         self.set_calling(code, false);
     }
 
-    /// The caller may be an import or another module, which goes on to call further doors.
-    pub fn leave_door(&self, code: &mut InstrSeqBuilder, exit: Exit) {
+    /// The caller may be an import or another module, which goes on to call further entry points.
+    pub fn leave_entry_point(&self, code: &mut InstrSeqBuilder, exit: Exit) {
         if exit != Exit::Exception {
             code.local_get(self.was_calling).global_set(self.calling);
         }
     }
 
-    /// `slot` is the function's place in the catalog, and `kind` is that of the event.
-    pub fn open_frame(&self, code: &mut InstrSeqBuilder, slot: u32, kind: u64) {
-        code.i32_const(slot.cast_signed()).i32_const(kind as i32).call(self.enter).local_set(self.depth);
+    /// `kind` is the kind of the event that the loader records.
+    pub fn open_frame(&self, code: &mut InstrSeqBuilder, slot: Slot, kind: u64) {
+        code.i32_const(slot.0.cast_signed()).i32_const(kind as i32).call(self.enter).local_set(self.depth);
     }
 
     pub fn close_frame(&self, code: &mut InstrSeqBuilder, exit: Exit) {
@@ -127,38 +132,39 @@ impl Tracer {
     }
 }
 
-/// The imports, the functions that the host can get hold of, and both ends of tail calls, which hand `calling` on.
-/// A function is exported or in a segment or global if `ref.func` may name it.
-fn doors(module: &Module) -> HashSet<FunctionId> {
+/// The imports, the functions that the host can get a reference to, and the caller and callee of each tail call, since
+/// no code runs after one to clear `calling`. The code's `ref.func` instructions need no search: validation lets them
+/// name only functions that an export, an element segment or a global also names.
+fn entry_points(module: &Module) -> HashSet<FunctionId> {
     let referenced = |expression: &ConstExpr| match *expression {
         ConstExpr::RefFunc(function) => Some(function),
         _ => None,
     };
-    let mut doors: HashSet<FunctionId> = module.start.into_iter().collect();
-    doors.extend(module.funcs.iter().map(walrus::Function::id).filter(|&id| is_import(module, id)));
-    doors.extend(module.exports.iter().filter_map(|export| match export.item {
+    let mut entry_points: HashSet<FunctionId> = module.start.into_iter().collect();
+    entry_points.extend(module.funcs.iter().map(walrus::Function::id).filter(|&id| is_import(module, id)));
+    entry_points.extend(module.exports.iter().filter_map(|export| match export.item {
         ExportItem::Function(function) => Some(function),
         _ => None,
     }));
-    doors.extend(module.globals.iter().filter_map(|global| match &global.kind {
+    entry_points.extend(module.globals.iter().filter_map(|global| match &global.kind {
         GlobalKind::Local(value) => referenced(value),
         GlobalKind::Import(_) => None,
     }));
     for element in module.elements.iter() {
         match &element.items {
-            ElementItems::Functions(functions) => doors.extend(functions),
-            ElementItems::Expressions(_, expressions) => doors.extend(expressions.iter().filter_map(referenced)),
+            ElementItems::Functions(functions) => entry_points.extend(functions),
+            ElementItems::Expressions(_, expressions) => entry_points.extend(expressions.iter().filter_map(referenced)),
         }
     }
     for (id, function) in module.funcs.iter_local() {
         for call in code::instructions(function).filter(|instruction| code::is_tail_call(instruction)) {
-            doors.insert(id);
+            entry_points.insert(id);
             if let Instr::ReturnCall(call) = call {
-                doors.insert(call.func);
+                entry_points.insert(call.func);
             }
         }
     }
-    doors
+    entry_points
 }
 
 fn is_import(module: &Module, function: FunctionId) -> bool {

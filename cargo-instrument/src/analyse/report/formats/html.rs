@@ -10,21 +10,16 @@ use serde::Serialize;
 use crate::analyse::report::Report;
 use crate::analyse::report::notes::EXCLUDE_ADVICE;
 use crate::analyse::report::shorten::{abridge, last_parts};
-
-macro_rules! template {
-    ($name:literal) => {
-        include_str!(concat!(env!("TEMPLATES_DIR"), "/report/", $name))
-    };
-}
+use crate::formats::javascript::{Bundle, template};
 
 /// Each module after those that it imports.
 const SCRIPTS: [&str; 6] = [
-    template!("model.js"),
-    template!("canvas.js"),
-    template!("treemap.js"),
-    template!("flame.js"),
-    template!("table.js"),
-    template!("main.js"),
+    template!("report/model.js"),
+    template!("report/canvas.js"),
+    template!("report/treemap.js"),
+    template!("report/flame.js"),
+    template!("report/table.js"),
+    template!("report/main.js"),
 ];
 
 /// The most call paths that the flame graph gets.
@@ -106,11 +101,10 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     };
     // Without a `<`, no name can end the script element or open a comment in it.
     let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
-    let script: Vec<_> =
-        SCRIPTS.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import ")).collect();
-    let page = template!("page.html")
-        .replace("/* style */", template!("style.css"))
-        .replace("/* script */", &script.join("\n"));
+    let script = Bundle { modules: &SCRIPTS, internal: 0, separator: "\n" }.source();
+    let page = template!("report/page.html")
+        .replace("/* style */", template!("report/style.css"))
+        .replace("/* script */", &script);
     // The data goes in last, so that no name is taken for a placeholder.
     let page = page.replacen("/* data */", &data, 1);
     Ok(out.write_all(page.as_bytes())?)

@@ -56,3 +56,30 @@ fn body(module: &Module, function: FunctionId) -> Option<(&LocalFunction, &[Step
 fn callee((instruction, _): &Step) -> Option<FunctionId> {
     if let Instr::Call(Call { func }) = instruction { Some(*func) } else { None }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Classifies the export `hook` of a nameless command, whose function 2 is what a wrapper would wrap.
+    fn classify_hook(code: &str) -> Option<Option<usize>> {
+        let text = format!(
+            r#"(module (func) (func) (func (param i32)) (func)
+                (func (export "_start") call 0 call 3 call 1)
+                (func (export "hook") (param i32) {code}))"#
+        );
+        let module = Module::from_buffer(&wat::parse_str(text).unwrap()).unwrap();
+        match classify(&module, module.exports.get_func("hook").unwrap()) {
+            Export::Plain => Some(None),
+            Export::Wraps(inner) => Some(Some(inner.index())),
+            Export::Merged => None,
+        }
+    }
+
+    #[test]
+    fn a_wrapper_is_recognised_by_the_calls_that_it_shares_with_start() {
+        assert_eq!(classify_hook("call 0 local.get 0 call 2 call 1"), Some(Some(2)));
+        assert_eq!(classify_hook("local.get 0 call 2"), Some(None));
+        assert_eq!(classify_hook("call 0 i32.const 7 call 2 call 1"), None);
+    }
+}

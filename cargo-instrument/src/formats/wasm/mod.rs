@@ -1,16 +1,20 @@
-//! Reads a module's sections without decoding its code. Listing functions and naming frames need no more than this.
+//! The outline of a wasm module: its sections, imports, exports and function bodies, with the code left undecoded.
+//! This is the only place that walks a module's sections.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use wasm_encoder::SectionId;
 use wasmparser::{
-    CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom, Name, NameMap,
-    Operator, Parser, Payload, TypeRef, TypeSectionReader,
+    CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom, Name, Operator,
+    Parser, Payload, TypeRef, TypeSectionReader,
 };
 
 use crate::model::function::{Function, FunctionId, Location, WasmIndex};
 
+/// The size of the magic number and the version, which come before the first section.
+pub const HEADER_SIZE: usize = 8;
 /// Where wasm-ld puts static data unless told otherwise.
 pub const DEFAULT_GLOBAL_BASE: u64 = 1024;
 /// Twice what engines load. An entry of two bytes takes a hundred or more once it is read.
@@ -18,10 +22,32 @@ const MAX_ENTRIES: u32 = 2_000_000;
 /// Linkers write a few dozen. walrus searches them all to remove one.
 const MAX_CUSTOM_SECTIONS: usize = 10_000;
 
+/// An index into a module's types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TypeIndex(pub u32);
+
+/// Where a section is in the file.
+#[derive(Clone, Debug)]
+pub struct Section<'a> {
+    pub id: u8,
+    /// The name of a custom section.
+    pub name: Option<&'a str>,
+    /// The offset of its id, which its size and then its content follow.
+    pub start: usize,
+    pub content: Range<usize>,
+}
+
+impl Section<'_> {
+    pub fn is(&self, id: SectionId) -> bool {
+        self.id == u8::from(id)
+    }
+}
+
 #[derive(Default)]
 pub struct Outline<'a> {
-    /// The module's size in bytes.
-    pub size: usize,
+    pub bytes: &'a [u8],
+    /// In the order of the file.
+    pub sections: Vec<Section<'a>>,
     pub types: Option<TypeSectionReader<'a>>,
     pub imports: usize,
     pub data_segments: usize,
@@ -31,23 +57,22 @@ pub struct Outline<'a> {
     pub exports: Vec<Export<'a>>,
     pub bodies: Vec<FunctionBody<'a>>,
     /// The type of each of `bodies`.
-    pub function_types: Vec<u32>,
+    pub function_types: Vec<TypeIndex>,
     /// The type of each exception tag.
-    pub tag_types: Vec<u32>,
-    /// The name section's function names, by index.
-    pub names: HashMap<u32, &'a str>,
+    pub tag_types: Vec<TypeIndex>,
     pub customs: Vec<CustomSectionReader<'a>>,
     /// The bytes that the active data segments with constant offsets fill.
     pub data: Vec<Range<u64>>,
     /// The initial size of the first memory, in bytes.
     pub memory_size: Option<u64>,
+    /// Whether it imports the memory that stands in for a linker's, as an object file does.
     awaits_linker: bool,
 }
 
 impl<'a> Outline<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         const DAMAGED: &str = "this wasm module is truncated or damaged; build or download it again";
-        let mut outline = Self { size: bytes.len(), ..Self::default() };
+        let mut outline = Self { bytes, ..Self::default() };
         for payload in Parser::new(0).parse_all(bytes) {
             let payload = payload.context(DAMAGED)?;
             if let Payload::Version { encoding: Encoding::Component, .. } = payload {
@@ -79,6 +104,11 @@ impl<'a> Outline<'a> {
     }
 
     fn add(&mut self, payload: Payload<'a>) -> wasmparser::Result<()> {
+        if let Some((id, content)) = payload.as_section() {
+            let start = self.sections.last().map_or(HEADER_SIZE, |previous| previous.content.end);
+            let name = if let Payload::CustomSection(section) = &payload { Some(section.name()) } else { None };
+            self.sections.push(Section { id, name, start, content });
+        }
         match payload {
             Payload::TypeSection(section) => self.types = Some(section),
             Payload::ImportSection(section) => {
@@ -91,15 +121,17 @@ impl<'a> Outline<'a> {
                         TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions.push(import),
                         TypeRef::Global(_) => self.imported_globals += 1,
                         TypeRef::Memory(memory) => self.add_memory(memory),
-                        TypeRef::Tag(tag) => self.tag_types.push(tag.func_type_idx),
+                        TypeRef::Tag(tag) => self.tag_types.push(TypeIndex(tag.func_type_idx)),
                         TypeRef::Table(_) => {}
                     }
                 }
             }
-            Payload::FunctionSection(section) => self.function_types = section.into_iter().collect::<Result<_, _>>()?,
+            Payload::FunctionSection(section) => {
+                self.function_types = section.into_iter().map(|ty| ty.map(TypeIndex)).collect::<Result<_, _>>()?;
+            }
             Payload::TagSection(section) => {
                 for tag in section {
-                    self.tag_types.push(tag?.func_type_idx);
+                    self.tag_types.push(TypeIndex(tag?.func_type_idx));
                 }
             }
             Payload::MemorySection(section) => {
@@ -122,17 +154,7 @@ impl<'a> Outline<'a> {
                     self.data.push(start..start.saturating_add(segment.data.len() as u64));
                 }
             }
-            Payload::CustomSection(section) => {
-                // The specification lets no fault in a custom section invalidate a module, so keep the names up to it.
-                if let KnownCustom::Name(subsections) = section.as_known() {
-                    for subsection in subsections.map_while(Result::ok) {
-                        if let Name::Function(names) = subsection {
-                            self.names.extend(namings(names).filter(|&(index, _)| index < 2 * MAX_ENTRIES));
-                        }
-                    }
-                }
-                self.customs.push(section);
-            }
+            Payload::CustomSection(section) => self.customs.push(section),
             _ => {}
         }
         Ok(())
@@ -156,25 +178,52 @@ impl<'a> Outline<'a> {
         self.custom("dylink.0").or(self.custom("dylink")).is_some()
     }
 
-    /// The index of the first function that has code.
-    pub fn first_body(&self) -> u32 {
-        self.imported_functions.len() as u32
+    /// The file offset of the code section's content, from which DWARF counts its addresses.
+    pub fn code_start(&self) -> u64 {
+        self.sections.iter().find(|section| section.is(SectionId::Code)).map_or(0, |code| code.content.start as u64)
+    }
+
+    /// Each function that has code, with its index.
+    pub fn indexed_bodies(&self) -> impl Iterator<Item = (WasmIndex, &FunctionBody<'a>)> {
+        (self.imported_functions.len() as u32..).map(WasmIndex).zip(&self.bodies)
+    }
+
+    /// The subsections of the name section. A fault in a custom section does not make a module invalid, so these are
+    /// the ones before the first fault.
+    pub fn name_subsections(&self) -> impl Iterator<Item = Name<'a>> {
+        let names = self.customs.iter().filter_map(|section| match section.as_known() {
+            KnownCustom::Name(subsections) => Some(subsections),
+            _ => None,
+        });
+        names.flat_map(|subsections| subsections.map_while(Result::ok))
+    }
+
+    /// The name section's function names, those of imports included.
+    pub fn function_names(&self) -> HashMap<WasmIndex, &'a str> {
+        let mut found = HashMap::new();
+        for subsection in self.name_subsections() {
+            let Name::Function(names) = subsection else { continue };
+            let names = names.into_iter().map_while(Result::ok).filter(|naming| naming.index < 2 * MAX_ENTRIES);
+            found.extend(names.map(|naming| (WasmIndex(naming.index), naming.name)));
+        }
+        found
     }
 
     /// Every function with code. One without a name goes by its export name, else `wasm-function[N]`.
     pub fn functions(&self) -> Vec<Function> {
-        let mut exports: HashMap<u32, Vec<&str>> = HashMap::new();
+        let names = self.function_names();
+        let mut exports: HashMap<WasmIndex, Vec<&str>> = HashMap::new();
         for export in &self.exports {
             if matches!(export.kind, ExternalKind::Func | ExternalKind::FuncExact) {
-                exports.entry(export.index).or_default().push(export.name);
+                exports.entry(WasmIndex(export.index)).or_default().push(export.name);
             }
         }
-        let function = |(index, body): (u32, &FunctionBody)| {
+        let function = |(index, body): (WasmIndex, &FunctionBody)| {
             let exported = exports.get(&index).map_or(&[][..], Vec::as_slice);
-            let name = self.names.get(&index).into_iter().chain(exported).find(|name| !name.is_empty());
-            let symbol = name.map_or_else(|| format!("wasm-function[{index}]"), |&name| name.to_owned());
+            let name = names.get(&index).into_iter().chain(exported).find(|name| !name.is_empty());
+            let symbol = name.map_or_else(|| format!("wasm-function[{}]", index.0), |&name| name.to_owned());
             Function {
-                id: FunctionId(index),
+                id: FunctionId(index.0),
                 aliases: exported.iter().filter(|&&name| name != symbol).map(|&name| name.to_owned()).collect(),
                 symbol,
                 size: body.range().len() as u64,
@@ -183,12 +232,12 @@ impl<'a> Outline<'a> {
                 unit: None,
             }
         };
-        (self.first_body()..).zip(&self.bodies).map(function).collect()
+        self.indexed_bodies().map(function).collect()
     }
 }
 
-pub fn location(index: u32, body: &FunctionBody) -> Location {
-    Location::Wasm { index: WasmIndex(index), body: body.range().start as u64 }
+pub fn location(index: WasmIndex, body: &FunctionBody) -> Location {
+    Location::Wasm { index, body: body.range().start as u64 }
 }
 
 /// What a section holds, and how many it says that there are.
@@ -204,6 +253,43 @@ fn entries(payload: &Payload) -> Option<(&'static str, u32)> {
     }
 }
 
-fn namings(names: NameMap<'_>) -> impl Iterator<Item = (u32, &str)> {
-    names.into_iter().map_while(Result::ok).map(|naming| (naming.index, naming.name))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MODULE: &str = r#"(module
+        (import "env" "tick" (func $tick))
+        (memory 2)
+        (func $named (export "alias"))
+        (func (export "exported"))
+        (func)
+        (data (i32.const 1024) "four"))"#;
+
+    #[test]
+    fn a_function_goes_by_its_name_then_its_export_then_its_index() {
+        let bytes = wat::parse_str(MODULE).unwrap();
+        let functions = Outline::read(&bytes).unwrap().functions();
+        let symbols: Vec<_> = functions.iter().map(|function| (function.id.0, function.symbol.as_str())).collect();
+        assert_eq!(symbols, [(1, "named"), (2, "exported"), (3, "wasm-function[3]")]);
+        assert_eq!(functions[0].aliases, ["alias"]);
+    }
+
+    #[test]
+    fn the_sections_cover_the_file() {
+        let bytes = wat::parse_str(MODULE).unwrap();
+        let outline = Outline::read(&bytes).unwrap();
+        assert!(outline.sections.iter().all(|section| bytes[section.start] == section.id));
+        let last = outline.sections.last().unwrap();
+        assert_eq!((last.name, last.content.end), (Some("name"), bytes.len()));
+        // The code section opens with its count of functions, and the first body with its size.
+        assert_eq!(outline.code_start() + 2, outline.bodies[0].range().start as u64);
+        assert_eq!((outline.memory_size, outline.data.first()), (Some(2 << 16), Some(&(1024..1028))));
+    }
+
+    #[test]
+    fn a_truncated_module_is_refused() {
+        let bytes = wat::parse_str(MODULE).unwrap();
+        let error = Outline::read(&bytes[..bytes.len() - 1]).err().unwrap();
+        assert!(error.to_string().contains("truncated or damaged"), "{error}");
+    }
 }
