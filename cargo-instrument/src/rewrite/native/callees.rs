@@ -19,14 +19,14 @@ const MOST_INSTRUCTIONS: usize = 4000;
 
 #[derive(Clone)]
 pub struct Callee {
-    pub place: Place,
+    pub linkage: Linkage,
     /// The bytes of every instruction that a call can run, by address, if all are known.
     pub code: Option<BTreeMap<Address, Vec<u8>>>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Place {
-    At(Address),
+pub enum Linkage {
+    Direct(Address),
     /// The word that the loader puts its address in.
     Imported(Address),
 }
@@ -34,7 +34,7 @@ pub enum Place {
 impl Callee {
     pub fn in_runtime(isa: &dyn Isa, text: &Text, entry: Address) -> Self {
         Self {
-            place: Place::At(entry),
+            linkage: Linkage::Direct(entry),
             code: reach(isa, entry, |_| true, |at| text.bytes.get((at - text.start) as usize..)),
         }
     }
@@ -54,7 +54,7 @@ impl Callee {
             [hook] if hook.kind != abi::STT_GNU_IFUNC && code_at(hook.address).is_some() => {
                 let is_function = |at| bodies::starting_at(&program.bodies, at).is_some();
                 Ok(Self {
-                    place: Place::At(hook.address),
+                    linkage: Linkage::Direct(hook.address),
                     code: reach(program.code.isa, hook.address, is_function, code_at),
                 })
             }
@@ -66,13 +66,13 @@ impl Callee {
             ),
             [] => {
                 imports.push(Import { name: name.to_owned(), slot });
-                Ok(Self { place: Place::Imported(slot), code: None })
+                Ok(Self { linkage: Linkage::Imported(slot), code: None })
             }
         }
     }
 
     pub fn is(&self, body: &Body) -> bool {
-        matches!(self.place, Place::At(entry) if body.contains(entry))
+        matches!(self.linkage, Linkage::Direct(entry) if body.contains(entry))
     }
 
     /// Whether a call might run some of a function's code.

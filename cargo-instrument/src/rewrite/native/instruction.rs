@@ -24,7 +24,7 @@ pub struct Instruction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow<Target = Address> {
     Next,
-    /// Marks a place where indirect branches may land, and goes on.
+    /// Marks where indirect branches may land, and goes on.
     Marker,
     /// Does nothing, as compilers put between functions.
     Filler,
@@ -47,14 +47,14 @@ pub enum Flow<Target = Address> {
 
 /// An address that an instruction names without branching to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reference<Place = Address> {
+pub enum Reference<Target = Address> {
     None,
     /// Computes it.
-    Takes(Place),
+    Takes(Target),
     /// Holds a number that would be this address in a program with fixed addresses.
-    MayTake(Place),
+    MayTake(Target),
     /// Loads from it or stores to it.
-    Accesses(Place),
+    Accesses(Target),
 }
 
 impl Instruction {
@@ -126,9 +126,9 @@ impl<T> Reference<T> {
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Reference<U> {
         match self {
             Self::None => Reference::None,
-            Self::Takes(place) => Reference::Takes(change(place)),
-            Self::MayTake(place) => Reference::MayTake(change(place)),
-            Self::Accesses(place) => Reference::Accesses(change(place)),
+            Self::Takes(target) => Reference::Takes(change(target)),
+            Self::MayTake(target) => Reference::MayTake(change(target)),
+            Self::Accesses(target) => Reference::Accesses(change(target)),
         }
     }
 }

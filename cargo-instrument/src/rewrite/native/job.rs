@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::bodies::Body;
 use super::callees::Callee;
-use super::graph::Graph;
+use super::graph::{Graph, NodeId};
 use super::hazards::Hazards;
 use super::program::Program;
 use super::unwind::{Conventions, Row};
@@ -32,7 +32,7 @@ pub struct Identity {
     pub id: FunctionId,
     /// The function's address as the program sees it.
     pub address: Address,
-    /// Its place in the profile.
+    /// The number of the counter of its calls.
     pub counter: u32,
     pub label: Label,
 }
@@ -43,7 +43,7 @@ pub enum Label {
     Text(Address),
 }
 
-/// A place in the input at which a probe fires.
+/// A point in the input at which a probe fires.
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub identity: &'a Identity,
@@ -58,12 +58,12 @@ impl<'a> Site<'a> {
     }
 
     /// If the unwind table does not describe the epilogue, the entry's row is the one that is true there.
-    pub fn exit(identity: &'a Identity, graph: &'a Graph, node: usize, conventions: Conventions) -> Self {
+    pub fn exit(identity: &'a Identity, graph: &'a Graph, node: NodeId, conventions: Conventions) -> Self {
         let described = graph.row(node).is_some_and(|row| row.cfa == conventions.entry_cfa());
         Self::at(identity, graph, if described { node } else { graph.entry })
     }
 
-    fn at(identity: &'a Identity, graph: &'a Graph, node: usize) -> Self {
+    fn at(identity: &'a Identity, graph: &'a Graph, node: NodeId) -> Self {
         Self { identity, row: graph.row(node), shown: graph.nodes[node].instruction.address }
     }
 }

@@ -3,11 +3,12 @@
 use super::instruction::{Flow, Instruction, Reference};
 use crate::model::function::Address;
 
-/// It keeps what a graph needs of an instruction.
+/// It keeps only those facts about an instruction that a graph needs.
 #[derive(Default)]
 pub struct Listing {
     records: Vec<Record>,
-    /// In order: those of the instructions that follow no other, and those in flows and references.
+    /// The addresses that records leave out, in the order in which they need them: that of an instruction that does
+    /// not start where the last one ended, then its branch target, then its reference.
     addresses: Vec<Address>,
     end: Address,
 }
@@ -37,7 +38,7 @@ impl Listing {
             self.addresses.push(address);
         }
         let flow = flow.map(|target| self.addresses.push(target));
-        let reference = reference.map(|place| self.addresses.push(place));
+        let reference = reference.map(|target| self.addresses.push(target));
         self.records.push(Record { follows, length, flow, reference, movable, may_trap });
     }
 

@@ -116,7 +116,7 @@ pub fn pop(first: X, second: X, bytes: i32) -> u32 {
     pair(Access::Load, first, second, SP, bytes) ^ 0b11 << 23
 }
 
-/// `ldp` or `stp` of `q<first>` and the next, at their own place in an array at `sp`.
+/// `ldp` or `stp` of `q<first>` and the next, at their own offset in an array at `sp`.
 pub fn vector_pair(access: Access, first: u32) -> u32 {
     0xad00_0000 | access as u32 | first << 15 | (first + 1) << 10 | SP.0 << 5 | first
 }

@@ -10,13 +10,13 @@ use super::decode::{self, Relative};
 use super::thunks::Thunks;
 use super::veneers::PUSHED;
 use crate::model::function::Address;
-use crate::rewrite::native::graph::{Graph, Role};
+use crate::rewrite::native::graph::{Graph, NodeId, PerNode, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::{Site, Target};
 
 /// A run of instructions that moves.
 pub struct Window {
-    pub nodes: Range<usize>,
+    pub nodes: Range<NodeId>,
     /// Where its veneer goes, if the added code is out of reach.
     pub veneer: Option<Address>,
     /// A register that is free for a far jump back.
@@ -29,7 +29,7 @@ pub struct Detour<'a, 't> {
     pub target: &'a Target<'a>,
     pub graph: &'a Graph,
     /// Each node's instruction.
-    pub words: &'a [u32],
+    pub words: &'a PerNode<u32>,
     pub exits: bool,
     /// Whether indirect branches must land on `bti`.
     pub guarded_pages: bool,
@@ -46,7 +46,7 @@ impl Detour<'_, '_> {
             self.asm.text.describe(graph.row(window.nodes.start), PUSHED);
             self.asm.emit([BTI_C, pop(IP0, IP1, PUSHED)]);
         }
-        for n in window.nodes.clone() {
+        for n in NodeId::each(window.nodes.clone()) {
             if n == graph.start {
                 self.thunks.entry(self.asm, Site::entry(&self.target.identity, graph))?;
                 self.past_probe = self.asm.here();
@@ -74,7 +74,7 @@ impl Detour<'_, '_> {
         Ok(())
     }
 
-    fn translate(&mut self, n: usize, window: &Window) -> Result<()> {
+    fn translate(&mut self, n: NodeId, window: &Window) -> Result<()> {
         let (node, word) = (self.graph.nodes[n], self.words[n]);
         match node.instruction.flow {
             Flow::Jump(target) => self.take_branch(n, target, window),
@@ -99,11 +99,11 @@ impl Detour<'_, '_> {
         }
     }
 
-    fn exit(&mut self, n: usize) -> Result<()> {
+    fn exit(&mut self, n: NodeId) -> Result<()> {
         self.thunks.exit(self.asm, Site::exit(&self.target.identity, self.graph, n, CONVENTIONS))
     }
 
-    fn take_branch(&mut self, n: usize, target: Address, window: &Window) -> Result<()> {
+    fn take_branch(&mut self, n: NodeId, target: Address, window: &Window) -> Result<()> {
         match self.graph.nodes[n].role {
             Role::Loop => return self.loop_to(target),
             Role::Exit => self.exit(n)?,
@@ -121,7 +121,7 @@ impl Detour<'_, '_> {
         self.asm.branch(B, self.past_probe)
     }
 
-    fn relocate(&mut self, n: usize) -> Result<()> {
+    fn relocate(&mut self, n: NodeId) -> Result<()> {
         let (word, row) = (self.words[n], self.graph.row(n));
         match decode::relative(word, self.graph.nodes[n].instruction.address) {
             None => self.asm.emit([word]),
@@ -145,7 +145,7 @@ impl Detour<'_, '_> {
     }
 
     /// Looks at the target before jumping: it may be the function's start, or outside the function.
-    fn indirect_jump(&mut self, n: usize) -> Result<()> {
+    fn indirect_jump(&mut self, n: NodeId) -> Result<()> {
         let (graph, body, jump) = (self.graph, self.target.body, self.words[n]);
         let aimed = decode::base(jump);
         let (offset, other) = if aimed.0 < 2 { (X(2), X(3)) } else { (X(0), X(1)) };
@@ -190,10 +190,10 @@ impl Detour<'_, '_> {
 }
 
 /// The addresses at the function's start that an indirect jump may go to without that being a call.
-pub fn loop_heads(graph: &Graph, words: &[u32], jump: usize) -> Vec<Address> {
+pub fn loop_heads(graph: &Graph, words: &PerNode<u32>, jump: NodeId) -> Vec<Address> {
     // A target that was just added up comes from a jump table, and is no function pointer.
     let aimed = decode::base(words[jump]);
-    let last_write = words[jump.saturating_sub(4)..jump].iter().rfind(|&&word| decode::destination(word) == aimed);
+    let last_write = words[..jump].iter().rev().take(4).find(|&&word| decode::destination(word) == aimed);
     let is_table = last_write.is_some_and(|&word| decode::is_register_add(word));
     let frameless = graph.row(jump).map(|row| &row.cfa) == graph.row(graph.entry).map(|row| &row.cfa);
     let entry = (graph.table_loops.contains(&jump) || (is_table && frameless)).then_some(graph.entry);

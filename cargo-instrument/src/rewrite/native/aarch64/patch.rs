@@ -13,7 +13,7 @@ use super::thunks::Thunks;
 use super::veneers::{self, Room};
 use crate::model::function::Address;
 use crate::rewrite::native::elf::Image;
-use crate::rewrite::native::graph::{Graph, Role};
+use crate::rewrite::native::graph::{Graph, NodeId, PerNode, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::{Job, Outcome, Target};
 use crate::rewrite::native::text::Text;
@@ -57,14 +57,14 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
     Ok(outcome)
 }
 
-fn words_of(job: &Job, graph: &Graph) -> Vec<u32> {
+fn words_of(job: &Job, graph: &Graph) -> PerNode<u32> {
     let read = |address| job.program.code.elf.read_array(address).map_or(0, u32::from_le_bytes);
     graph.nodes.iter().map(|node| read(node.instruction.address)).collect()
 }
 
 impl Patcher<'_, '_, '_> {
     /// The runs that move, the entry's first. An error is the reason to skip the function.
-    fn windows(&mut self, graph: &Graph, words: &[u32]) -> Result<Vec<Window>> {
+    fn windows(&mut self, graph: &Graph, words: &PerNode<u32>) -> Result<Vec<Window>> {
         let exits = self.job.probes.exit.is_some();
         let others = graph.find(|node| node.role != Role::Plain).filter(|&n| match graph.nodes[n].role {
             _ if n == graph.start => false,
@@ -73,8 +73,8 @@ impl Patcher<'_, '_, '_> {
             Role::MaybeExit | Role::Dispatch => !loop_heads(graph, words, n).is_empty(),
             _ => false,
         });
-        let sites: Vec<usize> = std::iter::once(graph.start).chain(others).collect();
-        let mut taken: BTreeSet<usize> = sites.iter().copied().collect();
+        let sites: Vec<NodeId> = std::iter::once(graph.start).chain(others).collect();
+        let mut taken: BTreeSet<NodeId> = sites.iter().copied().collect();
         let mut windows = Vec::new();
         for site in sites {
             let at = graph.nodes[site].instruction.address;
@@ -87,7 +87,7 @@ impl Patcher<'_, '_, '_> {
                         format!("the added code is out of reach from {at}, and no far jump fits near it")
                     })?;
                     window.veneer = Some(graph.nodes[window.nodes.start].instruction.address);
-                    taken.extend(window.nodes.clone());
+                    taken.extend(NodeId::each(window.nodes.clone()));
                 }
             }
             window.scratch = scratch(graph, words, &window);
@@ -106,7 +106,7 @@ impl Patcher<'_, '_, '_> {
         Ok(windows)
     }
 
-    fn apply(&mut self, target: &Target, graph: &Graph, words: &[u32], windows: &[Window]) -> Result<()> {
+    fn apply(&mut self, target: &Target, graph: &Graph, words: &PerNode<u32>, windows: &[Window]) -> Result<()> {
         let begin = self.asm.here();
         // A debugger puts a second breakpoint for the function here, where it does no harm.
         self.asm.emit([UDF]);
@@ -135,12 +135,12 @@ impl Patcher<'_, '_, '_> {
 
 /// A register that holds nothing when a window's detour ends. `x16` and `x17` hold nothing at a function's entry or
 /// across a direct tail call, since a linker may put its own veneer there.
-fn scratch(graph: &Graph, words: &[u32], window: &Window) -> Option<X> {
+fn scratch(graph: &Graph, words: &PerNode<u32>, window: &Window) -> Option<X> {
     let last = graph.nodes[window.nodes.end - 1];
     let since_free = match last.instruction.flow {
-        Flow::Jump(_) if last.role == Role::Exit => &[],
-        _ if window.nodes.start == graph.start => &words[window.nodes.clone()],
-        _ => words,
+        Flow::Jump(_) if last.role == Role::Exit => &[][..],
+        _ if window.nodes.start == graph.start => &words[window.nodes.clone()].raw,
+        _ => &words.raw,
     };
     [IP0, IP1].into_iter().find(|&register| !since_free.iter().any(|&word| may_mention(word, register)))
 }

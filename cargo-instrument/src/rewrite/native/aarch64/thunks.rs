@@ -8,7 +8,7 @@ use super::asm::Access::{Load, Store};
 use super::asm::*;
 use super::decode::may_change_vectors;
 use crate::model::function::Address;
-use crate::rewrite::native::callees::{Callee, Place};
+use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
 use crate::rewrite::native::routines::{self, Counters, Routines};
 use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
@@ -161,9 +161,9 @@ fn preserving_call(asm: &mut Asm, probes: &Probes, callee: &Callee) -> Result<()
         asm.emit([half(Load, IP0, IP0), word(Store, IP0, FP, FRAME_HAS_SVE)]);
         vector_registers(asm, Store)?;
     }
-    match callee.place {
-        Place::At(address) => asm.branch_to_function(BL, address)?,
-        Place::Imported(slot) => {
+    match callee.linkage {
+        Linkage::Direct(address) => asm.branch_to_function(BL, address)?,
+        Linkage::Imported(slot) => {
             asm.address(IP0, slot)?;
             asm.emit([word(Load, IP0, IP0, 0), blr(IP0)]);
         }

@@ -11,7 +11,7 @@ use super::CONVENTIONS;
 use super::asm::{IP0, IP1, address_of, br, push};
 use crate::model::function::Address;
 use crate::rewrite::native::elf::Image;
-use crate::rewrite::native::graph::{Graph, Role};
+use crate::rewrite::native::graph::{Graph, NodeId, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::program::Program;
 use crate::rewrite::native::space::Space;
@@ -76,8 +76,8 @@ fn find_space(program: &Program, image: &mut Image) -> Result<Space> {
 }
 
 /// The instructions around a probe's that a veneer can replace: nothing else arrives among them, and none is taken.
-pub fn widen(graph: &Graph, site: usize, is_taken: &dyn Fn(usize) -> bool) -> Option<Range<usize>> {
-    let is_plain = |n: usize| {
+pub fn widen(graph: &Graph, site: NodeId, is_taken: &dyn Fn(NodeId) -> bool) -> Option<Range<NodeId>> {
+    let is_plain = |n: NodeId| {
         let instruction = &graph.nodes[n].instruction;
         n == site
             || (graph.nodes[n].reachable
@@ -85,7 +85,7 @@ pub fn widen(graph: &Graph, site: usize, is_taken: &dyn Fn(usize) -> bool) -> Op
                 && matches!(instruction.flow, Flow::Next | Flow::Filler)
                 && !is_taken(n))
     };
-    let is_joined = |n: usize| {
+    let is_joined = |n: NodeId| {
         let node = &graph.nodes[n];
         let entered = graph.nodes.iter().any(|other| other.role == Role::Inner(n));
         graph.falls_from(n).is_some() && !node.pinned && !node.table_target && !entered
@@ -93,9 +93,10 @@ pub fn widen(graph: &Graph, site: usize, is_taken: &dyn Fn(usize) -> bool) -> Op
     let run = match graph.nodes[site].instruction.flow {
         Flow::Next | Flow::Filler | Flow::Marker => site..site + INSTRUCTIONS,
         _ if site == graph.start => return None,
-        _ => (site + 1).checked_sub(INSTRUCTIONS)?..site + 1,
+        _ => NodeId::new((site.index() + 1).checked_sub(INSTRUCTIONS)?)..site + 1,
     };
-    (run.end <= graph.nodes.len() && run.clone().all(is_plain) && run.clone().skip(1).all(is_joined)).then_some(run)
+    let ids = NodeId::each(run.clone());
+    (run.end <= graph.nodes.len() && ids.clone().all(is_plain) && ids.skip(1).all(is_joined)).then_some(run)
 }
 
 /// Writes a veneer, which runs with `row` as its frame.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Graph, Node, Role, is_open_jump};
+use super::{Graph, Node, NodeId, Role, is_open_jump};
 use crate::model::function::Address;
 use crate::rewrite::native::bodies::{self, Body};
 use crate::rewrite::native::instruction::{Flow, Instruction};
@@ -19,7 +19,7 @@ impl Graph {
             self.description.rows.windows(2).any(|pair| {
                 pair[0].0.end == pair[1].0.start && pair[0].1.cfa != frameless && pair[1].1.cfa == frameless
             }) && !self.find(|node| node.instruction.flow == Flow::Return).any(|n| has_frame(self, n));
-        for n in 0..self.nodes.len() {
+        for n in self.nodes.indices() {
             let Node { instruction, role, reachable: true, .. } = self.nodes[n] else { continue };
             self.nodes[n].role = match (instruction.flow, role) {
                 (_, Role::Inner(target)) if target == self.entry || target == self.start => Role::Loop,
@@ -43,8 +43,8 @@ impl Graph {
     }
 
     /// The last node before an address.
-    fn last_of(&self, end: Address) -> usize {
-        self.nodes.partition_point(|node| node.instruction.address < end).saturating_sub(1)
+    fn last_of(&self, end: Address) -> NodeId {
+        self.first_where(|instruction| instruction.address >= end).previous().unwrap_or(NodeId::new(0))
     }
 
     /// Makes sure that each entry is matched by one exit.
@@ -59,8 +59,9 @@ impl Graph {
             if let Some((address, _)) = entered {
                 bail!("other code jumps into it at {address}, so its exits would not match its entries");
             }
-            let own =
-                (0..=self.last_of(part.end)).rev().take_while(|&n| part.contains(&self.nodes[n].instruction.address));
+            let own = NodeId::each(NodeId::new(0)..self.last_of(part.end) + 1)
+                .rev()
+                .take_while(|&n| part.contains(&self.nodes[n].instruction.address));
             let last = own.into_iter().find(|&n| self.nodes[n].instruction.flow != Flow::Filler);
             let runs_on = last.is_none_or(|n| {
                 let Node { instruction, reachable, .. } = self.nodes[n];

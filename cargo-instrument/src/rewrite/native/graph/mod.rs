@@ -6,6 +6,8 @@ mod opening;
 mod reach;
 mod tables;
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 
 use self::opening::Opening;
@@ -15,14 +17,32 @@ use super::program::Program;
 use super::unwind::{Cfa, Description, Row};
 use crate::model::function::Address;
 
+index_vec::define_index_type! {
+    /// An instruction's rank by address in its function.
+    pub struct NodeId = u32;
+}
+
+/// A value for each instruction of a function.
+pub type PerNode<T> = index_vec::IndexVec<NodeId, T>;
+
+impl NodeId {
+    pub fn previous(self) -> Option<Self> {
+        (self > 0).then(|| self - 1)
+    }
+
+    pub fn each(range: Range<Self>) -> impl DoubleEndedIterator<Item = Self> + Clone {
+        (range.start.index()..range.end.index()).map(Self::new)
+    }
+}
+
 pub struct Graph {
     /// The instructions of every part, in order of address.
-    pub nodes: Vec<Node>,
-    pub entry: usize,
+    pub nodes: PerNode<Node>,
+    pub entry: NodeId,
     /// The instruction that the entry probe goes before: the entry, or the one after its landing marker.
-    pub start: usize,
+    pub start: NodeId,
     /// The indirect jumps for which going to the entry is a loop. For any other it is a tail call to the function.
-    pub table_loops: Vec<usize>,
+    pub table_loops: Vec<NodeId>,
     pub description: Description,
 }
 
@@ -43,7 +63,7 @@ pub struct Node {
 pub enum Role {
     Plain,
     /// A direct jump to this node of the function.
-    Inner(usize),
+    Inner(NodeId),
     /// A direct jump back to the entry, which is no call.
     Loop,
     /// An indirect jump that stays in the function.
@@ -78,7 +98,7 @@ impl Graph {
             follows_last_call: false,
         };
         let instructions = program.survey.listings[body.id.0 as usize].instructions();
-        let mut nodes: Vec<Node> = match &opening {
+        let mut nodes: PerNode<Node> = match &opening {
             Some(opening) => instructions.take_while(|next| next.address < opening.end).map(unvisited).collect(),
             None => instructions.map(unvisited).collect(),
         };
@@ -91,7 +111,8 @@ impl Graph {
         let description =
             program.frames.describe(&program.code.elf, &body.parts, end).context("its unwind table is damaged")?;
         ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
-        let mut graph = Self { nodes, entry: 0, start: 0, table_loops: Vec::new(), description };
+        let mut graph =
+            Self { nodes, entry: NodeId::new(0), start: NodeId::new(0), table_loops: Vec::new(), description };
         graph.entry = graph.node_at(body.entry).context("it has no code")?;
         let marked = graph.nodes[graph.entry].instruction.flow == Flow::Marker;
         graph.start = graph.next(graph.entry).filter(|_| marked).unwrap_or(graph.entry);
@@ -104,40 +125,45 @@ impl Graph {
         Ok(graph)
     }
 
-    pub fn node_at(&self, address: Address) -> Option<usize> {
+    pub fn node_at(&self, address: Address) -> Option<NodeId> {
         self.nodes.binary_search_by_key(&address, |node| node.instruction.address).ok()
     }
 
-    fn node_around(&self, address: Address) -> Option<usize> {
-        let after = self.nodes.partition_point(|node| node.instruction.address <= address);
-        after.checked_sub(1).filter(|&n| self.nodes[n].instruction.range().contains(&address))
+    /// The first node that passes a test which all later ones pass too, or one past the last node.
+    pub fn first_where(&self, test: impl Fn(&Instruction) -> bool) -> NodeId {
+        NodeId::new(self.nodes.raw.partition_point(|node| !test(&node.instruction)))
+    }
+
+    fn node_around(&self, address: Address) -> Option<NodeId> {
+        let after = self.first_where(|instruction| instruction.address > address);
+        after.previous().filter(|&n| self.nodes[n].instruction.range().contains(&address))
     }
 
     /// The node that starts where this one ends.
-    pub fn next(&self, n: usize) -> Option<usize> {
+    pub fn next(&self, n: NodeId) -> Option<NodeId> {
         let end = self.nodes[n].instruction.end();
         self.nodes.get(n + 1).filter(|next| next.instruction.address == end).map(|_| n + 1)
     }
 
     /// The node that runs on into this one.
-    pub fn falls_from(&self, n: usize) -> Option<usize> {
-        n.checked_sub(1).filter(|&before| {
+    pub fn falls_from(&self, n: NodeId) -> Option<NodeId> {
+        n.previous().filter(|&before| {
             let Node { instruction, reachable, .. } = &self.nodes[before];
             *reachable && instruction.falls_through() && self.next(before).is_some() && !self.nodes[n].follows_last_call
         })
     }
 
-    pub fn row(&self, n: usize) -> Option<&Row> {
+    pub fn row(&self, n: NodeId) -> Option<&Row> {
         self.description.row_at(self.nodes[n].instruction.address)
     }
 
-    fn cfa(&self, n: usize) -> Option<&Cfa> {
+    fn cfa(&self, n: NodeId) -> Option<&Cfa> {
         self.row(n).map(|row| &row.cfa)
     }
 
     /// The nodes that can run and fit a test.
-    pub fn find(&self, wanted: impl Fn(&Node) -> bool) -> impl Iterator<Item = usize> {
-        (0..self.nodes.len()).filter(move |&n| self.nodes[n].reachable && wanted(&self.nodes[n]))
+    pub fn find(&self, wanted: impl Fn(&Node) -> bool) -> impl Iterator<Item = NodeId> {
+        self.nodes.indices().filter(move |&n| self.nodes[n].reachable && wanted(&self.nodes[n]))
     }
 }
 

@@ -14,7 +14,7 @@ const NEEDED: u64 = 20;
 pub(super) struct Opening {
     /// It holds the instructions that start before this.
     pub end: Address,
-    /// The places in it that the rest of the function goes to.
+    /// The addresses in it that the rest of the function goes to.
     pub entered: Vec<Address>,
 }
 

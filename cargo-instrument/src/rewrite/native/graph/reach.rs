@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use super::{Graph, Node, Role, is_open_jump, tables};
+use super::{Graph, Node, NodeId, Role, is_open_jump, tables};
 use crate::model::function::Address;
 use crate::rewrite::native::bodies::Body;
 use crate::rewrite::native::instruction::{Flow, Instruction, Reference};
@@ -24,7 +24,7 @@ impl Graph {
                 (Mention::Entered, _) => self.enter(program, address)?,
                 (Mention::Named, Some(n)) => {
                     // A label may end a range that a signal handler tests for, such as a system call that can be cancelled.
-                    if n.checked_sub(1).is_some_and(|before| self.nodes[before].instruction.may_trap) {
+                    if n.previous().is_some_and(|before| self.nodes[before].instruction.may_trap) {
                         self.nodes[n - 1].instruction.movable &= self.nodes[n - 1].instruction.flow != Flow::Next;
                     }
                     self.enter(program, address)?;
@@ -49,9 +49,9 @@ impl Graph {
     fn follow_tables(&mut self, program: &Program, body: &Body) -> Result<()> {
         let found = tables::targets(&program.code, body, self.nodes.iter().map(|node| &node.instruction));
         if !found.looping.is_empty() {
-            let jumps: Vec<usize> =
-                (0..self.nodes.len()).filter(|&n| is_open_jump(program, &self.nodes[n].instruction)).collect();
-            let reads_table = |n: &usize| {
+            let jumps: Vec<NodeId> =
+                self.nodes.indices().filter(|&n| is_open_jump(program, &self.nodes[n].instruction)).collect();
+            let reads_table = |n: &NodeId| {
                 self.nodes[*n].instruction.reference.address().is_some_and(|table| found.looping.contains(&table))
             };
             self.table_loops = jumps.iter().copied().filter(|n| jumps.len() == 1 || reads_table(n)).collect();
@@ -72,10 +72,10 @@ impl Graph {
             unreached || matches!(node.instruction.reference, Reference::Takes(label) if body.contains(label))
         });
         if unexplained {
-            let jumps = (0..self.nodes.len()).filter(|&n| is_open_jump(program, &self.nodes[n].instruction));
+            let jumps = self.nodes.indices().filter(|&n| is_open_jump(program, &self.nodes[n].instruction));
             let mut frames: Vec<Option<Cfa>> = jumps.map(|n| self.cfa(n).cloned()).collect();
             frames.dedup();
-            for n in 0..self.nodes.len() {
+            for n in self.nodes.indices() {
                 if is_code(&self.nodes[n]) && n != self.entry {
                     // A jump leaves the stack as it is, so it can only go where the frame is the same.
                     self.nodes[n].table_target |= frames.iter().any(|frame| frame.as_ref() == self.cfa(n));
@@ -88,7 +88,7 @@ impl Graph {
 
     /// Such code is left as it is, so if it does run after all, its jumps must still work.
     pub(super) fn pin_targets_of_unreached_code(&mut self) {
-        for n in 0..self.nodes.len() {
+        for n in self.nodes.indices() {
             let target = self.nodes[n].instruction.target().filter(|_| !self.nodes[n].reachable);
             if let Some(target) = target.and_then(|target| self.node_at(target)) {
                 self.nodes[target].pinned = true;
@@ -104,7 +104,7 @@ impl Graph {
     }
 
     /// The node that a jump to `address` runs, if that is in the function.
-    fn landing(&mut self, program: &Program, address: Address) -> Result<Option<usize>> {
+    fn landing(&mut self, program: &Program, address: Address) -> Result<Option<NodeId>> {
         let Some(n) = self.node_around(address) else { return Ok(None) };
         let around = &mut self.nodes[n].instruction;
         if around.address != address {
@@ -117,7 +117,7 @@ impl Graph {
         Ok(Some(n))
     }
 
-    fn follow(&mut self, program: &Program, first: usize) -> Result<()> {
+    fn follow(&mut self, program: &Program, first: NodeId) -> Result<()> {
         let mut pending = vec![first];
         while let Some(n) = pending.pop() {
             let instruction = self.nodes[n].instruction;
@@ -150,7 +150,7 @@ impl Graph {
 
     /// Keeps the instructions in a range where they are.
     fn hold(&mut self, range: Range<Address>) {
-        let first = self.nodes.partition_point(|node| node.instruction.end() <= range.start);
+        let first = self.first_where(|instruction| instruction.end() > range.start);
         let within = self.nodes[first..].iter_mut().take_while(|node| node.instruction.address < range.end);
         within.for_each(|node| node.instruction.movable = false);
     }
@@ -158,25 +158,25 @@ impl Graph {
     /// A call made with a frame cannot return to a branch's target that has none.
     pub(super) fn find_last_calls(&mut self, program: &Program) {
         let frameless = program.code.isa.conventions().entry_cfa();
-        for source in 0..self.nodes.len() {
-            let Role::Inner(n @ 1..) = self.nodes[source].role else { continue };
-            self.nodes[n].follows_last_call = self.nodes[n - 1].instruction.is_call()
+        for source in self.nodes.indices() {
+            let Role::Inner(n) = self.nodes[source].role else { continue };
+            let Some(before) = n.previous() else { continue };
+            self.nodes[n].follows_last_call = self.nodes[before].instruction.is_call()
                 && self.cfa(n) == Some(&frameless)
-                && self.cfa(n - 1).is_some_and(|cfa| *cfa != frameless);
+                && self.cfa(before).is_some_and(|cfa| *cfa != frameless);
         }
     }
 
     /// With `-fnon-call-exceptions` a load can throw, and the exception table knows it by its address.
     pub(super) fn hold_trapping_instructions(&mut self) {
-        let nodes_in = |nodes: &[Node], range: &Range<Address>| {
-            let from = |address| nodes.partition_point(|node| node.instruction.address < address);
+        let nodes_in = |range: &Range<Address>| {
+            let from = |address| self.first_where(|instruction| instruction.address >= address);
             from(range.start)..from(range.end.max(range.start))
         };
-        let guarded: Vec<Range<usize>> =
-            self.description.guarded.iter().map(|range| nodes_in(&self.nodes, range)).collect();
-        let has_call = |range: &Range<usize>| self.nodes[range.clone()].iter().any(|node| node.instruction.is_call());
+        let guarded: Vec<Range<NodeId>> = self.description.guarded.iter().map(nodes_in).collect();
+        let has_call = |range: &Range<NodeId>| self.nodes[range.clone()].iter().any(|node| node.instruction.is_call());
         if !guarded.iter().all(has_call) {
-            for n in guarded.into_iter().flatten() {
+            for n in guarded.into_iter().flat_map(NodeId::each) {
                 let instruction = &mut self.nodes[n].instruction;
                 instruction.movable &= !instruction.may_trap || instruction.is_call();
             }

@@ -23,12 +23,12 @@ pub fn targets<'a>(code: &Code, body: &Body, instructions: impl Iterator<Item = 
     starts.dedup();
     let mut found = Found::default();
     for (n, &start) in starts.iter().enumerate() {
-        let places = |size: u64| (0..).map(move |entry| start + entry * size);
+        let slots = |size: u64| (0..).map(move |entry| start + entry * size);
         // Offsets count from their own table's start, so the next table's would only mislead.
-        let before_next = places(4).take_while(|place| starts.get(n + 1).is_none_or(|next| place < next));
-        let offsets = before_next.map_while(|place| code.elf.read_array(place));
+        let before_next = slots(4).take_while(|slot| starts.get(n + 1).is_none_or(|next| slot < next));
+        let offsets = before_next.map_while(|slot| code.elf.read_array(slot));
         found.add(code, body, start, offsets.map(|offset| start.offset(i32::from_le_bytes(offset).into())));
-        found.add(code, body, start, places(8).map_while(|place| code.elf.pointer_at(place)));
+        found.add(code, body, start, slots(8).map_while(|slot| code.elf.pointer_at(slot)));
     }
     found
 }

@@ -26,8 +26,8 @@ pub(super) fn reveal(section: &[u8]) -> Cow<'_, [u8]> {
 fn swap(section: &[u8], from: u8, to: u8) -> Cow<'_, [u8]> {
     let mut changed = Cow::Borrowed(section);
     for entry in entries(section).filter(|entry| section[entry.clone()].get(4..8) == Some(&[0; 4])) {
-        if let Some(place) = memchr::memchr(from, augmentation(&section[entry.clone()], 0)) {
-            changed.to_mut()[entry.start + AUGMENTATION + place] = to;
+        if let Some(letter) = memchr::memchr(from, augmentation(&section[entry.clone()], 0)) {
+            changed.to_mut()[entry.start + AUGMENTATION + letter] = to;
         }
     }
     changed

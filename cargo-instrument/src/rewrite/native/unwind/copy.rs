@@ -9,7 +9,7 @@ use gimli::{CieOrFde, DwEhPe, EhFrame, Reader as _, UnwindSection};
 use super::read::{Fde, Frames, Reader};
 use crate::model::function::Address;
 
-/// A pointer's place in the section, and its encoding.
+/// A pointer's offset in the section, and its encoding.
 type Field = (Range<usize>, DwEhPe);
 
 /// An entry opens with its length, and its CIE's id or offset.

@@ -14,7 +14,7 @@ use super::{CONVENTIONS, RED_ZONE};
 use crate::model::function::Address;
 use crate::rewrite::native::bodies::Body;
 use crate::rewrite::native::elf::Image;
-use crate::rewrite::native::graph::{Graph, Role};
+use crate::rewrite::native::graph::{Graph, NodeId, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::{Identity, Site};
 
@@ -22,9 +22,9 @@ use crate::rewrite::native::job::{Identity, Site};
 pub struct Detour<'a> {
     pub body: &'a Body<'a>,
     pub graph: &'a Graph,
-    pub moved: &'a BTreeSet<usize>,
-    /// The moved nodes that an indirect jump may aim at, and that have no door for it, with the addresses aimed at.
-    pub stranded: Vec<(Address, usize)>,
+    pub moved: &'a BTreeSet<NodeId>,
+    /// The moved nodes that an indirect jump may aim at, and that have no patch site for it, with the addresses aimed at.
+    pub unpatched_targets: Vec<(Address, NodeId)>,
     /// `None` for instructions that only move to make room for a neighbour.
     pub probes: Option<(&'a Thunks, &'a Identity)>,
     /// Whether a caller may read the flags after the function returns.
@@ -35,7 +35,7 @@ pub struct Detour<'a> {
 #[derive(Default)]
 pub struct Emitted {
     /// Each moved node's new address. That of the function's start is past the entry probe.
-    pub nodes: BTreeMap<usize, Address>,
+    pub nodes: BTreeMap<NodeId, Address>,
     pub entry_probe: Address,
 }
 
@@ -43,7 +43,7 @@ struct Emitter<'a, 't> {
     detour: &'a Detour<'a>,
     asm: &'a mut Asm<'t>,
     image: &'a Image<'a>,
-    pending: Vec<(Forward, usize)>,
+    pending: Vec<(Forward, NodeId)>,
 }
 
 impl Detour<'_> {
@@ -75,15 +75,15 @@ impl Detour<'_> {
 
 impl<'a> Emitter<'a, '_> {
     /// A node's bytes as they now are: a reference in them may have been redirected.
-    fn bytes(&self, n: usize) -> Result<&'a [u8]> {
+    fn bytes(&self, n: NodeId) -> Result<&'a [u8]> {
         self.image.read(self.detour.graph.nodes[n].instruction.range())
     }
 
-    fn decode(&self, n: usize) -> Result<iced_x86::Instruction> {
+    fn decode(&self, n: NodeId) -> Result<iced_x86::Instruction> {
         Ok(decoder(self.bytes(n)?, self.detour.graph.nodes[n].instruction.address).decode())
     }
 
-    fn translate(&mut self, n: usize) -> Result<()> {
+    fn translate(&mut self, n: NodeId) -> Result<()> {
         let graph = self.detour.graph;
         let node = graph.nodes[n];
         let mut raw = self.decode(n)?;
@@ -118,13 +118,13 @@ impl<'a> Emitter<'a, '_> {
         }
     }
 
-    fn branch(&mut self, code: Code, node: usize) -> Result<()> {
+    fn branch(&mut self, code: Code, node: NodeId) -> Result<()> {
         self.pending.push((self.asm.forward(code)?, node));
         Ok(())
     }
 
     /// Copies an instruction's bytes, so that its prefixes and encoding stay as they are.
-    fn copy(&mut self, n: usize) -> Result<()> {
+    fn copy(&mut self, n: NodeId) -> Result<()> {
         let (bytes, start) = (self.bytes(n)?, self.asm.here());
         let mut decoder = decoder(bytes, self.detour.graph.nodes[n].instruction.address);
         let raw = decoder.decode();
@@ -141,12 +141,12 @@ impl<'a> Emitter<'a, '_> {
         self.detour.probes.filter(|(thunks, _)| thunks.has_exit())
     }
 
-    fn exit(&mut self, n: usize) -> Result<()> {
+    fn exit(&mut self, n: NodeId) -> Result<()> {
         let Some((thunks, identity)) = self.exit_probe() else { return Ok(()) };
         thunks.exit(self.asm, Site::exit(identity, self.detour.graph, n, CONVENTIONS))
     }
 
-    fn tail_call(&mut self, n: usize, mut jump: iced_x86::Instruction) -> Result<()> {
+    fn tail_call(&mut self, n: NodeId, mut jump: iced_x86::Instruction) -> Result<()> {
         let not_taken = if jump.is_jcc_near() {
             jump.negate_condition_code();
             Some(self.asm.forward(jump.code())?)
@@ -161,7 +161,7 @@ impl<'a> Emitter<'a, '_> {
 
     /// The callee must see the old return address, for backtraces and exception tables. A real call goes first, to
     /// keep the processor's stack of return predictions as deep as it was.
-    fn call(&mut self, n: usize, mut call: iced_x86::Instruction) -> Result<()> {
+    fn call(&mut self, n: NodeId, mut call: iced_x86::Instruction) -> Result<()> {
         let graph = self.detour.graph;
         let past_trap = self.asm.forward(Code::Call_rel32_64)?;
         self.asm.emit(|a| a.int3())?;
@@ -181,14 +181,14 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// Looks at the target before jumping: it may have moved, or be outside the function.
-    fn indirect_jump(&mut self, n: usize, jump: iced_x86::Instruction) -> Result<()> {
+    fn indirect_jump(&mut self, n: NodeId, jump: iced_x86::Instruction) -> Result<()> {
         const DEPTH: i32 = RED_ZONE + 24;
         const BORROWED: [(AsmRegister64, i32); 3] = [(rax, 0), (rcx, 8), (rdx, 16)];
-        let Detour { graph, body, stranded, .. } = self.detour;
+        let Detour { graph, body, unpatched_targets, .. } = self.detour;
         let row = graph.row(n);
         let may_exit = graph.nodes[n].role == Role::MaybeExit && self.exit_probe().is_some();
         let looping = graph.table_loops.contains(&n).then_some((body.entry, graph.start));
-        if stranded.is_empty() && looping.is_none() && !may_exit {
+        if unpatched_targets.is_empty() && looping.is_none() && !may_exit {
             return self.copy(n);
         }
         let compare = |asm: &mut Asm, address: Address, code: Code| {
@@ -207,7 +207,7 @@ impl<'a> Emitter<'a, '_> {
         self.asm.put(&load_target(below_stack(jump, DEPTH)))?;
         flags::to_ax(self.asm)?;
         let mut hits = Vec::new();
-        for &(address, node) in stranded.iter().chain(&looping) {
+        for &(address, node) in unpatched_targets.iter().chain(&looping) {
             hits.push((compare(self.asm, address, Code::Je_rel32_64)?, node));
         }
         if may_exit {

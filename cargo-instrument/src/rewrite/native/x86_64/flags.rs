@@ -5,7 +5,7 @@ use iced_x86::code_asm::*;
 use iced_x86::{FlowControl, RflagsBits};
 
 use super::asm::Asm;
-use crate::rewrite::native::graph::{Graph, Role};
+use crate::rewrite::native::graph::{Graph, NodeId, Role};
 
 /// The flags that arithmetic sets and conditions test.
 pub const STATUS: u32 = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::CF | RflagsBits::PF;
@@ -41,7 +41,7 @@ pub fn restore(asm: &mut Asm, slot: AsmMemoryOperand) -> Result<()> {
 pub fn are_live_at_start(
     graph: &Graph,
     read_by_caller: bool,
-    decode: impl Fn(usize) -> Result<iced_x86::Instruction>,
+    decode: impl Fn(NodeId) -> Result<iced_x86::Instruction>,
 ) -> Result<bool> {
     let (mut n, mut unset) = (graph.start, STATUS);
     for _ in 0..LOOKAHEAD {

@@ -1,12 +1,12 @@
 //! x86-64. A jump takes five bytes and an instruction may take one, so the hard part is making room for the jumps
-//! that lead to the probes: see [`doors`].
+//! that lead to the probes: see [`patch_sites`].
 
 mod asm;
 mod decode;
 mod detour;
-mod doors;
 mod flags;
 mod patch;
+mod patch_sites;
 mod redirect;
 mod saving;
 mod shortcut;

@@ -1,9 +1,8 @@
-//! Takes each function from its graph to patched bytes: finds room, emits its detour, and writes the doors.
+//! Takes each function from its graph to patched bytes: finds room, emits its detour, and writes the patch sites.
 //!
 //! Most functions fit at once. The rest wait until all spare bytes are known, and may then move a call or have a
 //! neighbour make room.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
@@ -13,13 +12,13 @@ use object::elf as abi;
 
 use super::asm::{self, Asm, JUMP, short_reach};
 use super::detour::{Detour, Emitted};
-use super::doors::{Allowed, Arrangement, Solver, Stuck, can_retarget};
+use super::patch_sites::{Allowed, Arrangement, Solver, Stuck, can_retarget};
 use super::redirect;
 use super::thunks::Thunks;
 use crate::model::function::Address;
 use crate::rewrite::native::bodies::Body;
 use crate::rewrite::native::elf::Image;
-use crate::rewrite::native::graph::{Graph, Node, Role};
+use crate::rewrite::native::graph::{Graph, Node, NodeId, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::{Job, Outcome, Target};
 use crate::rewrite::native::space::Space;
@@ -32,7 +31,7 @@ const SHADOW_STACK: u32 = 2;
 
 const LONGEST_INSTRUCTION: usize = 15;
 
-/// Each moved indirect jump compares its target with each stranded one.
+/// Each moved indirect jump compares its target with each unpatched_targets one.
 const MOST_COMPARISONS: usize = 50_000;
 
 struct Patcher<'a, 't, 'i> {
@@ -82,7 +81,7 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
         Ok(())
     })?;
     for target in waiting {
-        if let Err(reason) = patcher.insist(target)? {
+        if let Err(reason) = patcher.instrument_at_any_cost(target)? {
             outcome.skip(target, reason);
         }
     }
@@ -105,8 +104,8 @@ fn unclaimed_padding(job: &Job) -> Space {
 }
 
 impl Patcher<'_, '_, '_> {
-    /// Tries everything. The inner error is the reason to skip the function.
-    fn insist(&mut self, target: &Target) -> Result<Result<()>> {
+    /// Tries every way to make room, also the costly ones. The inner error is the reason to skip the function.
+    fn instrument_at_any_cost(&mut self, target: &Target) -> Result<Result<()>> {
         let mut graph = match self.job.graph(target) {
             Ok(graph) => graph,
             Err(reason) => return Ok(Err(reason)),
@@ -119,12 +118,12 @@ impl Patcher<'_, '_, '_> {
                 }
                 Err(stuck) => stuck,
             };
-            if matches!(stuck, Stuck::NoIsland(at) if self.borrow_island(at)?) {
+            if matches!(stuck, Stuck::NoTrampoline(at) if self.borrow_trampoline(at)?) {
                 continue;
             }
             // The last resort is to move `endbr64`: those inside the function first, then the one at its entry.
             let is_held = |node: &Node| node.instruction.flow == Flow::Marker && !node.instruction.movable;
-            let markers: Vec<usize> = graph.find(is_held).filter(|&n| n != graph.entry).collect();
+            let markers: Vec<NodeId> = graph.find(is_held).filter(|&n| n != graph.entry).collect();
             if !markers.is_empty() {
                 markers.into_iter().for_each(|n| graph.nodes[n].instruction.movable = true);
                 continue;
@@ -136,7 +135,7 @@ impl Patcher<'_, '_, '_> {
             }
             return Ok(Err(match stuck {
                 Stuck::Immovable(at) => anyhow!("its instruction at {at} needs a probe but cannot be moved"),
-                Stuck::NoIsland(at) => anyhow!("no jump fits at {at}, and no spare bytes are near"),
+                Stuck::NoTrampoline(at) => anyhow!("no jump fits at {at}, and no spare bytes are near"),
                 Stuck::NoRoom(at) if at == target.body.entry && target.body.parts[0].end == at + 1 => {
                     anyhow!("no jump fits in its one byte: link with `-Wl,-q` so that its callers can be redirected")
                 }
@@ -154,25 +153,26 @@ impl Patcher<'_, '_, '_> {
             Ok(arrangement) => arrangement,
             Err(stuck) => return Ok(Err(stuck)),
         };
-        let stranded = stranded(graph, &arrangement);
+        let unpatched_targets = unpatched_targets(graph, &arrangement);
         let jumps =
             arrangement.moved.iter().filter(|&&n| matches!(graph.nodes[n].role, Role::Dispatch | Role::MaybeExit));
-        if jumps.count() * stranded.len() > MOST_COMPARISONS {
-            return Ok(Err(Stuck::NoRoom(stranded[0].0)));
+        if jumps.count() * unpatched_targets.len() > MOST_COMPARISONS {
+            return Ok(Err(Stuck::NoRoom(unpatched_targets[0].0)));
         }
         let probes = Some((&self.thunks, &target.identity));
         let flags_outlive = self.job.program.survey.flags_outlive.contains(&target.body.id);
-        let detour = Detour { body: target.body, graph, moved: &arrangement.moved, stranded, probes, flags_outlive };
+        let detour =
+            Detour { body: target.body, graph, moved: &arrangement.moved, unpatched_targets, probes, flags_outlive };
         let mut emitted = detour.emit(&mut self.asm, self.image)?;
         self.retarget_branches(graph, &emitted)?;
         emitted.nodes.insert(graph.start, emitted.entry_probe);
-        self.write_doors(graph, &arrangement, &emitted)?;
+        self.write_patches(graph, &arrangement, &emitted)?;
         Ok(Ok(()))
     }
 
-    /// Points the long branches that stay at the new places of their targets.
+    /// Points the long branches that stay at the new addresses of their targets.
     fn retarget_branches(&mut self, graph: &Graph, emitted: &Emitted) -> Result<()> {
-        for (n, node) in graph.nodes.iter().enumerate() {
+        for (n, node) in graph.nodes.iter_enumerated() {
             let target = match node.role {
                 Role::Inner(target) => target,
                 Role::Loop => graph.start,
@@ -188,7 +188,7 @@ impl Patcher<'_, '_, '_> {
         Ok(())
     }
 
-    fn write_doors(&mut self, graph: &Graph, arrangement: &Arrangement, emitted: &Emitted) -> Result<()> {
+    fn write_patches(&mut self, graph: &Graph, arrangement: &Arrangement, emitted: &Emitted) -> Result<()> {
         let traps = [self.asm.encode(&Instruction::with(Code::Int3), Address(0))?[0]; LONGEST_INSTRUCTION];
         for instruction in arrangement.moved.iter().map(|&n| &graph.nodes[n].instruction) {
             self.image.patch(instruction.address, &traps[..instruction.length.into()])?;
@@ -200,13 +200,16 @@ impl Patcher<'_, '_, '_> {
             };
         }
         arrangement.spare.ranges().filter(|free| free.end - free.start >= JUMP).for_each(|free| self.spare.add(free));
-        for &(door, island) in &arrangement.doors {
-            let at = graph.nodes[door].instruction.address;
-            self.write_jump(Code::Jmp_rel32_64, island.unwrap_or(at), emitted.nodes[&door])?;
-            if let Some(island) = island {
-                self.write_jump(Code::Jmp_rel8_64, at, island)?;
-                self.spare.remove(&(island..island + JUMP));
-                self.asm.text.borrowed.push(Borrowed { range: island..island + JUMP, row: graph.row(door).cloned() });
+        for &(site, trampoline) in &arrangement.sites {
+            let at = graph.nodes[site].instruction.address;
+            self.write_jump(Code::Jmp_rel32_64, trampoline.unwrap_or(at), emitted.nodes[&site])?;
+            if let Some(trampoline) = trampoline {
+                self.write_jump(Code::Jmp_rel8_64, at, trampoline)?;
+                self.spare.remove(&(trampoline..trampoline + JUMP));
+                self.asm
+                    .text
+                    .borrowed
+                    .push(Borrowed { range: trampoline..trampoline + JUMP, row: graph.row(site).cloned() });
             }
         }
         Ok(())
@@ -217,7 +220,7 @@ impl Patcher<'_, '_, '_> {
     }
 
     /// Moves a few instructions of a function near `from`, only to free some of its bytes.
-    fn borrow_island(&mut self, from: Address) -> Result<bool> {
+    fn borrow_trampoline(&mut self, from: Address) -> Result<bool> {
         let (program, reach) = (self.job.program, short_reach(from));
         let after = program.bodies.partition_point(|body| body.entry < reach.end);
         let is_near = |body: &&Body| body.parts.iter().any(|part| part.start < reach.end && part.end > reach.start);
@@ -227,22 +230,22 @@ impl Patcher<'_, '_, '_> {
             }
             let Ok(graph) = Graph::build(program, body, false) else { continue };
             let allowed = Allowed { moving_calls: false, padding: &[], neighbours: &self.spare };
-            let is_taken = |n: usize| self.touched.contains(&graph.nodes[n].instruction.address);
+            let is_taken = |n: NodeId| self.touched.contains(&graph.nodes[n].instruction.address);
             let Some(run) = Solver::new(&graph, allowed).run_to_vacate(from, &is_taken) else { continue };
             let mut spare = Space::default();
             spare.add(graph.nodes[run.start].instruction.address + JUMP..graph.nodes[run.end - 1].instruction.end());
             let arrangement =
-                Arrangement { moved: run.clone().collect::<BTreeSet<_>>(), doors: vec![(run.start, None)], spare };
+                Arrangement { moved: NodeId::each(run.clone()).collect(), sites: vec![(run.start, None)], spare };
             let detour = Detour {
                 body,
                 graph: &graph,
                 moved: &arrangement.moved,
-                stranded: Vec::new(),
+                unpatched_targets: Vec::new(),
                 probes: None,
                 flags_outlive: true,
             };
             let emitted = detour.emit(&mut self.asm, self.image)?;
-            self.write_doors(&graph, &arrangement, &emitted)?;
+            self.write_patches(&graph, &arrangement, &emitted)?;
             return Ok(true);
         }
         Ok(false)
@@ -250,8 +253,9 @@ impl Patcher<'_, '_, '_> {
 }
 
 /// The addresses that an indirect jump must not go to any more, each with the node to go to instead.
-fn stranded(graph: &Graph, arrangement: &Arrangement) -> Vec<(Address, usize)> {
-    let has_door = |n: usize| n != graph.start && arrangement.doors.binary_search_by_key(&n, |&(door, _)| door).is_ok();
-    let lost = arrangement.moved.iter().copied().filter(|&n| graph.nodes[n].table_target && !has_door(n));
+fn unpatched_targets(graph: &Graph, arrangement: &Arrangement) -> Vec<(Address, NodeId)> {
+    let is_patched =
+        |n: NodeId| n != graph.start && arrangement.sites.binary_search_by_key(&n, |&(site, _)| site).is_ok();
+    let lost = arrangement.moved.iter().copied().filter(|&n| graph.nodes[n].table_target && !is_patched(n));
     lost.map(|n| (graph.nodes[n].instruction.address, n)).collect()
 }

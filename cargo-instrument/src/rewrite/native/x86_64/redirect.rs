@@ -9,7 +9,7 @@ use object::elf as abi;
 use super::asm::{Asm, displacement};
 use super::decode::decoder;
 use super::detour::Detour;
-use super::doors::can_retarget;
+use super::patch_sites::can_retarget;
 use super::thunks::Thunks;
 use crate::model::function::{Address, FunctionId};
 use crate::rewrite::native::elf::{Image, Symbol};
@@ -17,7 +17,7 @@ use crate::rewrite::native::instruction::{Flow, Instruction, Reference};
 use crate::rewrite::native::job::{Identity, Job};
 use crate::rewrite::native::program::Program;
 
-/// A place that holds a function's address.
+/// Something that holds a function's address.
 #[derive(Clone, Copy)]
 enum Use<'a> {
     /// The four bytes at the first address count from the second.
@@ -54,11 +54,13 @@ pub fn one_byte_functions(
     for target in tiny {
         let uses = &uses[&target.body.entry];
         let Ok(graph) = job.graph(target) else { continue };
-        if graph.nodes[0].instruction.flow != Flow::Return || uses.iter().any(|found| matches!(found, Use::Fixed)) {
+        if graph.nodes[graph.entry].instruction.flow != Flow::Return
+            || uses.iter().any(|found| matches!(found, Use::Fixed))
+        {
             continue;
         }
         // The copy becomes the function: hooks get its address, as the program does.
-        let (begin, row) = (asm.here(), graph.row(0));
+        let (begin, row) = (asm.here(), graph.row(graph.entry));
         asm.text.describe(row, 0);
         asm.emit(|a| a.endbr64())?;
         let to_probe = asm.forward(iced_x86::Code::Jmp_rel32_64)?;
@@ -67,8 +69,8 @@ pub fn one_byte_functions(
         let detour = Detour {
             body: target.body,
             graph: &graph,
-            moved: &BTreeSet::from([0]),
-            stranded: Vec::new(),
+            moved: &BTreeSet::from([graph.entry]),
+            unpatched_targets: Vec::new(),
             probes: Some((thunks, &identity)),
             flags_outlive: true,
         };
@@ -78,7 +80,7 @@ pub fn one_byte_functions(
             match found {
                 Use::Relative(field, origin) => image.patch(field, &displacement(origin, begin))?,
                 Use::Absolute32(field) => image.patch(field, &u32::try_from(begin.0)?.to_le_bytes())?,
-                Use::Pointer(place) => image.set_pointer(place, begin)?,
+                Use::Pointer(slot) => image.set_pointer(slot, begin)?,
                 Use::Export(symbol) => image.set_symbol_address(symbol, begin),
                 Use::Fixed => {}
             }
@@ -144,15 +146,15 @@ fn find_in_relocations<'a>(program: &'a Program, uses: &mut BTreeMap<Address, Ve
         }
         for relocation in table.relocations() {
             let Some(symbol) = elf.symbols.get(relocation.symbol) else { continue };
-            let (place, target) = (relocation.place, symbol.address.offset(relocation.addend));
-            let holds = |address: Address| elf.read_array(place) == Some((address.0 as u32).to_le_bytes());
+            let (slot, target) = (relocation.place, symbol.address.offset(relocation.addend));
+            let holds = |address: Address| elf.read_array(slot) == Some((address.0 as u32).to_le_bytes());
             match relocation.kind {
-                abi::R_X86_64_64 if elf.pointer_at(place) == Some(target) => note(target, Use::Pointer(place)),
+                abi::R_X86_64_64 if elf.pointer_at(slot) == Some(target) => note(target, Use::Pointer(slot)),
                 // A load from the GOT that the linker turned into a constant keeps its old type.
                 _ if section.is_code() && elf.is_fixed() && holds(symbol.address) => {
-                    note(symbol.address, Use::Absolute32(place))
+                    note(symbol.address, Use::Absolute32(slot))
                 }
-                abi::R_X86_64_32 | abi::R_X86_64_32S => note(target, Use::Absolute32(place)),
+                abi::R_X86_64_32 | abi::R_X86_64_32S => note(target, Use::Absolute32(slot)),
                 // Where such a distance counts from is the program's secret.
                 abi::R_X86_64_PC32 | abi::R_X86_64_PLT32 if !section.is_code() => note(symbol.address, Use::Fixed),
                 abi::R_X86_64_GOTOFF64 | abi::R_X86_64_PC64 | abi::R_X86_64_PLTOFF64 => note(target, Use::Fixed),
@@ -160,8 +162,8 @@ fn find_in_relocations<'a>(program: &'a Program, uses: &mut BTreeMap<Address, Ve
             }
         }
     }
-    for place in program.code.got_slots().chain(elf.dynamic.relocations.iter().map(|relocation| relocation.place)) {
-        elf.pointer_at(place).into_iter().for_each(|target| note(target, Use::Pointer(place)));
+    for slot in program.code.got_slots().chain(elf.dynamic.relocations.iter().map(|relocation| relocation.place)) {
+        elf.pointer_at(slot).into_iter().for_each(|target| note(target, Use::Pointer(slot)));
     }
     for symbol in elf.dynamic.symbols.iter().filter(|symbol| symbol.section.is_some()) {
         note(symbol.address, Use::Export(symbol));

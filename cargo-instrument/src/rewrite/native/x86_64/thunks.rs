@@ -8,7 +8,7 @@ use super::asm::{Asm, operand};
 use super::saving::{Clobbers, Saved};
 use super::{CONVENTIONS, RED_ZONE, flags, shortcut};
 use crate::model::function::Address;
-use crate::rewrite::native::callees::{Callee, Place};
+use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
 use crate::rewrite::native::routines::{self, Counters, Routines};
 use crate::rewrite::native::runtime::settings::STACK_REGION_SHIFT;
@@ -178,9 +178,9 @@ fn close_frame(asm: &mut Asm) -> Result<()> {
 }
 
 fn call(asm: &mut Asm, callee: &Callee) -> Result<()> {
-    match callee.place {
-        Place::At(address) => asm.call(address),
-        Place::Imported(slot) => asm.emit_at(slot, |a| a.call(qword_ptr(operand()))),
+    match callee.linkage {
+        Linkage::Direct(address) => asm.call(address),
+        Linkage::Imported(slot) => asm.emit_at(slot, |a| a.call(qword_ptr(operand()))),
     }
 }
 
