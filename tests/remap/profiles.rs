@@ -49,38 +49,30 @@ fn runs_are_added_with_their_weights_and_saturate() {
 fn builds_are_added_by_function_and_never_by_id() {
     let generic = |hash| legacy("game::generic", hash);
     let twin = |hash| legacy("game::twin", hash);
-    for new_file in ["app", "app-2"] {
-        let folder = Folder::with(&[]);
-        let old = [
-            ("work", 1, 1),
-            ("gone", 2, 2),
-            (&generic(1), 3, 3),
-            (&generic(2), 4, 4),
-            (&twin(1), 5, 5),
-            (&twin(2), 5, 6),
-        ];
-        record(&folder, "old", "app", "", &old);
-        let new = [
-            ("came", 2, 10),
-            (&generic(3), 4, 40),
-            (&twin(3), 5, 50),
-            (&generic(4), 3, 30),
-            ("work", 9, 20),
-            (&twin(4), 5, 60),
-        ];
-        record(&folder, "new", new_file, "", &new);
-        let said = folder.tool("merge old new old -o all").succeeds().stderr;
-        assert_has_all(&said, &["`game::twin` is ambiguous"]);
-        let calls = |symbol| calls(&folder, "all", symbol);
-        assert_eq!([calls("work"), calls("gone"), calls("came"), calls("main")], [[22], [4], [10], [3]]);
-        assert_eq!(calls("_ZN4game7generic"), [36, 48]);
-        assert_eq!(calls("_ZN4game4twin"), [10, 12, 50, 60]);
+    let folder = Folder::with(&[]);
+    let old =
+        [("work", 1, 1), ("gone", 2, 2), (&generic(1), 3, 3), (&generic(2), 4, 4), (&twin(1), 5, 5), (&twin(2), 5, 6)];
+    record(&folder, "old", "app", "", &old);
+    let new = [
+        ("came", 2, 10),
+        (&generic(3), 4, 40),
+        (&twin(3), 5, 50),
+        (&generic(4), 3, 30),
+        ("work", 9, 20),
+        (&twin(4), 5, 60),
+    ];
+    record(&folder, "new", "app", "", &new);
+    let said = folder.tool("merge old new old -o all").succeeds().stderr;
+    assert_has_all(&said, &["`game::twin` is ambiguous"]);
+    let calls = |symbol| calls(&folder, "all", symbol);
+    assert_eq!([calls("work"), calls("gone"), calls("came"), calls("main")], [[22], [4], [10], [3]]);
+    assert_eq!(calls("_ZN4game7generic"), [36, 48]);
+    assert_eq!(calls("_ZN4game4twin"), [10, 12, 50, 60]);
 
-        // The sum is a profile like any other.
-        folder.tool("merge all new -o more").succeeds();
-        assert_eq!(self::calls(&folder, "more", "_ZN4game7generic"), [66, 88]);
-        assert_eq!(self::calls(&folder, "more", "_ZN4game4twin"), [10, 12, 100, 120]);
-    }
+    // The sum is a profile like any other.
+    folder.tool("merge all new -o more").succeeds();
+    assert_eq!(self::calls(&folder, "more", "_ZN4game7generic"), [66, 88]);
+    assert_eq!(self::calls(&folder, "more", "_ZN4game4twin"), [10, 12, 100, 120]);
 }
 
 #[test]
@@ -116,6 +108,21 @@ fn different_programs_stay_apart_and_other_formats_are_refused() {
     for arguments in ["all llvm", "llvm all", "all --sample", "all --sparse"] {
         assert_has_all(&folder.tool(&format!("merge {arguments} -o out")).fails().stderr, &[".iprof", "LLVM"]);
         assert!(!folder.has("out"));
+    }
+}
+
+#[test]
+fn a_report_on_the_sum_is_the_report_on_its_inputs() {
+    let folder = Folder::with(&[]);
+    let library = |hash| legacy("library::parse", hash);
+    // Most of their names are the same, as in any two programs that link one library statically.
+    record(&folder, "runs/a", "one", "", &[("step", 1, 1), ("copy", 2, 2), (&library(1), 3, 3)]);
+    record(&folder, "runs/b", "two", "", &[("step", 4, 10), ("copy", 2, 20), (&library(2), 5, 30)]);
+    record(&folder, "runs/c", "two", "", &[("step", 6, 100), ("copy", 2, 200)]);
+    folder.tool("merge runs -o all").succeeds();
+    for profile in ["runs", "all"] {
+        let calls = |symbol| calls(&folder, profile, symbol);
+        assert_eq!([calls("step"), calls("copy"), calls("_ZN7library")], [vec![1, 110], vec![222], vec![33]]);
     }
 }
 

@@ -14,15 +14,19 @@ use crate::matching::{Inventory, profile_names};
 use crate::rewrite::Artifact;
 
 /// Lists the functions of an artifact, a symbol map, a profile or a list of symbols.
-pub fn read_inventory(path: &Path, profdata: &mut Profdata) -> Result<Inventory> {
+pub fn read_inventory(path: &Path, profdata: &mut Profdata, warnings: &mut Vec<String>) -> Result<Inventory> {
     let name = path.display();
     let mapped = path.is_file().then(|| files::map(path)).transpose()?;
     let bytes = mapped.as_deref().unwrap_or_default();
     let inventory = match Format::of(bytes) {
         Ok(format) => of_artifact(format, bytes).with_context(|| format!("cannot read `{name}`"))?,
         Err(_) => match Content::read(path, profdata)? {
-            Content::Ours => Inventory::of_profile(&profile::Reader::default().read(path)?),
-            Content::Llvm(kind, _, text) => Inventory::of_llvm_profile(&llvm::Profile::of(kind, &text)?),
+            Content::Ours => {
+                let mut profile = profile::Reader::default().read(path)?;
+                warnings.append(&mut profile.warnings);
+                Inventory::of_profile(&profile)
+            }
+            Content::Llvm(kind, _, text) => Inventory::of_llvm_profile(&llvm::Profile::of(kind, &text, warnings)?),
             Content::Other(text) if text.content.trim_start().starts_with('{') => Inventory::of_map(
                 &SymbolMap::parse(&text.content).with_context(|| format!("cannot read the symbol map `{name}`"))?,
             ),

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::analyse::merge::input::Input;
 use crate::analyse::merge::{self, Options};
+use crate::formats::llvm::warnings::Warnings;
 use crate::formats::llvm::{Encoding, Kind, Profdata};
 use crate::formats::renames::Renames;
 use crate::io::{files, shell};
@@ -80,10 +81,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
         kind: llvm.sample.then_some(Kind::Sample).or(llvm.instr.then_some(Kind::Instrumentation)),
         encoding: llvm.text.then_some(Encoding::Text).or(llvm.binary.then_some(Encoding::Binary)).or(by_name),
         sparse: llvm.sparse.unwrap_or(false),
-        profdata: Profdata::new(llvm.llvm_profdata.clone()),
+        profdata: Profdata::new(llvm.llvm_profdata.clone(), &shell::show),
     };
-    let mut merged = merge::merge(&inputs, options)?;
+    let mut warnings = Warnings::default();
+    let progress = shell::progress("Merging", "profiles", Some(inputs.len() as u64));
+    let merged = merge::merge(&inputs, options, &mut warnings, || progress.inc(1));
+    drop(progress);
+    print_warnings(warnings);
+    let mut merged = merged?;
     files::write_output(output, |out| merged.write(out))?;
     shell::status("Merged", format_args!("{} into {}", counted(inputs.len(), "profile"), output.display()));
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_warnings(warnings: Warnings) {
+    const SHOWN: usize = 5;
+    warnings.general.iter().for_each(shell::warn);
+    for (problem, functions) in warnings.by_problem {
+        let shown = if shell::options().verbose > 0 { functions.len() } else { SHOWN };
+        functions.iter().take(shown).for_each(|function| shell::warn(format_args!("`{function}` {problem}")));
+        if functions.len() > shown {
+            shell::warn(format_args!("the same holds for {} more; `-v` lists them", functions.len() - shown));
+        }
+    }
 }

@@ -1,14 +1,19 @@
 //! Tells apart functions that share a name, by their code and their place in the call graph.
 //!
 //! A clue gives each candidate some features. Two candidates are paired if they alone have a feature, and no other
-//! feature says otherwise. Address order is never a clue: it follows the very hashes that changed.
+//! feature says otherwise. Address order is never a clue, because the compiler orders functions by their hashes.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use super::build::Mangling;
-use super::groups::{Both, NEW, OLD};
+use index_vec::IndexVec;
+
+use super::groups::GroupId;
+use super::inventory::CandidateId;
 use super::rust_names::v0_skeleton;
+use super::side::Both;
+use super::side::Side::{self, New, Old};
+use super::symbol_table::{Mangling, SymbolId};
 use super::symbols::Pairing;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,8 +57,8 @@ impl Clue {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Known {
     /// By its symbol in the new build.
-    Paired(usize),
-    InGroup(usize),
+    Paired(SymbolId),
+    InGroup(GroupId),
     /// By the hash of a name that the other build has no candidate for.
     Alone(u64),
 }
@@ -61,15 +66,15 @@ enum Known {
 /// Both builds' call graphs, as far as they are paired.
 pub struct Graph<'a> {
     pairing: &'a Pairing<'a>,
-    known: Both<Vec<Known>>,
+    known: Both<IndexVec<CandidateId, Known>>,
 }
 
 impl<'a> Graph<'a> {
     pub fn new(pairing: &'a Pairing<'a>) -> Self {
-        let known = [OLD, NEW].map(|side| {
+        let known = [Old, New].map(|side| {
             let build = &pairing.builds[side];
-            let symbol = |&symbol: &usize| match (pairing.partners[side][symbol], pairing.homes[side][symbol]) {
-                (Some(partner), _) => Known::Paired(if side == OLD { partner } else { symbol }),
+            let symbol = |&symbol: &SymbolId| match (pairing.partners[side][symbol], pairing.group_of[side][symbol]) {
+                (Some(partner), _) => Known::Paired(if side == Old { partner } else { symbol }),
                 (None, Some(group)) => Known::InGroup(group),
                 (None, None) => Known::Alone(hash(&build.symbols[symbol].name)),
             };
@@ -78,7 +83,7 @@ impl<'a> Graph<'a> {
         Self { pairing, known }
     }
 
-    pub fn of_symbol(&self, clue: Clue, side: usize, symbol: usize) -> Vec<u64> {
+    pub fn of_symbol(&self, clue: Clue, side: Side, symbol: SymbolId) -> Vec<u64> {
         let symbol = &self.pairing.builds[side].symbols[symbol];
         match clue {
             Clue::Instance if symbol.mangling == Mangling::V0 => vec![hash(v0_skeleton(symbol.text))],
@@ -89,12 +94,12 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub fn of_function(&self, clue: Clue, side: usize, place: usize) -> Vec<u64> {
+    pub fn of_function(&self, clue: Clue, side: Side, id: CandidateId) -> Vec<u64> {
         let (build, known) = (&self.pairing.builds[side], &self.known[side]);
-        let function = &build.functions[place];
+        let function = &build.functions[id];
         let Some(code) = function.code else { return Vec::new() };
         let callees = || function.callees.iter().map(|&callee| known[callee]);
-        let callers = || build.callers[place].iter().copied();
+        let callers = || build.callers[id].iter().copied();
         let body = || hash((code, Vec::from_iter(callees())));
         let is_paired = |known: &Known| matches!(known, Known::Paired(_));
         let paired_callers = || callers().map(|caller| known[caller]).filter(is_paired);
@@ -129,7 +134,7 @@ fn set<T: Hash + Ord>(items: impl Iterator<Item = T>) -> Option<u64> {
 }
 
 /// Takes each build's `(feature, candidate)`s, and pairs the candidates that the features single out for each other.
-pub fn exclusive_pairs(features: Both<Vec<(u64, usize)>>) -> Vec<(usize, usize)> {
+pub fn exclusive_pairs<T: Copy + Hash + Eq>(features: Both<Vec<(u64, T)>>) -> Vec<(T, T)> {
     let [old, new] = features.map(sole_values);
     let votes: Vec<_> = old.iter().filter_map(|(feature, &old)| Some((old, *new.get(feature)?))).collect();
     let backward = sole_values(votes.iter().map(|&(old, new)| (new, old)));
@@ -137,7 +142,7 @@ pub fn exclusive_pairs(features: Both<Vec<(u64, usize)>>) -> Vec<(usize, usize)>
 }
 
 /// The keys that come with one value only.
-fn sole_values<K: Hash + Eq>(entries: impl IntoIterator<Item = (K, usize)>) -> HashMap<K, usize> {
+fn sole_values<K: Hash + Eq, V: Copy + Eq>(entries: impl IntoIterator<Item = (K, V)>) -> HashMap<K, V> {
     let mut values = HashMap::new();
     for (key, value) in entries {
         let sole = values.entry(key).or_insert(Some(value));

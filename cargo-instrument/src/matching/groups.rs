@@ -1,16 +1,18 @@
 //! Gathers the symbols of two builds whose names allow them to be the same function.
 
+use index_vec::IndexVec;
 use indexmap::IndexMap;
 
-use super::build::{Mangling, Symbol, without_legacy_hash, without_numbers};
 use super::itanium::Node;
 use super::rules::Rules;
 use super::rust_names::Path;
+use super::side::Both;
+use super::side::Side::{self, New, Old};
+use super::symbol_table::{Mangling, Symbol, SymbolId, without_legacy_hash, without_numbers};
 
-/// Something of the old build and its like of the new.
-pub type Both<T> = [T; 2];
-pub const OLD: usize = 0;
-pub const NEW: usize = 1;
+index_vec::define_index_type! {
+    pub struct GroupId = u32;
+}
 
 /// How far two names may differ. A symbol is matched at the first tier that offers it any candidate.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,35 +40,35 @@ enum Key {
 }
 
 /// The symbols of each build that have one key, paired already or not.
-pub type Group = Both<Vec<usize>>;
+pub type Group = Both<Vec<SymbolId>>;
 
 /// The groups with symbols of both builds. `renamed` gives the names that path rules make of the old symbols, and
 /// then leaves out the old symbols that they do not touch.
 pub fn gather(
     tier: Tier,
-    symbols: Both<&[Symbol]>,
-    renamed: Option<&[Option<String>]>,
+    symbols: Both<&IndexVec<SymbolId, Symbol>>,
+    renamed: Option<&IndexVec<SymbolId, Option<String>>>,
     rules: &mut Rules,
 ) -> Vec<Group> {
     let mut groups = IndexMap::<Key, Group>::new();
-    for side in [OLD, NEW] {
-        for (place, symbol) in symbols[side].iter().enumerate() {
+    for side in [Old, New] {
+        for (id, symbol) in symbols[side].iter_enumerated() {
             let name = match renamed {
-                Some(renamed) if side == OLD => renamed[place].as_ref(),
+                Some(renamed) if side == Old => renamed[id].as_ref(),
                 _ => Some(&symbol.name),
             };
             if let Some(key) = name.and_then(|name| key(tier, side, symbol, name, renamed.is_some(), rules)) {
-                groups.entry(key).or_default()[side].push(place);
+                groups.entry(key).or_default()[side].push(id);
             }
         }
     }
     groups.into_values().filter(|group| group.iter().all(|members| !members.is_empty())).collect()
 }
 
-fn key(tier: Tier, side: usize, symbol: &Symbol, name: &str, renamed: bool, rules: &mut Rules) -> Option<Key> {
+fn key(tier: Tier, side: Side, symbol: &Symbol, name: &str, renamed: bool, rules: &mut Rules) -> Option<Key> {
     let across = |form: &dyn Fn(Path) -> Option<String>| {
         let in_old = match (symbol.mangling, side) {
-            (Mangling::Legacy, OLD) | (Mangling::V0, NEW) => Mangling::Legacy,
+            (Mangling::Legacy, Old) | (Mangling::V0, New) => Mangling::Legacy,
             (Mangling::V0, _) | (Mangling::Legacy, _) => Mangling::V0,
             _ => return None,
         };

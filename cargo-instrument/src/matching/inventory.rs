@@ -2,19 +2,25 @@
 
 use std::collections::HashMap;
 
+use index_vec::IndexVec;
+
 use super::profile_names::ProfileName;
 use crate::formats::llvm;
-use crate::formats::maps::SymbolMap;
+use crate::formats::maps::{MappedFunction, SymbolMap};
 use crate::formats::profile;
 use crate::formats::profile::catalog::CatalogFunction;
 use crate::io::lines::Lines;
-use crate::model;
-use crate::model::function::{FunctionId, Shape};
+use crate::model::function::{Function, FunctionId, Shape};
 use crate::model::names::{self, is_placeholder};
+
+index_vec::define_index_type! {
+    /// A function of an [`Inventory`].
+    pub struct CandidateId = u32;
+}
 
 #[derive(Default)]
 pub struct Inventory {
-    pub functions: Vec<Function>,
+    pub functions: IndexVec<CandidateId, Candidate>,
     /// The names in an LLVM profile of the build, which include functions that were inlined everywhere.
     pub profile_names: Vec<ProfileName>,
     /// By symbol, the names that DWARF gives, such as `push<u8>`.
@@ -23,86 +29,76 @@ pub struct Inventory {
     pub has_every_call: bool,
 }
 
+/// A function, reduced to the evidence that matching goes by.
 #[derive(Default)]
-pub struct Function {
+pub struct Candidate {
     /// Raw symbols.
     pub symbols: Vec<String>,
     /// The source file or codegen unit of a local symbol.
     pub unit: Option<String>,
     /// The hash of its shape, or else its size.
     pub code: Option<u64>,
-    /// Places in the inventory, in code order.
-    pub callees: Vec<usize>,
+    /// In code order.
+    pub callees: Vec<CandidateId>,
 }
 
-/// A function as artifacts, maps and catalogs all describe it.
-struct Described<'a> {
-    id: FunctionId,
-    symbol: &'a String,
-    aliases: &'a [String],
-    unit: &'a Option<String>,
-    size: u64,
-    shape: Option<&'a Shape>,
+impl Candidate {
+    /// Without its callees, which only the whole inventory can number.
+    fn new(symbol: &String, aliases: &[String], unit: &Option<String>, code: u64) -> Self {
+        let symbols = [symbol].into_iter().chain(aliases.iter().filter(|alias| !is_placeholder(alias)));
+        let unit = unit.clone().filter(|unit| !unit.is_empty());
+        Self { symbols: symbols.cloned().collect(), unit, code: Some(code), callees: Vec::new() }
+    }
+
+    pub fn of_catalog(CatalogFunction { symbol, aliases, file, size, shape, .. }: &CatalogFunction) -> Self {
+        Self::new(symbol, aliases, file, shape.as_ref().map_or(*size, |shape| shape.hash))
+    }
 }
 
 impl Inventory {
     /// The functions of a wasm module or an ELF file, each with its shape.
-    pub fn of_artifact(functions: &[model::function::Function], shapes: &[Shape]) -> Self {
-        let inventory = Self::of(functions.iter().zip(shapes).map(|(function, shape)| {
-            let model::function::Function { id, symbol, aliases, unit, size, .. } = function;
-            Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
+    pub fn of_artifact(functions: &[Function], shapes: &[Shape]) -> Self {
+        let mut inventory = Self { has_every_call: true, ..Self::default() };
+        inventory.extend(functions.iter().zip(shapes).map(|(Function { id, symbol, aliases, unit, .. }, shape)| {
+            (*id, Candidate::new(symbol, aliases, unit, shape.hash), Some(shape))
         }));
-        Self { has_every_call: true, ..inventory }
+        inventory
     }
 
     pub fn of_map(map: &SymbolMap) -> Self {
-        let inventory = Self::of(map.functions.iter().map(|function| {
-            let crate::formats::maps::MappedFunction { id, symbol, aliases, unit, size, shape, .. } = function;
-            Described { id: *id, symbol, aliases, unit, size: *size, shape: Some(shape) }
-        }));
         let instances = map.functions.iter().filter_map(|function| {
-            Some((crate::model::names::without_llvm_suffix(&function.symbol).to_owned(), function.instance.clone()?))
+            Some((names::without_llvm_suffix(&function.symbol).to_owned(), function.instance.clone()?))
         });
-        Self { has_every_call: true, debug_names: instances.collect(), ..inventory }
-    }
-
-    pub fn of_catalog(functions: &[CatalogFunction]) -> Self {
-        Self::of(functions.iter().map(|CatalogFunction { id, symbol, aliases, file, size, shape, .. }| Described {
-            id: *id,
-            symbol,
-            aliases,
-            unit: file,
-            size: *size,
-            shape: shape.as_ref(),
-        }))
-    }
-
-    fn of<'a>(described: impl Iterator<Item = Described<'a>> + Clone) -> Self {
-        let places: HashMap<_, _> =
-            described.clone().enumerate().map(|(place, function)| (function.id, place)).collect();
-        let functions = described.map(|Described { symbol, aliases, unit, size, shape, .. }| {
-            let callees = shape.iter().flat_map(|shape| &shape.callees).filter_map(|id| places.get(id).copied());
-            Function {
-                symbols: [symbol].into_iter().chain(aliases.iter().filter(|a| !is_placeholder(a))).cloned().collect(),
-                unit: unit.clone().filter(|unit| !unit.is_empty()),
-                code: Some(shape.map_or(size, |shape| shape.hash)),
-                callees: callees.collect(),
-            }
-        });
-        Self { functions: functions.collect(), ..Self::default() }
+        let mut inventory = Self { has_every_call: true, debug_names: instances.collect(), ..Self::default() };
+        inventory.extend(map.functions.iter().map(|MappedFunction { id, symbol, aliases, unit, shape, .. }| {
+            (*id, Candidate::new(symbol, aliases, unit, shape.hash), Some(shape))
+        }));
+        inventory
     }
 
     pub fn of_profile(profile: &profile::Profile) -> Self {
-        let mut all = Self::default();
+        let mut inventory = Self::default();
         for record in &profile.records {
-            let first = all.functions.len();
-            for mut function in Self::of_catalog(&record.catalog.functions).functions {
-                function.callees.iter_mut().for_each(|callee| *callee += first);
+            inventory.extend(record.catalog.functions.iter().map(|function| {
                 // A catalog's source files are not the prefixes that LLVM's profiles use.
-                all.functions.push(Function { unit: None, ..function });
-            }
+                (function.id, Candidate { unit: None, ..Candidate::of_catalog(function) }, function.shape.as_ref())
+            }));
         }
-        all
+        inventory
+    }
+
+    /// Adds one module's functions, each with the callees that its shape names.
+    fn extend<'a>(&mut self, functions: impl Iterator<Item = (FunctionId, Candidate, Option<&'a Shape>)>) {
+        let added = Vec::from_iter(functions.map(|(id, function, shape)| (id, self.functions.push(function), shape)));
+        let by_id: HashMap<_, _> = added.iter().map(|&(id, candidate, _)| (id, candidate)).collect();
+        for (_, candidate, shape) in added {
+            let callees = shape.iter().flat_map(|shape| &shape.callees);
+            self.functions[candidate].callees = callees.filter_map(|id| by_id.get(id).copied()).collect();
+        }
+    }
+
+    fn add_symbol(&mut self, symbol: &str, code: Option<u64>) {
+        self.functions.push(Candidate { symbols: vec![symbol.to_owned()], code, ..Candidate::default() });
     }
 
     pub fn of_llvm_profile(profile: &llvm::Profile) -> Self {
@@ -111,7 +107,7 @@ impl Inventory {
             match names::without_llvm_suffix(name) == name {
                 true => inventory.profile_names.push(ProfileName::new(name, flow)),
                 // Only the linked file's symbol table has such a name, so that is where the profile took it from.
-                false => inventory.functions.push(Function { symbols: vec![name.to_owned()], ..Function::default() }),
+                false => inventory.add_symbol(name, None),
             }
         }
         inventory
@@ -123,9 +119,7 @@ impl Inventory {
         for (symbol, code) in lines.filter_map(listed) {
             match ProfileName::new(symbol, None) {
                 name @ ProfileName { unit: Some(_), .. } => inventory.profile_names.push(name),
-                _ => {
-                    inventory.functions.push(Function { symbols: vec![symbol.to_owned()], code, ..Function::default() })
-                }
+                _ => inventory.add_symbol(symbol, code),
             }
         }
         inventory

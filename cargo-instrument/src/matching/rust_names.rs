@@ -7,7 +7,7 @@
 //! | `game::run::{{closure}}` | `game::run::<f32>::{closure#1}` |
 //! | `core::iter::Iterator::nth` | `<game::Cells as core::iter::Iterator>::nth` |
 
-use super::build::Mangling;
+use super::symbol_table::Mangling;
 use crate::model::names::path::Impl;
 
 /// The one function whose legacy name holds its type argument.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::build::{Build, Symbol};
 use super::functions;
-use super::groups::{NEW, OLD};
+use super::inventory::CandidateId;
+use super::merged_instances::MergedInstances;
 use super::outcome::Outcome;
-use super::survivors::Survivors;
+use super::side::Side::{New, Old};
+use super::symbol_table::{Symbol, SymbolTable};
 use super::symbols::Pairing;
 use super::units::{Units, crate_of, file_name};
 
@@ -17,17 +18,17 @@ type Unit<'a> = Option<&'a str>;
 pub fn pair(pairing: &Pairing, keep_unchanged: bool) -> Outcome {
     let units = Units::learn(pairing);
     let addresses: HashMap<_, _> = functions::pair(pairing, &units).pairs.into_iter().collect();
-    let survivors = Survivors::new(pairing);
+    let merged = MergedInstances::new(pairing);
     let mut outcome = Outcome::default();
-    for (place, old) in pairing.builds[OLD].symbols.iter().enumerate() {
-        let found = pairing.partners[OLD][place];
-        let Some(partner) = found.filter(|&new| pairing.stated[place] || !survivors.may_differ([place, new])) else {
-            let is_ambiguous = found.is_some() || pairing.is_ambiguous(place);
+    for (id, old) in pairing.builds[Old].symbols.iter_enumerated() {
+        let found = pairing.partners[Old][id];
+        let Some(partner) = found.filter(|&new| pairing.stated[id] || !merged.may_differ([id, new])) else {
+            let is_ambiguous = found.is_some() || pairing.is_ambiguous(id);
             let list = if is_ambiguous { &mut outcome.ambiguous } else { &mut outcome.unmatched };
             list.push(old.copies.first().map_or(old.text, |(_, raw)| raw).to_owned());
             continue;
         };
-        let new = &pairing.builds[NEW].symbols[partner];
+        let new = &pairing.builds[New].symbols[partner];
         let pair = Pair { builds: &pairing.builds, old, new, units: &units, addresses: &addresses };
         let (before, mut changed, mut seen) = (outcome.ambiguous.len(), false, BTreeSet::new());
         for (from, to) in pair.lines().into_iter().filter(|(from, _)| seen.insert(from.clone())) {
@@ -47,11 +48,11 @@ pub fn pair(pairing: &Pairing, keep_unchanged: bool) -> Outcome {
 }
 
 struct Pair<'a> {
-    builds: &'a [Build<'a>; 2],
+    builds: &'a [SymbolTable<'a>; 2],
     old: &'a Symbol<'a>,
     new: &'a Symbol<'a>,
     units: &'a Units<'a>,
-    addresses: &'a HashMap<usize, usize>,
+    addresses: &'a HashMap<CandidateId, CandidateId>,
 }
 
 impl<'a> Pair<'a> {
@@ -68,7 +69,7 @@ impl<'a> Pair<'a> {
         if self.old.profile_names.is_empty() {
             // No profile is known to use these names, so one that stays in doubt is not worth a mention.
             for function in self.old.functions() {
-                let unit = self.builds[OLD].functions[function].unit.as_deref();
+                let unit = self.builds[Old].functions[function].unit.as_deref();
                 lines.extend(unit.and_then(|_| self.unit(unit, Some(function))).map(|new| line(unit, Some(new))));
             }
         }
@@ -102,7 +103,7 @@ impl<'a> Pair<'a> {
     }
 
     /// The unit under which a profile of the new build names what the old one names under `unit`.
-    fn unit(&self, unit: Unit<'a>, function: Option<usize>) -> Option<Unit<'a>> {
+    fn unit(&self, unit: Unit<'a>, function: Option<CandidateId>) -> Option<Unit<'a>> {
         let [old_build, new_build] = self.builds;
         let successor = unit.and_then(|unit| self.units.successor(unit));
         let sources = match self.old.profile_names.len() {

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::build::{Build, Symbol};
-use super::groups::{NEW, OLD};
+use super::side::Side::{self, New, Old};
+use super::symbol_table::{Symbol, SymbolTable};
 use super::symbols::Pairing;
 
 /// The new unit for each old one, both by file name.
@@ -14,18 +14,18 @@ impl<'a> Units<'a> {
     pub fn learn(pairing: &Pairing<'a>) -> Self {
         let [old, new] = &pairing.builds;
         let mut votes = HashMap::<&str, BTreeMap<&str, usize>>::new();
-        for (symbol, partner) in old.symbols.iter().zip(&pairing.partners[OLD]) {
+        for (symbol, partner) in old.symbols.iter().zip(&pairing.partners[Old]) {
             if let Some(partner) = partner
                 && let ([from], [to]) = (&units_of(old, symbol)[..], &units_of(new, &new.symbols[*partner])[..])
             {
                 *votes.entry(from).or_default().entry(to).or_default() += 1;
             }
         }
-        let all = |side: usize| -> BTreeSet<&str> {
+        let all = |side: Side| -> BTreeSet<&str> {
             let build = &pairing.builds[side];
             build.symbols.iter().flat_map(|symbol| units_of(build, symbol)).collect()
         };
-        let new_units = all(NEW);
+        let new_units = all(New);
         let successor = |unit: &'a str| {
             let by_majority = || {
                 let votes = votes.get(unit)?;
@@ -41,7 +41,7 @@ impl<'a> Units<'a> {
             };
             new_units.get(unit).copied().or_else(by_majority).or_else(by_number)
         };
-        Self(all(OLD).into_iter().filter_map(|unit| Some((unit, successor(unit)?))).collect())
+        Self(all(Old).into_iter().filter_map(|unit| Some((unit, successor(unit)?))).collect())
     }
 
     pub fn successor(&self, unit: &str) -> Option<&'a str> {
@@ -64,7 +64,7 @@ fn numbered(unit: &str) -> Option<(&str, u32)> {
     Some((rest.split('.').next()?, number.parse().ok()?))
 }
 
-fn units_of<'a>(build: &Build<'a>, symbol: &Symbol<'a>) -> Vec<&'a str> {
+fn units_of<'a>(build: &SymbolTable<'a>, symbol: &Symbol<'a>) -> Vec<&'a str> {
     let in_profile = symbol.profile_names.iter().map(|name| &name.unit);
     let in_file = symbol.functions().map(|function| &build.functions[function].unit);
     let units: BTreeSet<_> = in_profile.chain(in_file).flatten().map(|unit| file_name(unit)).collect();

@@ -3,6 +3,8 @@
 pub mod input;
 mod module;
 mod ours;
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 
@@ -12,7 +14,6 @@ use crate::formats::llvm::warnings::Warnings;
 use crate::formats::llvm::{self, Encoding, Kind, Profdata};
 use crate::formats::profile;
 use crate::formats::renames::Renames;
-use crate::io::shell;
 use input::{Content, Input};
 
 pub struct Options {
@@ -30,44 +31,44 @@ pub enum Merged {
     Llvm(llvm::Profile, Encoding, Profdata),
 }
 
-pub fn merge(inputs: &[Input], options: Options) -> Result<Merged> {
+/// `on_input` is called as each input is done.
+pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_input: impl Fn()) -> Result<Merged> {
     let Options { renames, kind, encoding, sparse, mut profdata } = options;
-    let mut warnings = Warnings::default();
-    let mut ours = None;
+    let (mut ours, mut reader) = (None, profile::Reader::default());
     let mut theirs = kind.map(llvm::Profile::new);
     let mut input_encoding = Encoding::Text;
-    let progress = shell::progress("Merging", "profiles", Some(inputs.len() as u64));
     for Input { weight, path } in inputs {
         let name = path.display();
         match Content::read(path, &mut profdata)? {
             Content::Ours => {
                 ensure!(theirs.is_none(), "`{name}` is an .iprof profile, which cannot be merged as or with LLVM's");
-                ours.get_or_insert_with(ours::Sum::default).add(path, *weight, &renames, &mut warnings)?;
+                let profile = reader.read(path)?;
+                ours.get_or_insert_with(ours::Sum::default).add(profile, *weight, &renames, warnings);
             }
             Content::Llvm(kind, encoding, text) => {
                 ensure!(ours.is_none(), "`{name}` is an LLVM profile, which cannot be merged with .iprof profiles");
                 let sum = theirs.get_or_insert_with(|| llvm::Profile::new(kind));
                 ensure!(sum.kind() == kind, "`{name}` holds LLVM's {kind}, but {} are being merged", sum.kind());
-                sum.add_text(text.lines(), *weight, &renames, &mut warnings)?;
+                sum.add_text(text.lines(), *weight, &renames, warnings)?;
                 if encoding == Encoding::Binary {
                     input_encoding = encoding;
                 }
             }
             // A process that is killed leaves an empty raw profile.
-            Content::Other(text) if text.lines().next().is_none() => shell::warn(format_args!("`{name}` is empty")),
+            Content::Other(text) if text.lines().next().is_none() => {
+                warnings.general.push(format!("`{name}` is empty"))
+            }
             Content::Other(text) => {
                 let mut lines = text.lines();
                 lines.next();
                 bail!(lines.unexpected("a profile: an .iprof file, or LLVM's instrumentation or sample format"));
             }
         }
-        progress.inc(1);
+        on_input();
     }
-    drop(progress);
-    warnings.print();
     if let Some(sum) = ours {
         ensure!(!sparse, "`--sparse` is for LLVM's profiles: an .iprof profile must list what never ran");
-        return Ok(Merged::Ours(sum.finish().context("none of the profiles holds any counts")?));
+        return Ok(Merged::Ours(sum.finish(warnings).context("none of the profiles holds any counts")?));
     }
     let mut sum = theirs.unwrap_or_else(|| llvm::Profile::new(Kind::Instrumentation));
     if let (true, llvm::Profile::Instrumentation(profile)) = (sparse, &mut sum) {

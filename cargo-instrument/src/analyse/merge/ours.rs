@@ -2,25 +2,21 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
-use std::path::Path;
 use std::sync::Arc;
-
-use anyhow::Result;
 
 use super::module::Module;
 use crate::formats::llvm::counts::Adder;
 use crate::formats::llvm::warnings::Warnings;
+use crate::formats::profile::Profile;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
-use crate::formats::profile::{Profile, Reader};
 use crate::formats::renames::Renames;
-use crate::io::shell;
+use crate::matching::{MemberId, Program};
 use crate::model::names;
 
 const REMEMBERED_ROUTES: usize = 4;
 
 #[derive(Default)]
 pub struct Sum {
-    reader: Reader,
     modules: Vec<Module>,
     routes: VecDeque<Route>,
     had_traces: bool,
@@ -30,19 +26,20 @@ pub struct Sum {
 struct Route {
     catalog: Arc<Catalog>,
     module: usize,
-    rows: Vec<usize>,
+    members: Vec<MemberId>,
 }
 
 impl Sum {
-    pub fn add(&mut self, path: &Path, weight: u64, renames: &Renames, warnings: &mut Warnings) -> Result<()> {
-        for record in self.reader.read(path)?.records {
+    pub fn add(&mut self, profile: Profile, weight: u64, renames: &Renames, warnings: &mut Warnings) {
+        warnings.general.extend(profile.warnings);
+        for record in profile.records {
             self.had_traces |= record.trace.is_some();
             let known = self.routes.iter().position(|route| Arc::ptr_eq(&route.catalog, &record.catalog));
-            let route = known.and_then(|place| self.routes.remove(place));
+            let route = known.and_then(|position| self.routes.remove(position));
             let route = route.unwrap_or_else(|| self.route(&record.catalog, renames, warnings));
-            for (&row, (function, calls)) in route.rows.iter().zip(record.functions()) {
+            for (&member, (function, calls)) in route.members.iter().zip(record.functions()) {
                 let mut adder = Adder::new(weight);
-                adder.add(&mut self.modules[route.module].calls[row], calls.unwrap_or(0));
+                adder.add(&mut self.modules[route.module].totals[member].calls, calls.unwrap_or(0));
                 if adder.saturated {
                     warnings.saturated(&function.name);
                 }
@@ -50,52 +47,45 @@ impl Sum {
             self.routes.truncate(REMEMBERED_ROUTES - 1);
             self.routes.push_front(route);
         }
-        Ok(())
     }
 
     fn route(&mut self, catalog: &Arc<Catalog>, renames: &Renames, warnings: &mut Warnings) -> Route {
-        let (renamed, places) = rename(catalog, renames);
-        let same_file = self.modules.iter().position(|module| module.is_named_as(&renamed));
-        let module = same_file.or_else(|| self.same_program(&renamed)).unwrap_or_else(|| {
+        let (renamed, indices) = rename(catalog, renames);
+        let build = Program::of(&renamed);
+        let module = build.position_among(self.modules.iter().map(|module| &module.program)).unwrap_or_else(|| {
             self.modules.push(Module::default());
             self.modules.len() - 1
         });
-        let rows = self.modules[module].admit(renamed, warnings);
-        Route { catalog: Arc::clone(catalog), module, rows: places.iter().map(|&place| rows[place]).collect() }
-    }
-
-    fn same_program(&self, catalog: &Catalog) -> Option<usize> {
-        let place = self.modules.iter().position(|module| module.resembles(catalog))?;
-        let (new, known) = (&catalog.module, self.modules[place].name());
-        shell::note(format_args!("`{new}` has most of its functions in common with `{known}`, and is added to it"));
-        Some(place)
+        let members = self.modules[module].admit(build, warnings);
+        Route { catalog: Arc::clone(catalog), module, members: indices.iter().map(|&index| members[index]).collect() }
     }
 
     /// The sum, unless no input had a record.
-    pub fn finish(self) -> Option<Profile> {
+    pub fn finish(self, warnings: &mut Warnings) -> Option<Profile> {
         if self.had_traces {
-            shell::warn("a merged profile holds calls but no times: for those, give the traces themselves to `report`");
+            let text = "a merged profile holds calls but no times: for those, give the traces themselves to `report`";
+            warnings.general.push(text.to_owned());
         }
         let records: Vec<_> = self.modules.into_iter().map(Module::finish).collect();
-        (!records.is_empty()).then_some(Profile { records })
+        (!records.is_empty()).then_some(Profile { records, warnings: Vec::new() })
     }
 }
 
-/// The catalog under its new symbols, and each function's place in it. Two symbols that get one name become one
+/// The catalog under its new symbols, and each function's index in it. Two symbols that get one name become one
 /// function.
 fn rename(catalog: &Catalog, renames: &Renames) -> (Catalog, Vec<usize>) {
     let mut functions: Vec<CatalogFunction> = Vec::new();
     let mut origins = HashMap::new();
-    let places = catalog.functions.iter().map(|function| {
+    let indices = catalog.functions.iter().map(|function| {
         // An index is no name: in another build it is another function, so nameless ones are matched by their code.
         let symbol = renames.get(&function.symbol).filter(|new| !names::is_placeholder(new));
         let symbol = symbol.unwrap_or(&function.symbol);
         match origins.entry(symbol) {
             Entry::Vacant(entry) => drop(entry.insert((&function.symbol, functions.len()))),
             Entry::Occupied(entry) if *entry.get().0 != function.symbol => {
-                let place = entry.get().1;
-                functions[place].skipped = functions[place].skipped.take().or_else(|| function.skipped.clone());
-                return place;
+                let index = entry.get().1;
+                functions[index].skipped = functions[index].skipped.take().or_else(|| function.skipped.clone());
+                return index;
             }
             Entry::Occupied(_) => {}
         }
@@ -104,6 +94,6 @@ fn rename(catalog: &Catalog, renames: &Renames) -> (Catalog, Vec<usize>) {
         functions.push(CatalogFunction { name, symbol: symbol.to_owned(), aliases, ..function.clone() });
         functions.len() - 1
     });
-    let places = places.collect();
-    (Catalog { module: catalog.module.clone(), build: catalog.build.clone(), functions }, places)
+    let indices = indices.collect();
+    (Catalog { module: catalog.module.clone(), build: catalog.build.clone(), functions }, indices)
 }

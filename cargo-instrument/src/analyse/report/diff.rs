@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
+use index_vec::{IndexVec, index_vec};
 use serde::Serialize;
 
 use super::Report;
 use super::groups::Group;
 use super::table::{OVERVIEW_ROWS, Printer};
 use super::text::{Column, HEADING, Line, Table, duration};
+use crate::matching::RowId;
 
 /// A row may sum any number of instances.
 const IDS_SHOWN: usize = 3;
@@ -72,8 +74,8 @@ impl<'a> Diff<'a> {
     pub fn new(old: &'a Report, new: &'a Report) -> Self {
         let timed = old.summary.is_traced() && new.summary.is_traced();
         // For each old row, and for each new one, the new row that both stand for.
-        let mut old_pairs = vec![None; old.summary.registry.len()];
-        let mut new_pairs = vec![None; new.summary.registry.len()];
+        let mut old_pairs = index_vec![None; old.summary.registry.len()];
+        let mut new_pairs: IndexVec<RowId, _> = index_vec![None; new.summary.registry.len()];
         if new.view.lists_functions() {
             old_pairs = new.summary.registry.counterparts(&old.summary.registry);
             old_pairs.iter().flatten().for_each(|&row| new_pairs[row] = Some(row));
@@ -89,7 +91,7 @@ impl<'a> Diff<'a> {
                 if is_new && change.new.is_none() {
                     change.ids.clear();
                 }
-                change.ids.push(report.summary.registry.function(group.first).id.0);
+                change.ids.push(report.summary.registry.function(group.first.into()).id.0);
                 if is_new { &mut change.new } else { &mut change.old }.get_or_insert_default().add(group, timed);
             }
         }

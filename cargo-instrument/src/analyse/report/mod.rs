@@ -6,7 +6,6 @@ mod formats;
 mod gates;
 mod groups;
 mod notes;
-mod registry;
 mod replay;
 mod shorten;
 mod summary;

@@ -124,7 +124,7 @@ impl Thread<'_> {
             ns = self.origin_ns.saturating_add(elapsed).max(ns);
             if let EventKind::Enter | EventKind::Inherited = event.kind {
                 ensure!(stack.len() < MAX_DEPTH, "calls in `{}` nest over {MAX_DEPTH} deep", self.module());
-                let row = cursor.rows[event.function];
+                let row = cursor.rows[event.function].index();
                 cursor.open += 1;
                 stack.push((row, index));
                 visit(Step { kind: event.kind, row, ns })?;
@@ -150,7 +150,7 @@ impl Thread<'_> {
 struct Cursor<'a> {
     events: Events<'a>,
     next: Option<Event>,
-    rows: &'a [usize],
+    rows: &'a [crate::matching::RowId],
     /// Its frames on the stack.
     open: usize,
     /// Its frames that are off the stack, though their exit events are still to come.

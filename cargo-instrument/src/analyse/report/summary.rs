@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::registry::{Registry, RowsOf};
 use super::text::printable;
 use crate::formats::profile::catalog::CatalogFunction;
 use crate::formats::profile::trace::Trace;
 use crate::formats::profile::{self, Reader, Record};
+use crate::matching::{Registry, RowsOf};
 use crate::model::suggest;
 
 #[derive(Default)]
@@ -68,7 +68,8 @@ impl Summary {
                     warnings.push(format!("`{}` is given twice, and counts once", file.display()));
                     continue;
                 }
-                let records = reader.read(&file)?.records;
+                let profile::Profile { records, warnings: found } = reader.read(&file)?;
+                warnings.extend(found);
                 summary.profiles += usize::from(!records.is_empty());
                 records.into_iter().for_each(|record| summary.add(record));
             }
@@ -84,7 +85,7 @@ impl Summary {
         let rows = self.registry.add(&record.catalog);
         self.tallies.resize(self.registry.len(), Tally::default());
         for ((function, calls), &row) in record.functions().zip(rows.iter()) {
-            let tally = &mut self.tallies[row];
+            let tally = &mut self.tallies[row.index()];
             let sum = tally.calls.checked_add(calls.unwrap_or(0));
             self.saturated |= sum.is_none();
             tally.calls = sum.unwrap_or(u64::MAX);
@@ -101,8 +102,8 @@ impl Summary {
     pub fn row(&self, row: usize) -> Row<'_> {
         let tally = &self.tallies[row];
         Row {
-            function: self.registry.function(row),
-            module: self.registry.module(row),
+            function: self.registry.function(row.into()),
+            module: self.registry.module(row.into()),
             calls: (tally.calls > 0 || tally.skipped.is_none()).then_some(tally.calls),
             skipped: tally.skipped.as_deref(),
             inlined: tally.inlined,

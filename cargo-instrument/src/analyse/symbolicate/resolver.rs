@@ -141,7 +141,7 @@ impl Module<'_> {
         let wants_lines = placed && sightings.iter().any(|(_, offset)| offset.target == Target::Instruction);
         let code = self.symbols.code.as_ref().filter(|_| wants_lines);
         let mut damage = None;
-        let sections = code.and_then(|code| dwarf::Sections::load(code.module).map_err(|e| damage = Some(e)).ok());
+        let sections = code.and_then(|code| dwarf::load_checked(code.module).map_err(|e| damage = Some(e)).ok());
         let dwarf = sections.as_ref().and_then(|sections| {
             addr2line::Context::from_dwarf(sections.dwarf()).map_err(|error| damage = Some(error.into())).ok()
         });

@@ -84,6 +84,13 @@ impl<'a> DebugInfo<'a> {
     }
 }
 
+/// All the sections, for a reader that keeps no budget of its own.
+pub fn load_checked(bytes: &[u8]) -> Result<Sections<'_>> {
+    let sections = Sections::load_only(bytes, |_| true)?;
+    Units::of(&sections).check_all()?;
+    Ok(sections)
+}
+
 /// The plain name of each function that has a symbol. That of a generic instance holds its arguments.
 pub fn plain_names(bytes: &[u8]) -> std::collections::HashMap<String, String> {
     from_scan(load(bytes).ok().as_ref(), |scan, budget| {

@@ -4,10 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use gimli::{Abbreviations, DebugAbbrevOffset, DwarfSections, EndianSlice, LittleEndian, SectionId};
+use gimli::{
+    Abbreviations, DebugAbbrev, DebugAbbrevOffset, Dwarf, DwarfSections, EndianSlice, LittleEndian, Section, SectionId,
+    UnitHeader,
+};
 use object::{Object, ObjectSection};
+use rayon::prelude::*;
 
-use super::units::{self, Units};
 use crate::formats::kind::Format;
 use crate::formats::wasm::Outline;
 
@@ -27,22 +30,13 @@ pub struct Sections<'a> {
 }
 
 impl<'a> Sections<'a> {
-    /// For a reader that keeps no budget of its own.
-    pub fn load(bytes: &'a [u8]) -> Result<Self> {
-        let sections = Self::load_only(bytes, |_| true)?;
-        let units = Units::of(&sections);
-        units.headers.iter().for_each(|&header| drop(units.open(header)));
-        units.budget.check()?;
-        Ok(sections)
-    }
-
     /// Spares the work of decompressing sections that will not be read.
     pub(super) fn load_only(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {
         let mut loaded = match Format::of(bytes)? {
             Format::Wasm => Self::of_wasm(bytes)?,
             Format::Elf => Self::of_elf(bytes, wanted)?,
         };
-        loaded.abbreviations = units::abbreviations(&loaded.dwarf());
+        loaded.abbreviations = abbreviations(&loaded.dwarf());
         Ok(loaded)
     }
 
@@ -79,4 +73,24 @@ impl<'a> Sections<'a> {
             file.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".zdebug")));
         Ok(Self { sections, abbreviations: Vec::new(), code_start: 0, has_old_compression })
     }
+}
+
+pub(super) fn headers<'a>(dwarf: &Dwarf<Reader<'a>>) -> impl Iterator<Item = UnitHeader<Reader<'a>>> + use<'a> {
+    let mut headers = dwarf.units();
+    std::iter::from_fn(move || headers.next().ok().flatten())
+}
+
+/// Parses each table of abbreviations once, and no further than to the next one.
+fn abbreviations(dwarf: &Dwarf<Reader>) -> Vec<(DebugAbbrevOffset, Arc<Abbreviations>)> {
+    let section = dwarf.debug_abbrev.reader().slice();
+    let mut starts: Vec<usize> = headers(dwarf).map(|header| header.debug_abbrev_offset().0).collect();
+    starts.retain(|&start| start < section.len());
+    starts.push(section.len());
+    starts.sort_unstable();
+    starts.dedup();
+    let parse = |bounds: &[usize]| {
+        let table = DebugAbbrev::new(&section[bounds[0]..bounds[1]], LittleEndian).abbreviations(DebugAbbrevOffset(0));
+        (DebugAbbrevOffset(bounds[0]), Arc::new(table.unwrap_or_default()))
+    };
+    starts.par_windows(2).map(parse).collect()
 }

@@ -1,15 +1,13 @@
 //! Opens DWARF's units within a budget. Units may share tables and strings without limit, so a small file could
 //! otherwise take hours to read.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, ensure};
-use gimli::{Abbreviations, DebugAbbrev, DebugAbbrevOffset, Dwarf, LittleEndian, Section, Unit, UnitHeader, UnitType};
-use rayon::prelude::*;
+use gimli::{Dwarf, Section, Unit, UnitHeader, UnitType};
 
-use super::sections::{Reader, Sections};
+use super::sections::{Reader, Sections, headers};
 
 /// How many times its own size the reading of DWARF may come to. Real files stay under three.
 const SHARING_LIMIT: usize = 32;
@@ -42,6 +40,12 @@ impl<'a> Units<'a> {
         Self { dwarf, headers, budget }
     }
 
+    /// Fails if opening every unit would exceed the budget. For a reader that keeps no budget of its own.
+    pub fn check_all(&self) -> Result<()> {
+        self.headers.iter().for_each(|&header| drop(self.open(header)));
+        self.budget.check()
+    }
+
     /// Charges for the unit's strings and for all of its line table.
     pub fn open(&self, header: UnitHeader<Reader<'a>>) -> Option<Unit<Reader<'a>>> {
         self.budget.spend(0)?;
@@ -72,24 +76,4 @@ impl Budget {
         );
         Ok(())
     }
-}
-
-fn headers<'a>(dwarf: &Dwarf<Reader<'a>>) -> impl Iterator<Item = UnitHeader<Reader<'a>>> + use<'a> {
-    let mut headers = dwarf.units();
-    std::iter::from_fn(move || headers.next().ok().flatten())
-}
-
-/// Parses each table of abbreviations once, and no further than to the next one.
-pub(super) fn abbreviations(dwarf: &Dwarf<Reader>) -> Vec<(DebugAbbrevOffset, Arc<Abbreviations>)> {
-    let section = dwarf.debug_abbrev.reader().slice();
-    let mut starts: Vec<usize> = headers(dwarf).map(|header| header.debug_abbrev_offset().0).collect();
-    starts.retain(|&start| start < section.len());
-    starts.push(section.len());
-    starts.sort_unstable();
-    starts.dedup();
-    let parse = |bounds: &[usize]| {
-        let table = DebugAbbrev::new(&section[bounds[0]..bounds[1]], LittleEndian).abbreviations(DebugAbbrevOffset(0));
-        (DebugAbbrevOffset(bounds[0]), Arc::new(table.unwrap_or_default()))
-    };
-    starts.par_windows(2).map(parse).collect()
 }

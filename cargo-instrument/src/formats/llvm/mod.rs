@@ -15,8 +15,8 @@ use md5::{Digest, Md5};
 
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::renames::Renames;
+use crate::io::files;
 use crate::io::lines::Lines;
-use crate::io::{files, shell};
 
 pub use profdata::Profdata;
 
@@ -73,11 +73,11 @@ pub fn name_hash(name: &str) -> u64 {
 }
 
 /// Passes on a fault in a record, unless the file ends there and `any_whole` records came before it.
-fn unless_cut_short(fault: Error, lines: &Lines, any_whole: bool) -> Result<()> {
+fn unless_cut_short(fault: Error, lines: &Lines, any_whole: bool, warnings: &mut Warnings) -> Result<()> {
     if !(any_whole && lines.is_at_cut()) {
         return Err(fault);
     }
-    shell::warn(format_args!("the profile is cut short, and its last function is left out: {fault:#}"));
+    warnings.general.push(format!("the profile is cut short, and its last function is left out: {fault:#}"));
     Ok(())
 }
 
@@ -121,9 +121,10 @@ impl Profile {
     }
 
     /// One profile, as it is.
-    pub fn of(kind: Kind, text: &Text) -> Result<Self> {
-        let mut profile = Self::new(kind);
-        profile.add_text(text.lines(), 1, &Renames::default(), &mut Warnings::default())?;
+    pub fn of(kind: Kind, text: &Text, warnings: &mut Vec<String>) -> Result<Self> {
+        let (mut profile, mut found) = (Self::new(kind), Warnings::default());
+        profile.add_text(text.lines(), 1, &Renames::default(), &mut found)?;
+        warnings.extend(found.general);
         Ok(profile)
     }
 

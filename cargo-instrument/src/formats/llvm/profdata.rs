@@ -7,19 +7,20 @@ use std::process::Command;
 use anyhow::{Result, bail};
 
 use super::{Encoding, Kind};
-use crate::io::shell;
+use crate::io::message::{Listener, Message};
 
 /// The `llvm-profdata` programs to try. A raw profile opens only in the LLVM release that wrote it.
 pub struct Profdata {
     /// Searched for at the first conversion. The last one that worked is kept in front.
     programs: Option<Vec<PathBuf>>,
+    listener: Listener<'static>,
 }
 
 impl Profdata {
     /// Uses the program that the user names, or else `$LLVM_PROFDATA`, or else whichever works.
-    pub fn new(program: Option<PathBuf>) -> Self {
+    pub fn new(program: Option<PathBuf>, listener: Listener<'static>) -> Self {
         let variable = || std::env::var_os("LLVM_PROFDATA").filter(|value| !value.is_empty()).map(PathBuf::from);
-        Self { programs: program.or_else(variable).map(|program| vec![program]) }
+        Self { programs: program.or_else(variable).map(|program| vec![program]), listener }
     }
 
     pub fn convert(&mut self, kind: Kind, input: &Path, encoding: Encoding, output: &Path) -> Result<()> {
@@ -31,11 +32,13 @@ impl Profdata {
             let mut command = Command::new(program);
             command.arg("merge").args((kind == Kind::Sample).then_some("--sample"));
             command.args((encoding == Encoding::Text).then_some("--text")).arg(&input).arg("-o").arg(output);
-            shell::verbose("Running", format_args!("{command:?}"));
+            (self.listener)(Message::Verbose("Running", format!("{command:?}")));
             let failure = match command.output() {
                 Ok(result) if result.status.success() => {
                     let warnings = String::from_utf8_lossy(&result.stderr);
-                    warnings.lines().for_each(|line| shell::warn(format_args!("llvm-profdata: {line}")));
+                    for line in warnings.lines() {
+                        (self.listener)(Message::Warning(format!("llvm-profdata: {line}")));
+                    }
                     programs[..=place].rotate_right(1);
                     return Ok(());
                 }

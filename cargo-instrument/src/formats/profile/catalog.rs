@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::function::{FunctionId, Shape};
+use crate::model::function::{Function, FunctionId, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
@@ -14,6 +14,7 @@ pub struct Catalog {
     pub functions: Vec<CatalogFunction>,
 }
 
+/// A selected function as a profile stores it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CatalogFunction {
     pub id: FunctionId,
@@ -39,6 +40,26 @@ pub struct CatalogFunction {
     /// Tells apart generic instances that share a name, when builds are matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<Shape>,
+}
+
+impl CatalogFunction {
+    /// With what the symbol table alone says.
+    pub fn new(function: &Function, name: String, label: String) -> Self {
+        Self {
+            id: function.id,
+            name,
+            symbol: function.symbol.clone(),
+            aliases: function.aliases.clone(),
+            local: None,
+            label,
+            size: function.size,
+            skipped: None,
+            inlined: false,
+            file: None,
+            line: None,
+            shape: None,
+        }
+    }
 }
 
 impl Catalog {

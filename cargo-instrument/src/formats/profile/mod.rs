@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use walkdir::WalkDir;
 
 use catalog::{Catalog, CatalogFunction};
 pub use read::Reader;
@@ -19,6 +20,8 @@ use trace::Trace;
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub records: Vec<Record>,
+    /// What the user should know about the file, such as that it is cut short.
+    pub warnings: Vec<String>,
 }
 
 /// What one instrumented module recorded.
@@ -58,20 +61,17 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
 /// Every file in and below a folder that has one of the extensions, in order of name.
 pub fn find_by_extension(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
-    let mut folders = vec![folder.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let unreadable = || format!("cannot read the folder `{}`", folder.display());
-        for entry in folder.read_dir().with_context(unreadable)? {
-            let entry = entry.with_context(unreadable)?;
-            let path = entry.path();
-            // Links to folders are not followed, as they may form a loop.
-            if entry.file_type().with_context(unreadable)?.is_dir() {
-                folders.push(path);
-            } else if path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted)) {
-                found.push(path);
-            }
+    for entry in WalkDir::new(folder).sort_by_file_name() {
+        let entry = entry.with_context(|| format!("cannot read the folder `{}`", folder.display()))?;
+        let extension = entry.path().extension().unwrap_or_default();
+        if !entry.file_type().is_dir() && extensions.iter().any(|wanted| extension == *wanted) {
+            found.push(entry.into_path());
         }
     }
-    found.sort();
     Ok(found)
+}
+
+/// The whole little-endian numbers in `bytes`.
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }

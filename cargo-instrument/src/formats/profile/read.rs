@@ -12,10 +12,9 @@ use anyhow::{Context, Result, ensure};
 use super::catalog::Catalog;
 use super::layout::{FUNCTION_BITS, Header, MAGIC, VERSION};
 use super::trace::Trace;
-use super::{Profile, Record};
+use super::{Profile, Record, words};
 use crate::formats::kind::Format;
 use crate::io::gzip;
-use crate::io::shell;
 
 const MAX_CATALOG_BYTES: u64 = 512 << 20;
 /// Real catalogs shrink far less; only a crafted one comes near gzip's bound of 1,032.
@@ -43,10 +42,8 @@ impl Reader {
             ensure!(path.metadata()?.is_file(), "it is not a regular file; save its content to one first");
             self.parse(&mut File::open(path)?, path)
         };
-        let (profile, loss) = read().with_context(|| format!("cannot read the profile `{}`", path.display()))?;
-        if let Some(loss) = loss {
-            shell::warn(format_args!("the profile `{}` is cut short: {loss}", path.display()));
-        }
+        let (mut profile, loss) = read().with_context(|| format!("cannot read the profile `{}`", path.display()))?;
+        profile.warnings.extend(loss.map(|loss| format!("the profile `{}` is cut short: {loss}", path.display())));
         Ok(profile)
     }
 
@@ -223,9 +220,4 @@ fn refusal(start: &[u8]) -> &'static str {
     } else {
         "it is not a profile: an instrumented program writes one as `<file name>.<pid>.iprof`"
     }
-}
-
-/// The whole little-endian numbers in `bytes`.
-pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::layout::{ChunkHeader, ENTER, EXIT, FUNCTION_BITS, Header, INHERITED, KIND_BITS, TICK_BITS, UNWOUND, event};
-use super::read::words;
+use super::words;
 
 const CHUNK_HEADER: usize = size_of::<ChunkHeader>();
 const FUNCTION_MASK: u64 = event(0, (1 << FUNCTION_BITS) - 1, 0);

@@ -96,7 +96,9 @@ fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
         std::thread::scope(|threads| {
             threads.spawn(|| LazyLock::force(&debug));
             let named_after = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
-            let mut selection = select::select(functions, named_after, job.config, job.scope, || &build().hash)?;
+            let shapes = || Artifact::open(input.format, &input.bytes)?.shapes();
+            let subject = select::Subject { file_name: named_after, hash: &|| &build().hash, shapes: &shapes };
+            let mut selection = select::select(functions, subject, job.config, job.scope)?;
             let plan = &selection.plan;
             let catalog = |skipped: &[Skip], shapes: &[Shape]| {
                 describe::catalog(plan, build(), skipped, shapes, &debug.sources).compress()

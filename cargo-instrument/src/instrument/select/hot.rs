@@ -1,68 +1,68 @@
 //! Finds the functions that ran, in our profiles or in BOLT's `.fdata`, for `hot-only`.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Subject;
 use super::index::Index;
-use crate::formats::profile::{self, Record};
-use crate::io::files;
+use crate::formats::profile::catalog::{Catalog, CatalogFunction};
+use crate::formats::profile::{self, Profile};
+use crate::io::{files, lines};
+use crate::matching::{Program, Registry};
 use crate::model::names;
 
-/// Whether each of the artifact's functions ran. `build` is the artifact's hash.
-pub(super) fn read(path: &Path, index: &Index, build: &str) -> Result<Vec<bool>> {
-    let mut hot = vec![false; index.functions.len()];
-    let mut read = || -> Result<()> {
+/// Whether each of the artifact's functions ran.
+pub(super) fn read(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<bool>> {
+    let mut read = || {
         if !path.is_dir() {
             let bytes = files::map(path)?;
             if !profile::is_profile(&bytes) {
                 let text = files::decode(&bytes).with_context(|| format!("`{}` is no profile", path.display()))?;
-                return mark_fdata(&text, path, index, &mut hot);
+                return in_fdata(&text, path, index);
             }
         }
-        let paths = profile::find(path)?;
-        ensure!(!paths.is_empty(), "the folder `{}` holds no .iprof file", path.display());
-        let mut reader = profile::Reader::default();
-        let mut by_name = hot.clone();
-        let mut has_this_build = false;
-        for path in paths {
-            for record in reader.read(&path)?.records {
-                let is_this_build = record.catalog.build == build;
-                has_this_build |= is_this_build;
-                mark_record(&record, is_this_build, index, if is_this_build { &mut hot } else { &mut by_name });
-            }
-        }
-        // Beside records of this very build, the others are those of other modules, whose names mean nothing here.
-        if !has_this_build {
-            hot = by_name;
-        }
-        Ok(())
+        in_profiles(path, index, subject, warnings)
     };
-    read().context("cannot load the hot-only profile")?;
-    Ok(hot)
+    read().context("cannot load the hot-only profile")
 }
 
-fn mark_record(record: &Record, is_this_build: bool, index: &Index, hot: &mut [bool]) {
-    for (ran, _) in record.functions().filter(|(_, calls)| calls.is_some_and(|calls| calls > 0)) {
-        if is_this_build {
-            if let Ok(place) = index.functions.binary_search_by_key(&ran.id, |function| function.id) {
-                hot[place] = true;
-            }
-            continue;
-        }
-        // Where a Rust hash has changed, every instance of the name is kept: one too many only costs time.
-        for symbol in [&ran.symbol].into_iter().chain(&ran.aliases) {
-            let found = index.with_symbol(symbol).or_else(|| index.with_name(&names::demangle(symbol)));
-            found.into_iter().flatten().for_each(|&place| hot[place] = true);
+/// A function that cannot be told from one that ran is kept: one too many only costs time.
+fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<bool>> {
+    let paths = profile::find(path)?;
+    ensure!(!paths.is_empty(), "the folder `{}` holds no .iprof file", path.display());
+    let (mut reader, mut registry, mut ran) = (profile::Reader::default(), Registry::default(), HashSet::new());
+    let build = (subject.hash)();
+    let mut has_other_builds = false;
+    for path in paths {
+        let Profile { records, warnings: found } = reader.read(&path)?;
+        warnings.extend(found);
+        for record in records {
+            has_other_builds |= record.catalog.build != build;
+            let rows = registry.add(&record.catalog);
+            let counted = rows.iter().zip(record.functions());
+            ran.extend(counted.filter(|(_, (_, calls))| calls.is_some_and(|calls| calls > 0)).map(|(&row, _)| row));
         }
     }
+    // Finding the shapes decodes all the code, and within one build the ids are enough.
+    let mut shapes = if has_other_builds { (subject.shapes)()? } else { Vec::new() }.into_iter();
+    let functions = index.functions.iter().map(|function| CatalogFunction {
+        shape: shapes.next(),
+        ..CatalogFunction::new(function, names::demangle(&function.symbol), String::new())
+    });
+    let catalog =
+        Catalog { module: subject.file_name.clone(), build: build.to_owned(), functions: functions.collect() };
+    let candidates = registry.candidates(&Program::of(&catalog));
+    Ok(candidates.iter().map(|rows| rows.iter().any(|row| ran.contains(row))).collect())
 }
 
-fn mark_fdata(text: &str, path: &Path, index: &Index, hot: &mut [bool]) -> Result<()> {
+fn in_fdata(text: &str, path: &Path, index: &Index) -> Result<Vec<bool>> {
     const BRANCH: &str = "is_sym from_name from_offset is_sym to_name to_offset mispredictions count";
     const SAMPLE: &str = "is_sym name offset count";
+    let mut hot = vec![false; index.functions.len()];
     let mut form = BRANCH;
-    for (number, line) in (1..).zip(text.lines()) {
+    for (number, line) in (1..).zip(lines::split(text)) {
         let fields = fields(line);
         let fields: Vec<_> = fields.iter().map(String::as_str).collect();
         let (ends, count) = match fields.as_slice() {
@@ -85,7 +85,7 @@ fn mark_fdata(text: &str, path: &Path, index: &Index, hot: &mut [bool]) -> Resul
             index.find(end[1]).into_iter().for_each(|place| hot[place] = true);
         }
     }
-    Ok(())
+    Ok(hot)
 }
 
 /// Splits at the spaces that no backslash escapes.

@@ -1,4 +1,4 @@
-//! Decides which functions get a probe, and under which label. Selection knows no file format.
+//! Decides which functions get a probe, and under which label.
 
 mod hints;
 mod hot;
@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use crate::instrument::config::{Config, Settings};
-use crate::model::function::Function;
+use crate::model::function::{Function, Shape};
 use crate::model::names;
 use crate::model::patterns::{Patterns, Spellings};
 use crate::model::plan::{Choice, LabelId, Plan, PlannedFunction};
@@ -21,6 +21,14 @@ use list::Listed;
 pub use scope::Scope;
 
 pub const UNLABELED: &str = "unlabeled";
+
+/// The artifact, apart from its functions. What is slow to find out is asked for only if it is needed.
+pub struct Subject<'a> {
+    /// The output's name.
+    pub file_name: String,
+    pub hash: &'a dyn Fn() -> &'a str,
+    pub shapes: &'a dyn Fn() -> Result<Vec<Shape>>,
+}
 
 pub struct Selection {
     pub plan: Plan,
@@ -64,21 +72,16 @@ struct Findings<'a> {
     cold: bool,
 }
 
-/// Makes the plan for an artifact's functions. `build` gives the artifact's hash.
-pub fn select<'a>(
-    functions: Vec<Function>,
-    file_name: String,
-    config: &Config,
-    scope: &Scope,
-    build: impl Fn() -> &'a str,
-) -> Result<Selection> {
+/// Makes the plan for an artifact's functions.
+pub fn select(functions: Vec<Function>, subject: Subject, config: &Config, scope: &Scope) -> Result<Selection> {
     let settings = &config.settings;
     let names: Vec<String> = functions.par_iter().map(|function| names::demangle(&function.symbol)).collect();
     let spellings: Vec<_> = functions.par_iter().zip(&names).map(|(it, name)| Spellings::of(it, name)).collect();
     let index = Index::new(&functions, &spellings);
 
     let list = settings.function_list.as_ref().map(|list| list::read(list, &index)).transpose()?;
-    let hot = settings.hot_only.as_ref().map(|path| hot::read(path, &index, build())).transpose()?;
+    let mut warnings = Vec::new();
+    let hot = settings.hot_only.as_ref().map(|path| hot::read(path, &index, &subject, &mut warnings)).transpose()?;
     let given = given_patterns(settings);
     let patterns = Patterns::new(given.iter().map(|&(pattern, _)| pattern))?;
     let matches: Vec<Vec<usize>> = spellings.par_iter().map(|spellings| patterns.matching(spellings.all())).collect();
@@ -103,7 +106,7 @@ pub fn select<'a>(
 
     let terms = pattern_terms(&given, &matches).into_iter().chain(list.into_iter().flat_map(|list| list.terms));
     let (matched, misses): (Vec<_>, _) = terms.partition(|term| term.matches);
-    let mut warnings = Vec::new();
+    let file_name = subject.file_name;
     if let (Some(path), Some(hot)) = (&settings.hot_only, hot)
         && !hot.contains(&true)
     {

@@ -92,8 +92,9 @@ impl<'a> Impl<'a> {
         let close = open + outside_brackets(&name[open..]).nth(1)?;
         let (inside, rest) = (&name[open + 1..close], &name[close + 1..]);
         let split = |text: &'a str, word: &str| {
-            let place = outside_brackets(text).find(|&place| text.as_bytes()[place..].starts_with(word.as_bytes()))?;
-            Some((&text[..place], &text[place + word.len()..]))
+            let offset =
+                outside_brackets(text).find(|&offset| text.as_bytes()[offset..].starts_with(word.as_bytes()))?;
+            Some((&text[..offset], &text[offset + word.len()..]))
         };
         let (for_type, of_trait) = if module.is_some() {
             let inside = inside.strip_prefix("impl ")?;
@@ -113,7 +114,7 @@ fn pointee(mut name: &str) -> &str {
     name
 }
 
-/// The places of the bytes that no bracket encloses. The outermost brackets themselves are among them.
+/// The offsets of the bytes that no bracket encloses. The outermost brackets themselves are among them.
 pub fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
     let bytes = text.as_bytes();
     let (mut next, mut depth, mut operator_end) = (0, 0_usize, 0);
@@ -122,18 +123,18 @@ pub fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
             if depth != 0 {
                 next += bytes[next..].iter().position(|&byte| MAY_BE_BRACKET[usize::from(byte)])?;
             }
-            let (place, before) = (next, depth);
-            match *bytes.get(place)? {
-                _ if place < operator_end => {}
-                b'o' => operator_end = place + operator_length(&bytes[place..]),
+            let (offset, before) = (next, depth);
+            match *bytes.get(offset)? {
+                _ if offset < operator_end => {}
+                b'o' => operator_end = offset + operator_length(&bytes[offset..]),
                 b'<' | b'(' | b'[' | b'{' => depth += 1,
-                b'>' if bytes[..place].ends_with(b"-") => {}
+                b'>' if bytes[..offset].ends_with(b"-") => {}
                 b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
                 _ => {}
             }
             next += 1;
             if before == 0 || depth == 0 {
-                return Some(place);
+                return Some(offset);
             }
         }
     })
@@ -157,16 +158,16 @@ fn operator_length(text: &[u8]) -> usize {
 
 /// Where a C++ function's own parameter list opens.
 fn parameters_start(name: &str) -> Option<usize> {
-    let is_list = |&place: &usize| name.as_bytes()[place] == b'(' && !name[..place].ends_with("operator");
-    outside_brackets(name).filter(is_list).last().filter(|&place| place > 0)
+    let is_list = |&offset: &usize| name.as_bytes()[offset] == b'(' && !name[..offset].ends_with("operator");
+    outside_brackets(name).filter(is_list).last().filter(|&offset| offset > 0)
 }
 
 /// Where the name starts after the return type that a C++ function template's name opens with.
 fn name_start(head: &str) -> usize {
-    let operator = outside_brackets(head).find(|&place| head.as_bytes()[place..].starts_with(b"operator"));
+    let operator = outside_brackets(head).find(|&offset| head.as_bytes()[offset..].starts_with(b"operator"));
     let head = &head[..operator.unwrap_or(head.len())];
     // A space after `)` belongs to the qualifiers of the function that encloses a lambda.
-    let ends_type = |&place: &usize| head.as_bytes()[place] == b' ' && !head[place..].starts_with(" const::");
+    let ends_type = |&offset: &usize| head.as_bytes()[offset] == b' ' && !head[offset..].starts_with(" const::");
     outside_brackets(head).filter(ends_type).last().map_or(0, |space| space + 1)
 }
 
@@ -177,12 +178,12 @@ fn without_arguments(path: &str) -> String {
     }
     let mut plain = String::new();
     let mut kept_from = 0;
-    let mut places = outside_brackets(path);
-    while let Some(place) = places.next() {
-        let is_sign = || path[..place].trim_end_matches('<').ends_with("operator");
-        if place > 0 && path.as_bytes()[place] == b'<' && !is_sign() {
-            plain += path[kept_from..place].trim_end_matches("::").trim_end();
-            kept_from = places.next().map_or(path.len(), |close| close + 1);
+    let mut offsets = outside_brackets(path);
+    while let Some(offset) = offsets.next() {
+        let is_sign = || path[..offset].trim_end_matches('<').ends_with("operator");
+        if offset > 0 && path.as_bytes()[offset] == b'<' && !is_sign() {
+            plain += path[kept_from..offset].trim_end_matches("::").trim_end();
+            kept_from = offsets.next().map_or(path.len(), |close| close + 1);
         }
     }
     plain += &path[kept_from..];
@@ -251,7 +252,26 @@ mod tests {
         #[test]
         fn any_text_can_be_taken_apart(name in r"(operator|impl | as | for |::|\[abi:|[<>()\[\]{} é&a-]){0,12}") {
             let forms = plain_forms(&name);
-            proptest::prop_assert!(roots("", &name, &forms).all(|root| name.contains(root) || name.contains(['<', '['])));
+            // Taking a name apart only ever leaves things out.
+            for part in forms.iter().map(String::as_str).chain(roots("", &name, &forms)) {
+                let mut rest = name.chars();
+                proptest::prop_assert!(part.chars().all(|wanted| rest.any(|found| found == wanted)), "{part}");
+            }
+            proptest::prop_assert!(!forms.contains(&name));
+        }
+
+        #[test]
+        fn a_method_is_known_under_its_type_and_its_trait(
+            [owner, implemented] in proptest::array::uniform2("[a-c]{1,3}(::[A-C][a-c]?){1,2}"),
+            [of_owner, of_trait] in proptest::array::uniform2(r"(<(u8|\[u8; 4\]|fn\(\) -> u8|x::Y<\(u8, u8\)>)>)?"),
+            pointer in r"(&|&mut |\*const )?",
+        ) {
+            let name = format!("<{pointer}{owner}{of_owner} as {implemented}{of_trait}>::run");
+            let mut expected = vec![format!("{owner}::run"), format!("{implemented}::run")];
+            expected.dedup();
+            let forms = plain_forms(&name);
+            proptest::prop_assert_eq!(&forms, &expected);
+            proptest::prop_assert_eq!(root("", &name, &forms), owner.split("::").next());
         }
     }
 }

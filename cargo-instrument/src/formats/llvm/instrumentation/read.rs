@@ -23,7 +23,7 @@ impl Profile {
             let place = lines.clone();
             let (hash, record) = match record(&mut lines, renames) {
                 Ok(read) => read,
-                Err(fault) => return unless_cut_short(fault, &lines, any_whole),
+                Err(fault) => return unless_cut_short(fault, &lines, any_whole, warnings),
             };
             any_whole = true;
             self.add_record((renames.apply(name), hash), record, weight, warnings).with_context(|| place.place())?;

@@ -31,7 +31,7 @@ impl Profile {
         let mut any_whole = false;
         while reader.lines.peek().is_some() {
             if let Err(fault) = self.add_function(&mut reader, weight) {
-                return unless_cut_short(fault, &reader.lines, any_whole);
+                return unless_cut_short(fault, &reader.lines, any_whole, reader.warnings);
             }
             any_whole = true;
         }

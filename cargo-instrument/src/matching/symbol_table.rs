@@ -1,12 +1,20 @@
-//! Indexes an inventory by symbol. A name is no identity, but a symbol without its `.llvm.N` is: all the functions
-//! that bear a Rust or C++ one are copies of one instance.
+//! Indexes an inventory by symbol.
+//!
+//! Many functions may share a demangled name. A Rust or C++ symbol without its `.llvm.N` is stricter: all the functions
+//! that bear it are copies of one instance.
 
+use index_vec::{IndexVec, index_vec};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::inventory::{Function, Inventory};
+use super::inventory::{Candidate, CandidateId, Inventory};
 use super::profile_names::ProfileName;
 use crate::model::names;
+
+index_vec::define_index_type! {
+    /// A symbol of one [`SymbolTable`].
+    pub struct SymbolId = u32;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mangling {
@@ -27,34 +35,32 @@ pub struct Symbol<'a> {
     pub has_debug_name: bool,
     /// The generic arguments that a legacy symbol hides, if DWARF has them.
     pub arguments: Option<String>,
-    /// The places of the functions that bear it, each with its raw spelling there.
-    pub copies: Vec<(usize, &'a str)>,
+    /// The functions that bear it, each with its raw spelling there.
+    pub copies: Vec<(CandidateId, &'a str)>,
     pub profile_names: Vec<&'a ProfileName>,
 }
 
-pub struct Build<'a> {
-    pub functions: &'a [Function],
-    pub symbols: Vec<Symbol<'a>>,
-    /// For each function, the places of its symbols.
-    pub symbols_of: Vec<Vec<usize>>,
-    /// For each function, its callers.
-    pub callers: Vec<Vec<usize>>,
+pub struct SymbolTable<'a> {
+    pub functions: &'a IndexVec<CandidateId, Candidate>,
+    pub symbols: IndexVec<SymbolId, Symbol<'a>>,
+    pub symbols_of: IndexVec<CandidateId, Vec<SymbolId>>,
+    pub callers: IndexVec<CandidateId, Vec<CandidateId>>,
     pub has_every_call: bool,
 }
 
-impl<'a> Build<'a> {
+impl<'a> SymbolTable<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
         let functions = &inventory.functions;
         let mut found = IndexMap::<&str, (Vec<_>, Vec<_>)>::new();
-        let mut symbols_of = vec![Vec::new(); functions.len()];
-        let mut callers = vec![Vec::new(); functions.len()];
-        for (place, function) in functions.iter().enumerate() {
+        let mut symbols_of = index_vec![Vec::new(); functions.len()];
+        let mut callers = index_vec![Vec::new(); functions.len()];
+        for (id, function) in functions.iter_enumerated() {
             for raw in &function.symbols {
                 let entry = found.entry(names::without_llvm_suffix(raw));
-                symbols_of[place].push(entry.index());
-                entry.or_default().0.push((place, raw.as_str()));
+                symbols_of[id].push(SymbolId::new(entry.index()));
+                entry.or_default().0.push((id, raw.as_str()));
             }
-            function.callees.iter().for_each(|&callee| callers[callee].push(place));
+            function.callees.iter().for_each(|&callee| callers[callee].push(id));
         }
         for name in &inventory.profile_names {
             found.entry(&name.symbol).or_default().1.push(name);
@@ -65,7 +71,13 @@ impl<'a> Build<'a> {
             let arguments = debug_name.and_then(|name| generic_arguments(name));
             Symbol { text, mangling, name, has_debug_name: debug_name.is_some(), arguments, copies, profile_names }
         });
-        Self { functions, symbols: symbols.collect(), symbols_of, callers, has_every_call: inventory.has_every_call }
+        Self {
+            functions,
+            symbols: symbols.collect::<Vec<_>>().into(),
+            symbols_of,
+            callers,
+            has_every_call: inventory.has_every_call,
+        }
     }
 }
 
@@ -74,8 +86,8 @@ impl Symbol<'_> {
         matches!(self.mangling, Mangling::Legacy | Mangling::V0)
     }
 
-    pub fn functions(&self) -> impl Iterator<Item = usize> + Clone {
-        self.copies.iter().map(|&(place, _)| place)
+    pub fn functions(&self) -> impl Iterator<Item = CandidateId> + Clone {
+        self.copies.iter().map(|&(id, _)| id)
     }
 }
 

@@ -1,28 +1,31 @@
-//! Recognises the symbols that may be one of several instances, of which the compiler kept any one.
+//! Recognises a legacy Rust symbol that may stand for another generic instance in each build.
 //!
-//! Of local functions with the same code, LLVM erases all but the one whose symbol sorts first. Legacy symbols of one
-//! name sort by their hashes, so each build may keep another instance. Its code and its callers are then the same in
-//! both builds, and only DWARF shows the difference.
+//! When local functions have the same code, LLVM merges them and keeps the symbol that sorts first. Legacy symbols of
+//! one name sort by their hashes, so each build may keep the symbol of another instance. The code and the callers are
+//! then the same in both builds, and only DWARF shows the difference.
 
 use std::collections::{HashMap, HashSet};
 
-use super::build::{Build, Mangling, Symbol};
-use super::groups::{Both, NEW, OLD};
+use super::inventory::CandidateId;
 use super::rust_names::{has_type_parameter, may_be_default_method, names_its_instance};
+use super::side::Both;
+use super::side::Side::{self, New, Old};
+use super::symbol_table::{Mangling, Symbol, SymbolId, SymbolTable};
 use super::symbols::Pairing;
 use crate::model::names::path::is_standard_crate;
 
-pub struct Survivors<'a> {
-    builds: &'a Both<Build<'a>>,
+pub struct MergedInstances<'a> {
+    builds: &'a Both<SymbolTable<'a>>,
     /// For each build, the number of symbols of each name.
     namesakes: Both<HashMap<&'a str, usize>>,
-    /// The crates that have symbols which did not change. One of theirs that did is an instance in another crate.
+    /// The crates that have symbols which did not change. If a symbol of such a crate did change, it must be
+    /// generic, and instantiated by another crate.
     unchanged_crates: HashSet<&'a str>,
     /// Whether each build is a whole Rust program, with its call graph. Only there does a lack of callers tell anything.
     is_whole: Both<bool>,
 }
 
-impl<'a> Survivors<'a> {
+impl<'a> MergedInstances<'a> {
     pub fn new(pairing: &'a Pairing<'a>) -> Self {
         let builds = &pairing.builds;
         let namesakes = builds.each_ref().map(|build| {
@@ -30,27 +33,27 @@ impl<'a> Survivors<'a> {
             build.symbols.iter().for_each(|symbol| *counts.entry(symbol.name.as_str()).or_default() += 1);
             counts
         });
-        let unchanged = builds[OLD].symbols.iter().zip(&pairing.partners[OLD]).filter(|(symbol, partner)| {
-            symbol.is_rust() && partner.is_some_and(|partner| builds[NEW].symbols[partner].text == symbol.text)
+        let unchanged = builds[Old].symbols.iter().zip(&pairing.partners[Old]).filter(|(symbol, partner)| {
+            symbol.is_rust() && partner.is_some_and(|partner| builds[New].symbols[partner].text == symbol.text)
         });
         let unchanged_crates = unchanged.filter_map(|(symbol, _)| crate_of(symbol)).collect();
-        let has_library = |build: &Build| build.symbols.iter().filter_map(crate_of).any(is_standard_crate);
+        let has_library = |build: &SymbolTable| build.symbols.iter().filter_map(crate_of).any(is_standard_crate);
         let is_whole = builds.each_ref().map(|build| build.has_every_call && has_library(build));
         Self { builds, namesakes, unchanged_crates, is_whole }
     }
 
     /// Whether two symbols with the same code in the same place may yet be different instances.
-    pub fn may_differ(&self, pair: Both<usize>) -> bool {
-        let symbols = [OLD, NEW].map(|side| &self.builds[side].symbols[pair[side]]);
+    pub fn may_differ(&self, pair: Both<SymbolId>) -> bool {
+        let symbols = [Old, New].map(|side| &self.builds[side].symbols[pair[side]]);
         // LLVM's counters are placed before it merges functions, so its profiles name every instance.
         symbols.iter().all(|symbol| symbol.profile_names.is_empty())
-            && [OLD, NEW].into_iter().any(|side| self.may_be_one(side, symbols[side]))
+            && [Old, New].into_iter().any(|side| self.may_be_merged(side, symbols[side]))
     }
 
-    /// The signs are that several instances of one function call it, or that only tables, such as vtables, lead to it.
-    fn may_be_one(&self, side: usize, symbol: &Symbol) -> bool {
+    /// The signs of a merged function are that several instances of one function call it, or that only tables, such as vtables, lead to it.
+    fn may_be_merged(&self, side: Side, symbol: &Symbol) -> bool {
         let build = &self.builds[side];
-        let symbols_at = |function: usize| build.symbols_of[function].iter().map(|&place| &build.symbols[place]);
+        let symbols_at = |function: CandidateId| build.symbols_of[function].iter().map(|&id| &build.symbols[id]);
         if symbol.mangling != Mangling::Legacy
             || !self.is_whole[side]
             || names_its_instance(&symbol.name)
@@ -67,7 +70,7 @@ impl<'a> Survivors<'a> {
         }
     }
 
-    fn is_generic(&self, side: usize, symbol: &Symbol) -> bool {
+    fn is_generic(&self, side: Side, symbol: &Symbol) -> bool {
         self.namesakes[side][symbol.name.as_str()] > 1
             || has_type_parameter(&symbol.name)
             || crate_of(symbol).is_some_and(|name| self.unchanged_crates.contains(name))
