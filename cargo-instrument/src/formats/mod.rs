@@ -1,6 +1,7 @@
 //! Reading and writing file formats. Nothing here decides what to do with their contents.
 
 pub mod dwarf;
+pub mod elf;
 pub mod javascript;
 pub mod kind;
 pub mod llvm;

@@ -11,6 +11,16 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct FunctionId(pub u32);
 
+impl index_vec::Idx for FunctionId {
+    fn from_usize(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// An index into a wasm module's functions, imports included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -4,13 +4,18 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
+use index_vec::IndexVec;
 use object::elf as abi;
 
 use super::code::Code;
-use super::elf::{ADDED_CODE, Symbol};
+use super::elf::ADDED_CODE;
 use super::instruction::Flow;
 use super::unwind::Frames;
+use crate::formats::elf::Symbol;
 use crate::model::function::{Address, Function, FunctionId, Location};
+
+/// In order of entry.
+pub type Bodies<'a> = IndexVec<FunctionId, Body<'a>>;
 
 pub struct Body<'a> {
     /// Its rank by entry.
@@ -40,15 +45,14 @@ impl Body<'_> {
     }
 }
 
-/// Every function, in order of entry.
-pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Vec<Body<'a>> {
+pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
     let symbols = function_symbols(code);
     let groups: Vec<_> = symbols.chunk_by(|a, b| a.0.address == b.0.address).collect();
     let mut bodies = Vec::with_capacity(groups.len());
     for (n, group) in groups.iter().enumerate() {
         let (first, unit) = group[0];
         let entry = first.address;
-        let section_end = code.elf.sections[first.section.unwrap_or(0)].range().end;
+        let section_end = code.elf.sections[first.section.unwrap_or_default()].range().end;
         let limit = groups.get(n + 1).map_or(section_end, |next| next[0].0.address.min(section_end));
         let size = match group.iter().map(|(symbol, _)| symbol.size).max() {
             Some(size @ 1..) => size,
@@ -67,7 +71,7 @@ pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Vec<Body<'a>> {
     }
     let mut bodies = join_cold_parts(code, bodies);
     bodies.iter_mut().zip(0..).for_each(|(body, id)| body.id = FunctionId(id));
-    bodies
+    bodies.into()
 }
 
 /// The symbols that name code, each with its source file, by address and then by preference.
@@ -170,7 +174,7 @@ fn parent(code: &Code, bodies: &[Body], part: &Body, candidates: &[usize]) -> Pa
 }
 
 /// The functions in the terms that selection and the maps use.
-pub fn describe(code: &Code, bodies: &[Body]) -> Vec<Function> {
+pub fn describe(code: &Code, bodies: &Bodies) -> Vec<Function> {
     let text = |bytes: &[u8]| crate::model::names::from_bytes(bytes).into_owned();
     let exported = code.elf.dynamic.symbols.iter().filter(|symbol| symbol.is_function());
     let exported: HashSet<Address> = exported.map(|symbol| symbol.address).collect();
@@ -187,6 +191,6 @@ pub fn describe(code: &Code, bodies: &[Body]) -> Vec<Function> {
 }
 
 /// The function that starts at an address.
-pub fn starting_at(bodies: &[Body], address: Address) -> Option<FunctionId> {
-    bodies.binary_search_by_key(&address, |body| body.entry).ok().map(|n| FunctionId(n as u32))
+pub fn starting_at(bodies: &Bodies, address: Address) -> Option<FunctionId> {
+    bodies.binary_search_by_key(&address, |body| body.entry).ok()
 }

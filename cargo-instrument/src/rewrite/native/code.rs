@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use object::elf as abi;
 
-use super::elf::Elf;
 use super::instruction::{Flow, Instruction};
 use super::isa::{self, Isa};
+use crate::formats::elf::{Elf, Section};
 use crate::model::function::Address;
 
 pub struct Code<'a> {
@@ -22,7 +22,7 @@ pub struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub fn new(elf: Elf<'a>) -> Self {
-        let span = |wanted: &dyn Fn(&super::elf::Section) -> bool| {
+        let span = |wanted: &dyn Fn(&Section) -> bool| {
             let ranges = elf.sections.iter().filter(|section| wanted(section)).map(|section| section.range());
             ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
         };

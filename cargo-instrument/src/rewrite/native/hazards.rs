@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use object::elf as abi;
 
 use super::bodies::Body;
-use super::elf::{ADDED_CODE, Elf};
+use super::elf::ADDED_CODE;
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
 use crate::model::probe::Probe;
 

@@ -6,13 +6,14 @@ use anyhow::Result;
 use object::elf as abi;
 
 use super::aarch64::Aarch64;
-use super::elf::{Elf, Image};
+use super::elf::Image;
 use super::instruction::Instruction;
 use super::job::{Job, Outcome};
 use super::startup::Startup;
 use super::text::Text;
 use super::unwind::Conventions;
 use super::x86_64::X86_64;
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
 
 pub trait Isa: Sync {

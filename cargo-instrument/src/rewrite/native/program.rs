@@ -3,25 +3,24 @@
 use anyhow::{Result, ensure};
 use object::elf as abi;
 
-use super::bodies::{self, Body};
+use super::bodies::{self, Bodies};
 use super::code::Code;
-use super::elf::Elf;
 use super::survey::Survey;
 use super::unwind::Frames;
+use crate::formats::elf::Elf;
 use crate::model::function::{Function, Shape};
 
 /// The first half of the analysis, which decodes almost nothing.
 pub struct Outline<'a> {
     code: Code<'a>,
     frames: Frames<'a>,
-    bodies: Vec<Body<'a>>,
+    bodies: Bodies<'a>,
 }
 
 pub struct Program<'a> {
     pub code: Code<'a>,
     pub frames: Frames<'a>,
-    /// A function's id is its index here.
-    pub bodies: Vec<Body<'a>>,
+    pub bodies: Bodies<'a>,
     pub survey: Survey,
 }
 
@@ -44,7 +43,7 @@ impl<'a> Outline<'a> {
     }
 
     pub fn shapes(self) -> Vec<Shape> {
-        self.analyse().survey.shapes
+        self.analyse().survey.shapes.raw
     }
 
     pub(super) fn elf(&self) -> &Elf<'a> {

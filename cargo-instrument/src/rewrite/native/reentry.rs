@@ -22,7 +22,7 @@ pub fn unsafe_callers(program: &Program, plan: &Plan, probes: &Probes) -> HashSe
     // Every path through the library itself leads to a panic's message, which is not the hook's printing.
     let hooks = program.bodies.iter().filter(|body| probes.calls().any(|call| call.callee.is(body)));
     let called = reach(program, hooks.map(|hook| hook.id), |id| !is_standard(id));
-    let mut callees = called.iter().flat_map(|id| &program.survey.shapes[id.0 as usize].callees);
+    let mut callees = called.iter().flat_map(|id| &program.survey.shapes[*id].callees);
     if !callees.any(|&id| entry(id).name.trim_start_matches(['<', '&']).starts_with("std::io::stdio::")) {
         return HashSet::default();
     }
@@ -48,7 +48,7 @@ fn reach(
     let mut reached: HashSet<FunctionId> = pending.iter().copied().collect();
     let mut seen = reached.clone();
     while let Some(id) = pending.pop() {
-        for &callee in &program.survey.shapes[id.0 as usize].callees {
+        for &callee in &program.survey.shapes[id].callees {
             if seen.insert(callee) && fits(callee) {
                 reached.insert(callee);
                 pending.push(callee);

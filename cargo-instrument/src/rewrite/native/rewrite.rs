@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use object::elf as abi;
 
-use super::elf::{Additions, Image, Layout};
+use super::elf::{self, Additions, Image, Layout};
 use super::hazards::{self, Hazards};
 use super::job::{Identity, Job, Label, Probes, Target};
 use super::probes::{self, IMPORT_SLOTS};
@@ -62,7 +62,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     );
     let outcome =
         isa.instrument(&Job { program: &program, targets, probes, hazards }, &mut runtime.text, &mut image)?;
-    program.survey.listings = Vec::new();
+    program.survey.listings = Default::default();
     result.skipped.extend(outcome.skipped);
     result.skipped.sort_by_key(|skip| skip.function);
     result.warnings.extend(outcome.warnings);
@@ -82,7 +82,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let new_frames = std::mem::replace(&mut runtime.text.frames, NewFrames::new(isa.conventions()));
     let describe = || new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start);
     let (catalog, (tables, extensions)) = beside(
-        || if start.is_some() { catalog(&result.skipped, &program.survey.shapes) } else { Vec::new() },
+        || if start.is_some() { catalog(&result.skipped, &program.survey.shapes.raw) } else { Vec::new() },
         || beside(describe, || debug(&runtime.text.moved)),
     );
     let tables = tables?;
@@ -101,7 +101,8 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         has_thread_pointer: startup::has_thread_pointer(elf).into(),
     });
     let Runtime { data, zeroed, text, .. } = runtime;
-    result.contents = image.finish(
+    result.contents = elf::finish(
+        image,
         &layout,
         &Additions {
             data: &data,
@@ -115,7 +116,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
             extensions: &extensions,
         },
     )?;
-    result.shapes = program.survey.shapes;
+    result.shapes = program.survey.shapes.raw;
     Ok(result)
 }
 
@@ -136,7 +137,7 @@ fn targets<'a>(
     let mut targets = Vec::new();
     for ((entry, label), counter) in plan.selected().zip(0..) {
         let id = entry.function.id;
-        let body = &program.bodies[id.0 as usize];
+        let body = &program.bodies[id];
         let is_hook = probes.calls().any(|call| call.callee.is(body));
         let reason = is_hook.then_some("it is a hook, which the probes call").or_else(|| hazards.reason(body));
         match reason.or(not_reentrant.contains(&id).then_some(reentry::REASON)) {

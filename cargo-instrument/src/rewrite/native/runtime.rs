@@ -1,11 +1,13 @@
 //! Links the injected runtime, which the build compiled to an object file, into the output.
 
 use anyhow::{Context, Result};
+use index_vec::{IndexVec, index_vec};
 use object::elf as abi;
 
-use super::elf::{Elf, NewSymbol, Section};
+use super::elf::NewSymbol;
 use super::isa::Isa;
 use super::text::Text;
+use crate::formats::elf::{Elf, Section, SectionIndex};
 use crate::formats::profile::layout;
 use crate::model::function::Address;
 
@@ -27,14 +29,14 @@ pub struct Runtime<'a> {
     pub reserved: Address,
     object: Elf<'a>,
     /// The address of each of the object's sections.
-    addresses: Vec<Address>,
+    addresses: IndexVec<SectionIndex, Address>,
 }
 
 impl<'a> Runtime<'a> {
     /// Lays out data from `start`, then `reserve` more zeroed bytes, then code from the next page.
     pub fn link(isa: &dyn Isa, object: &'a [u8], start: Address, reserve: u64) -> Result<Self> {
         let object = Elf::parse_headers(object)?;
-        let mut addresses = vec![Address(0); object.sections.len()];
+        let mut addresses = index_vec![Address(0); object.sections.len()];
         let mut place = |from: Address, wanted: &dyn Fn(&Section) -> bool| {
             let mut end = from;
             for (section, address) in object.sections.iter().zip(&mut addresses) {
@@ -63,7 +65,7 @@ impl<'a> Runtime<'a> {
             addresses,
         };
         let mut code = vec![0; (end - text_start) as usize];
-        for (index, section) in runtime.object.sections.iter().enumerate().filter(|(_, section)| section.is_loaded()) {
+        for (index, section) in runtime.object.sections.iter_enumerated().filter(|(_, section)| section.is_loaded()) {
             let (address, bytes) = (runtime.addresses[index], runtime.relocated(isa, index)?);
             let (segment, origin) =
                 if address < text_start { (&mut runtime.data, start) } else { (&mut code, text_start) };
@@ -72,7 +74,7 @@ impl<'a> Runtime<'a> {
         runtime.frames = code.split_off((frames_address - text_start) as usize);
         runtime.text.bytes = code;
         for symbol in runtime.object.symbols.iter().filter(|symbol| symbol.is_function()) {
-            let address = runtime.addresses[symbol.section.unwrap_or(0)] + symbol.address.0;
+            let address = runtime.addresses[symbol.section.unwrap_or_default()] + symbol.address.0;
             let name = match rustc_demangle::try_demangle(&String::from_utf8_lossy(symbol.name)) {
                 Ok(name) => format!("__instrument_{name:#}").into_bytes(),
                 Err(_) => symbol.name.to_vec(),
@@ -82,10 +84,13 @@ impl<'a> Runtime<'a> {
         Ok(runtime)
     }
 
-    fn relocated(&self, isa: &dyn Isa, index: usize) -> Result<Vec<u8>> {
+    fn relocated(&self, isa: &dyn Isa, index: SectionIndex) -> Result<Vec<u8>> {
         let mut bytes = self.object.sections[index].bytes.to_vec();
-        let tables =
-            self.object.sections.iter().filter(|table| table.kind == abi::SHT_RELA && table.info as usize == index);
+        let tables = self
+            .object
+            .sections
+            .iter()
+            .filter(|table| table.kind == abi::SHT_RELA && table.relocated_section() == index);
         for relocation in tables.flat_map(Section::relocations) {
             let symbol = &self.object.symbols[relocation.symbol];
             let section = symbol.section.with_context(|| {
@@ -107,7 +112,7 @@ impl<'a> Runtime<'a> {
 
     /// The address of the variable that has a section to itself.
     pub fn variable(&self, section: &str) -> Address {
-        let index = self.object.sections.iter().position(|found| found.name == section.as_bytes());
+        let index = self.object.sections.position(|found| found.name == section.as_bytes());
         self.addresses[index.expect("the runtime defines it")]
     }
 

@@ -5,8 +5,9 @@ use anyhow::Result;
 use object::elf as abi;
 
 use super::code::Code;
-use super::elf::{Elf, Image};
+use super::elf::Image;
 use super::text::Text;
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
 
 /// A routine that calls the runtime with every argument register preserved, then goes on to the input's own code.

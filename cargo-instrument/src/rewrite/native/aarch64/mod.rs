@@ -13,13 +13,14 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 use object::elf as abi;
 
-use super::elf::{Elf, Image};
+use super::elf::Image;
 use super::instruction::{Flow, Instruction};
 use super::isa::Isa;
 use super::job::{Job, Outcome};
 use super::startup::Startup;
 use super::text::Text;
 use super::unwind::Conventions;
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
 
 const CONVENTIONS: Conventions = Conventions {

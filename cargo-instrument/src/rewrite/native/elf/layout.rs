@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self as abi, FileHeader64, ProgramHeader64};
 
-use super::{Elf, Section};
+use crate::formats::elf::{Elf, Section, SectionIndex};
 use crate::model::function::Address;
 
 /// The size of the ELF header, which the program headers follow.
@@ -36,7 +36,7 @@ pub struct Layout {
     /// The start of the first new segment.
     pub start: Address,
     /// The sections that make way for the program headers.
-    pub(super) evicted: Vec<usize>,
+    pub(super) evicted: Vec<SectionIndex>,
     /// The bytes put in front of the file for new headers, if no section makes way.
     pub(super) prefix: u64,
     /// The end of the grown program headers.
@@ -55,7 +55,8 @@ impl Layout {
         let mut layout = Self { page, start: end.align_up(page), evicted: Vec::new(), prefix: 0, headers_end };
 
         let in_the_way = |section: &Section| !section.bytes.is_empty() && section.offset < headers_end;
-        let blockers: Vec<usize> = (0..elf.sections.len()).filter(|&index| in_the_way(&elf.sections[index])).collect();
+        let blockers: Vec<SectionIndex> =
+            elf.sections.indices().filter(|&index| in_the_way(&elf.sections[index])).collect();
         let new_bytes = (count - elf.segments.len()) * size_of::<ProgramHeader64<LE>>();
         ensure!(blockers.len() <= new_bytes, "this ELF file is damaged: its sections overlap");
         let overlaps_next = elf.loads().skip(1).any(|segment| segment.file_size != 0 && segment.offset < headers_end);
@@ -74,7 +75,7 @@ impl Layout {
 /// The usual `vm.mmap_min_addr`.
 const LOWEST_MAPPING: u64 = 0x10000;
 
-fn can_move(elf: &Elf, index: usize) -> bool {
+fn can_move(elf: &Elf, index: SectionIndex) -> bool {
     let section = &elf.sections[index];
     let is_table = TABLE_TAGS.iter().any(|&(tag, _)| elf.section_of_tag(tag) == Some(index));
     section.is_loaded() && (is_table || section.kind == abi::SHT_NOTE || section.name == b".interp")

@@ -1,46 +1,15 @@
-//! The notes that describe the code: its build id, and the control-flow protection that it supports.
-
-use std::ops::Range;
+//! Edits the notes that describe the code: its build id, and the control-flow protection that it supports.
 
 use object::elf as abi;
 
-use super::{Elf, Image};
-
-/// The bytes before a GNU note's descriptor: two sizes, a type and the name `GNU`.
-const NOTE_HEADER: usize = 16;
-
-impl Elf<'_> {
-    fn note(&self, name: &str) -> Option<Range<usize>> {
-        let section = self.section(name).filter(|section| section.is_loaded() && section.bytes.len() > NOTE_HEADER)?;
-        let size = u32::from_le_bytes(*section.bytes[4..].first_chunk()?) as usize;
-        let start = section.offset as usize + NOTE_HEADER;
-        Some(start..start + size.min(section.bytes.len() - NOTE_HEADER))
-    }
-
-    /// The file offset of a property's 32-bit value.
-    fn property_offset(&self, kind: abi::GnuPropertyType) -> Option<usize> {
-        let Range { mut start, end } = self.note(".note.gnu.property")?;
-        while start + 12 <= end {
-            if word(self.bytes, start) == kind.0 {
-                return Some(start + 8);
-            }
-            start += 8 + (word(self.bytes, start + 4) as usize).next_multiple_of(8);
-        }
-        None
-    }
-
-    /// Whether all of the file's code declares a feature, such as support for shadow stacks.
-    pub fn has_feature(&self, property: abi::GnuPropertyType, bit: u32) -> bool {
-        self.property_offset(property).is_some_and(|offset| word(self.bytes, offset) & bit != 0)
-    }
-}
+use super::image::Image;
 
 impl Image<'_> {
-    /// Returns whether the input declared it.
+    /// Stops declaring a feature, and returns whether the input declared it.
     pub fn withdraw_feature(&mut self, property: abi::GnuPropertyType, bit: u32) -> bool {
         if let Some(offset) = self.elf.property_offset(property) {
-            let rest = word(&self.bytes, offset) & !bit;
-            self.bytes[offset..offset + 4].copy_from_slice(&rest.to_le_bytes());
+            let flags = self.bytes[offset..].first_chunk_mut().expect("the note holds it");
+            *flags = (u32::from_le_bytes(*flags) & !bit).to_le_bytes();
         }
         self.elf.has_feature(property, bit)
     }
@@ -48,13 +17,9 @@ impl Image<'_> {
     /// Gives the output a build id of its own, so that caches of symbols do not take it for the input. A file with
     /// separate debug information keeps the id that finds it: that information is still right.
     pub(super) fn renew_build_id(&mut self, added_code: &[u8]) {
-        if let (Some(id), None) = (self.elf.note(".note.gnu.build-id"), self.elf.section(".gnu_debuglink")) {
+        if let (Some(id), None) = (self.elf.build_id_range(), self.elf.section(".gnu_debuglink")) {
             let id = &mut self.bytes[id];
             blake3::Hasher::new().update(id).update(added_code).finalize_xof().fill(id);
         }
     }
-}
-
-fn word(bytes: &[u8], offset: usize) -> u32 {
-    bytes[offset..].first_chunk().map_or(0, |word| u32::from_le_bytes(*word))
 }

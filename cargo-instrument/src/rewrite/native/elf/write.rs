@@ -1,28 +1,23 @@
 //! Writes the output: the input with patches in place, then the new segments, symbols and section headers.
 
-use std::collections::BTreeMap;
-use std::mem::offset_of;
-use std::ops::Range;
-
 use anyhow::{Context, Result, ensure};
+use index_vec::IndexVec;
 use object::LittleEndian as LE;
-use object::elf::{self as abi, Sym64};
+use object::elf as abi;
 
-use super::layout::{HEADER, TABLE_TAGS};
+use super::dynamic::{self, Import};
+use super::image::Image;
+use super::layout::{HEADER, Layout, TABLE_TAGS};
+use super::symbols::{self, NewSymbol};
 use super::tail::Tail;
-use super::{ADDED_CODE, Elf, Import, Layout, NewSymbol, Section, Segment, Symbol, add_string, dynamic, symbols};
+use crate::formats::elf::tables::add_string;
+use crate::formats::elf::{Section, SectionIndex, Segment, SymbolIndex};
 use crate::model::function::Address;
 use crate::model::moved::Extension;
 use crate::rewrite::interface::{Contents, Piece};
 
-/// A copy of the input's loaded part, which is being changed.
-pub struct Image<'a> {
-    pub(super) elf: &'a Elf<'a>,
-    pub(super) bytes: Vec<u8>,
-    tags: BTreeMap<abi::DynamicTag, u64>,
-    entry: Address,
-    segments: Vec<Segment>,
-}
+/// The section that holds the added code, and so marks a file as instrumented.
+pub const ADDED_CODE: &str = ".instrument.text";
 
 /// The contents of the new segments, in order of address.
 pub struct Additions<'a> {
@@ -39,95 +34,29 @@ pub struct Additions<'a> {
     pub extensions: &'a [Extension<'a>],
 }
 
-impl<'a> Image<'a> {
-    pub fn new(elf: &'a Elf<'a>) -> Self {
-        let segments = elf
-            .segments
-            .iter()
-            .filter(|segment| segment.file_size != 0)
-            .map(|segment| segment.offset + segment.file_size);
-        let sections =
-            elf.sections.iter().filter(|section| section.is_loaded()).map(|section| section.offset + section.size);
-        let bytes = elf.bytes[..segments.chain(sections).max().unwrap_or(0) as usize].to_vec();
-        Self { elf, bytes, tags: BTreeMap::new(), entry: elf.entry(), segments: elf.segments.clone() }
+/// Puts the patched image and the additions together.
+pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Contents> {
+    image.renew_build_id(added.code.1);
+    let mut output = Output {
+        sections: image.elf.sections.clone(),
+        segments: std::mem::take(&mut image.segments),
+        tail: Tail::new(image.bytes.len()..image.elf.bytes.len()),
+        image,
+    };
+    // A jump may stand in the gap after a section, and `strip` keeps only bytes that are part of one.
+    for section in output.sections.iter_mut().filter(|section| section.is_code()) {
+        section.size = output.image.elf.slack_after(section).end - section.address;
     }
-
-    /// Some of the input's bytes as they now are.
-    pub fn read(&self, range: Range<Address>) -> Result<&[u8]> {
-        Ok(&self.bytes[self.stored(range)?])
-    }
-
-    fn stored(&self, range: Range<Address>) -> Result<Range<usize>> {
-        let start = range.start;
-        self.elf.file_range(range).with_context(|| format!("this ELF file is damaged: address {start} is not in it"))
-    }
-
-    pub fn patch(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
-        let range = self.stored(address..address + bytes.len() as u64)?;
-        self.bytes[range].copy_from_slice(bytes);
-        Ok(())
-    }
-
-    /// Makes the word at `place` point to `target` once it is loaded.
-    pub fn set_pointer(&mut self, place: Address, target: Address) -> Result<()> {
-        if let Some(relocation) = self.elf.dynamic.relocation_at(place) {
-            self.put(relocation.addend_at, &target.0.to_le_bytes());
-        }
-        self.patch(place, &target.0.to_le_bytes())
-    }
-
-    pub fn set_symbol_address(&mut self, symbol: &Symbol, address: Address) {
-        self.put(symbol.entry + offset_of!(Sym64<LE>, st_value) as u64, &address.0.to_le_bytes());
-    }
-
-    /// Lets code run in the read-only segment that holds an address.
-    pub fn make_executable(&mut self, address: Address) {
-        let holds =
-            |segment: &&mut Segment| segment.kind == abi::PT_LOAD && address - segment.address < segment.file_size;
-        self.segments.iter_mut().filter(holds).for_each(|segment| segment.flags.0 |= abi::PF_X.0);
-    }
-
-    pub fn set_entry(&mut self, entry: Address) {
-        self.entry = entry;
-    }
-
-    pub fn set_tag(&mut self, tag: abi::DynamicTag, address: Address) {
-        self.tags.insert(tag, address.0);
-    }
-
-    fn put(&mut self, offset: u64, bytes: &[u8]) {
-        self.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes);
-    }
-
-    /// A section as it now is, patches included.
-    fn contents(&self, section: &Section) -> Vec<u8> {
-        let start = section.offset as usize;
-        self.bytes.get(start..start + section.bytes.len()).unwrap_or(section.bytes).to_vec()
-    }
-
-    pub fn finish(mut self, layout: &Layout, added: &Additions) -> Result<Contents> {
-        self.renew_build_id(added.code.1);
-        let mut output = Output {
-            sections: self.elf.sections.clone(),
-            segments: std::mem::take(&mut self.segments),
-            tail: Tail::new(self.bytes.len()..self.elf.bytes.len()),
-            image: self,
-        };
-        // A jump may stand in the slack, which `strip` keeps only as part of a section.
-        for section in output.sections.iter_mut().filter(|section| section.is_code()) {
-            section.size = output.image.elf.slack_after(section).end - section.address;
-        }
-        output.add_segments(layout, added)?;
-        added.extensions.iter().for_each(|extension| output.extend_section(extension));
-        output.add_symbols(added.symbols);
-        output.write_headers(layout)
-    }
+    output.add_segments(layout, added)?;
+    added.extensions.iter().for_each(|extension| output.extend_section(extension));
+    output.add_symbols(added.symbols);
+    output.write_headers(layout)
 }
 
 struct Output<'a> {
     image: Image<'a>,
     tail: Tail,
-    sections: Vec<Section<'a>>,
+    sections: IndexVec<SectionIndex, Section<'a>>,
     segments: Vec<Segment>,
 }
 
@@ -222,7 +151,7 @@ impl Output<'_> {
             let shared = |other: &Section| {
                 elf.segments.iter().any(|part| describes(part, &elf.sections[evicted]) && describes(part, other))
             };
-            for (index, section) in elf.sections.iter().enumerate() {
+            for (index, section) in elf.sections.iter_enumerated() {
                 if index == evicted || shared(section) {
                     moved.entry(index).or_insert_with(|| self.image.contents(section));
                 }
@@ -242,7 +171,7 @@ impl Output<'_> {
             }
         }
         if let Some(dynamic) = elf.segment(abi::PT_DYNAMIC).filter(|dynamic| dynamic.file_size != 0) {
-            self.image.put(dynamic.offset, &elf.dynamic.with_tags(&self.image.tags)?);
+            self.image.put(dynamic.offset, &dynamic::with_tags(&elf.dynamic, &self.image.tags)?);
         }
         Ok(())
     }
@@ -250,7 +179,7 @@ impl Output<'_> {
     /// The old bytes stay where they are too, since a program may read its own file by offset.
     fn extend_section(&mut self, extension: &Extension) {
         let is_it = |section: &Section| section.name == extension.section.as_bytes() && !section.is_loaded();
-        let Some(index) = self.sections.iter().position(is_it) else { return };
+        let Some(index) = self.sections.position(is_it) else { return };
         let (old, offset) = (self.sections[index], self.tail.end());
         self.tail.push(match old.has(abi::SHF_COMPRESSED) {
             true => Piece::New(extension.original.to_vec()),
@@ -263,29 +192,29 @@ impl Output<'_> {
 
     fn add_symbols(&mut self, new: &[NewSymbol]) {
         let elf = self.image.elf;
-        let Some(index) = elf.sections.iter().position(|section| section.kind == abi::SHT_SYMTAB) else { return };
-        let (first_global, names_index) = (elf.sections[index].info, elf.sections[index].link as usize);
+        let Some(index) = elf.sections.position(|section| section.kind == abi::SHT_SYMTAB) else { return };
+        let (first_global, names_index) = (SymbolIndex::from_raw(elf.sections[index].info), elf.sections[index].link);
         let mut table = self.image.contents(&elf.sections[index]);
         let mut names = self.image.contents(&elf.sections[names_index]);
-        for (other, old) in elf.sections.iter().enumerate() {
+        for (other, old) in elf.sections.iter_enumerated() {
             if old.address != self.sections[other].address {
                 symbols::shift(&mut table, other, self.sections[other].address - old.address);
             }
-            let is_kept_table = old.kind == abi::SHT_RELA && old.link as usize == index && !old.is_loaded();
-            if is_kept_table && old.relocations().any(|relocation| relocation.symbol >= first_global as usize) {
+            let is_kept_table = old.kind == abi::SHT_RELA && old.link == index && !old.is_loaded();
+            if is_kept_table && old.relocations().any(|relocation| relocation.symbol >= first_global) {
                 let mut relocations = old.bytes.to_vec();
                 symbols::renumber(&mut relocations, first_global, new.len() as u32);
                 self.replace_unloaded(other, relocations);
             }
         }
-        let code = self.sections.iter().position(|section| section.name == ADDED_CODE.as_bytes()).unwrap_or(0);
+        let code = self.sections.position(|section| section.name == ADDED_CODE.as_bytes()).unwrap_or_default();
         symbols::insert_locals(&mut table, &mut names, first_global, code, new);
-        self.sections[index].info = first_global.saturating_add(new.len() as u32);
+        self.sections[index].info = first_global.raw().saturating_add(new.len() as u32);
         self.replace_unloaded(index, table);
         self.replace_unloaded(names_index, names);
     }
 
-    fn replace_unloaded(&mut self, index: usize, bytes: Vec<u8>) {
+    fn replace_unloaded(&mut self, index: SectionIndex, bytes: Vec<u8>) {
         (self.sections[index].size, self.sections[index].offset) = (bytes.len() as u64, self.tail.append(bytes));
     }
 
@@ -313,7 +242,7 @@ impl Output<'_> {
         if layout.prefix != 0 {
             self.forward_old_header(layout);
         }
-        let names_index = usize::from(header.e_shstrndx.get(LE).0);
+        let names_index = SectionIndex::new(header.e_shstrndx.get(LE).0.into());
         let old_names = self.sections.get(names_index).context("this ELF file is damaged: it has no section names")?;
         // Some linkers keep symbol names in the same table.
         let mut names = self.tail.written_at(old_names.offset).unwrap_or(old_names.bytes).to_vec();

@@ -114,5 +114,5 @@ fn is_stub(program: &Program, address: Address) -> bool {
 /// Whether a direct jump or call goes to a function whose name starts so.
 fn goes_to(program: &Program, node: &Node, prefix: &[u8]) -> bool {
     let callee = node.instruction.target().and_then(|target| bodies::starting_at(&program.bodies, target));
-    callee.is_some_and(|id| program.bodies[id.0 as usize].names[0].starts_with(prefix))
+    callee.is_some_and(|id| program.bodies[id].names[0].starts_with(prefix))
 }

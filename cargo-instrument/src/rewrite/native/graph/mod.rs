@@ -97,7 +97,7 @@ impl Graph {
             role: Role::Plain,
             follows_last_call: false,
         };
-        let instructions = program.survey.listings[body.id.0 as usize].instructions();
+        let instructions = program.survey.listings[body.id].instructions();
         let mut nodes: PerNode<Node> = match &opening {
             Some(opening) => instructions.take_while(|next| next.address < opening.end).map(unvisited).collect(),
             None => instructions.map(unvisited).collect(),

@@ -27,7 +27,7 @@ pub(super) fn find(program: &Program, body: &Body) -> Option<Opening> {
     let mut opening = Opening { end: body.entry + LENGTH, entered: Vec::new() };
     let mut is_start = vec![false; body.size() as usize];
     let mut targets: Vec<Address> = program.survey.mentions_in(whole.clone()).iter().map(|&(at, _)| at).collect();
-    for instruction in program.survey.listings[body.id.0 as usize].instructions() {
+    for instruction in program.survey.listings[body.id].instructions() {
         if matches!(instruction.flow, Flow::Invalid | Flow::Data) || is_open_jump(program, &instruction) {
             return None;
         }

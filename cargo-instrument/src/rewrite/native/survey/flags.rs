@@ -2,6 +2,7 @@
 //! hand-written code may rely on a callee that it knows. A probe in such a callee must keep them.
 
 use foldhash::HashSet;
+use index_vec::IndexVec;
 
 use super::lookup::Lookup;
 use crate::model::function::{FunctionId, Shape};
@@ -42,15 +43,15 @@ impl FlagReads {
 }
 
 /// The callees of those calls, and all that they call in turn.
-pub(super) fn read_after_return(reads: Vec<FlagReads>, shapes: &[Shape]) -> HashSet<FunctionId> {
+pub(super) fn read_after_return(reads: Vec<FlagReads>, shapes: &IndexVec<FunctionId, Shape>) -> HashSet<FunctionId> {
     if reads.iter().any(|reads| reads.any_callee) {
-        return (0..).map(FunctionId).take(shapes.len()).collect();
+        return shapes.indices().collect();
     }
     let mut pending: Vec<FunctionId> = reads.into_iter().flat_map(|reads| reads.callees).collect();
     let mut all = HashSet::default();
     while let Some(id) = pending.pop() {
         if all.insert(id) {
-            pending.extend(&shapes[id.0 as usize].callees);
+            pending.extend(&shapes[id].callees);
         }
     }
     all

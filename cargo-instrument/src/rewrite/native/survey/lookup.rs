@@ -4,19 +4,19 @@ use foldhash::HashMap;
 
 use crate::model::function::{Address, FunctionId};
 use crate::model::names;
-use crate::rewrite::native::bodies::Body;
+use crate::rewrite::native::bodies::{Bodies, Body};
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::instruction::{Instruction, Reference};
 
 pub(super) struct Lookup<'a> {
     pub code: &'a Code<'a>,
-    bodies: &'a [Body<'a>],
+    bodies: &'a Bodies<'a>,
     entries: HashMap<Address, FunctionId>,
     got_slots: HashMap<Address, FunctionId>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(code: &'a Code, bodies: &'a [Body]) -> Self {
+    pub fn new(code: &'a Code, bodies: &'a Bodies) -> Self {
         let entries: HashMap<_, _> = bodies.iter().map(|body| (body.entry, body.id)).collect();
         let got_slots =
             code.got_slots().filter_map(|slot| Some((slot, *entries.get(&code.elf.pointer_at(slot)?)?))).collect();
@@ -34,8 +34,8 @@ impl<'a> Lookup<'a> {
 
     /// The function with the last entry at or before an address, if it holds that address.
     pub fn around(&self, address: Address) -> Option<&Body<'a>> {
-        let after = self.bodies.partition_point(|body| body.entry <= address);
-        self.bodies[..after].last().filter(|body| body.contains(address))
+        let after = self.bodies.raw.partition_point(|body| body.entry <= address);
+        self.bodies.raw[..after].last().filter(|body| body.contains(address))
     }
 
     /// The function that an instruction calls, jumps to or takes the address of. `leaves_to` is the instruction's

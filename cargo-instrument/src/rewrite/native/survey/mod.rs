@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashSet;
+use index_vec::IndexVec;
 use rayon::prelude::*;
 
 use self::flags::FlagReads;
@@ -18,7 +19,7 @@ pub use self::mentions::Mention;
 use self::mentions::Mentions;
 pub use self::padding::gaps;
 use self::padding::{Endings, Gap};
-use super::bodies::Body;
+use super::bodies::{Bodies, Body};
 use super::code::Code;
 use super::instruction::{Flow, Instruction, mix};
 use super::listing::Listing;
@@ -29,10 +30,9 @@ pub struct Survey {
     mentions: Mentions,
     /// The padding that never runs: from the end of a function's part to the padding's end.
     pub padding: BTreeMap<Address, Address>,
-    /// For each function.
-    pub shapes: Vec<Shape>,
-    /// For each function, starting at its entry.
-    pub listings: Vec<Listing>,
+    pub shapes: IndexVec<FunctionId, Shape>,
+    /// Each starts at its function's entry.
+    pub listings: IndexVec<FunctionId, Listing>,
     /// The functions after whose return a caller may read the flags.
     pub flags_outlive: HashSet<FunctionId>,
 }
@@ -49,15 +49,15 @@ struct Findings {
 }
 
 impl Survey {
-    pub fn of(code: &Code, frames: &Frames, bodies: &[Body]) -> Self {
+    pub fn of(code: &Code, frames: &Frames, bodies: &Bodies) -> Self {
         let lookup = Lookup::new(code, bodies);
-        let findings: Vec<Findings> = bodies.par_iter().map(|body| examine(&lookup, body)).collect();
+        let findings: Vec<Findings> = bodies.raw.par_iter().map(|body| examine(&lookup, body)).collect();
         let gaps: Vec<Gap> = gaps(code, bodies).into_par_iter().map(|gap| Gap::examine(&lookup, gap)).collect();
 
         let mut mentions = mentions::outside_code(&lookup);
         mentions.extend(gaps.iter().flat_map(|gap| &gap.mentions));
         let mut endings = Endings::new(code, frames);
-        let (mut shapes, mut listings, mut flag_reads) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut shapes, mut listings, mut flag_reads) = (IndexVec::new(), IndexVec::new(), Vec::new());
         for found in findings {
             mentions.extend(found.mentions);
             endings.extend(found.endings);

@@ -9,13 +9,13 @@ use rayon::prelude::*;
 use super::lookup::Lookup;
 use super::mentions::{self, Mention, Mentions};
 use crate::model::function::Address;
-use crate::rewrite::native::bodies::Body;
+use crate::rewrite::native::bodies::Bodies;
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::instruction::{Flow, Instruction};
 use crate::rewrite::native::unwind::Frames;
 
 /// The ranges of code that belong to no function.
-pub fn gaps(code: &Code, bodies: &[Body]) -> Vec<Range<Address>> {
+pub fn gaps(code: &Code, bodies: &Bodies) -> Vec<Range<Address>> {
     let mut parts: Vec<&Range<Address>> = bodies.iter().flat_map(|body| &body.parts).collect();
     parts.sort_unstable_by_key(|part| part.start);
     let mut gaps = Vec::new();

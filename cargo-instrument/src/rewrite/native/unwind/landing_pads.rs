@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail};
 use gimli::{DwEhPe, Reader as _};
 
 use super::read::{Description, Reader};
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
-use crate::rewrite::native::elf::Elf;
 
 pub(super) fn read(elf: &Elf, table: Address, function: Address, description: &mut Description) -> Result<()> {
     let section = elf.section_at(table).context("its exception table is not in the file")?;

@@ -10,8 +10,8 @@ use gimli::{
 };
 
 use super::{Cfa, Conventions, Row, Rule, b_key, landing_pads};
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
-use crate::rewrite::native::elf::Elf;
 
 pub(super) type Reader<'a> = gimli::EndianSlice<'a, LittleEndian>;
 pub(super) type Fde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;

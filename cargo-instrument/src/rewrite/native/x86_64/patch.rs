@@ -222,9 +222,9 @@ impl Patcher<'_, '_, '_> {
     /// Moves a few instructions of a function near `from`, only to free some of its bytes.
     fn borrow_trampoline(&mut self, from: Address) -> Result<bool> {
         let (program, reach) = (self.job.program, short_reach(from));
-        let after = program.bodies.partition_point(|body| body.entry < reach.end);
+        let after = program.bodies.raw.partition_point(|body| body.entry < reach.end);
         let is_near = |body: &&Body| body.parts.iter().any(|part| part.start < reach.end && part.end > reach.start);
-        for body in program.bodies[..after].iter().rev().take_while(is_near) {
+        for body in program.bodies.raw[..after].iter().rev().take_while(is_near) {
             if self.unsettled.contains(&body.entry) || !self.job.may_change(body) {
                 continue;
             }

@@ -11,8 +11,9 @@ use super::decode::decoder;
 use super::detour::Detour;
 use super::patch_sites::can_retarget;
 use super::thunks::Thunks;
+use crate::formats::elf::Symbol;
 use crate::model::function::{Address, FunctionId};
-use crate::rewrite::native::elf::{Image, Symbol};
+use crate::rewrite::native::elf::Image;
 use crate::rewrite::native::instruction::{Flow, Instruction, Reference};
 use crate::rewrite::native::job::{Identity, Job};
 use crate::rewrite::native::program::Program;
@@ -96,7 +97,7 @@ fn find_in_code(program: &Program, uses: &mut BTreeMap<Address, Vec<Use>>) {
     let is_wanted = |address: Address| uses.contains_key(&address);
     let related = program.bodies.iter().zip(&program.survey.shapes).filter(|(body, shape)| {
         body.parts.iter().any(|part| is_wanted(part.end))
-            || shape.callees.iter().any(|id| is_wanted(program.bodies[id.0 as usize].entry))
+            || shape.callees.iter().any(|id| is_wanted(program.bodies[*id].entry))
     });
     let parts: Vec<_> = related.flat_map(|(body, _)| body.parts.iter().cloned()).collect();
     for (&entry, all) in uses.iter_mut() {
@@ -140,7 +141,7 @@ fn find_in_relocations<'a>(program: &'a Program, uses: &mut BTreeMap<Address, Ve
     let elf = &program.code.elf;
     let mut note = |address: Address, found| uses.get_mut(&address).into_iter().for_each(|all| all.push(found));
     for table in elf.sections.iter().filter(|section| section.kind == abi::SHT_RELA && !section.is_loaded()) {
-        let Some(section) = elf.sections.get(table.info as usize) else { continue };
+        let Some(section) = elf.sections.get(table.relocated_section()) else { continue };
         if !section.is_loaded() || section.name == b".eh_frame" {
             continue;
         }

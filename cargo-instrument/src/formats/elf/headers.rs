@@ -6,11 +6,17 @@ use anyhow::{Result, ensure};
 use object::elf::{self as abi, ProgramHeader64, SectionHeader64};
 use object::{LittleEndian as LE, U32, U64};
 
-use super::{string_at, table};
+use super::tables::{string_at, table};
 use crate::model::function::Address;
 
-/// No Linux process has more address space. Keeping below it keeps sums of sizes from overflowing.
+/// No Linux process has more address space. Sums of numbers below this limit cannot overflow.
 const ADDRESS_SPACE: u64 = 1 << 56;
+
+index_vec::define_index_type! {
+    /// An index into the section headers.
+    pub struct SectionIndex = u32;
+    DEFAULT = SectionIndex::new(0);
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
@@ -43,7 +49,7 @@ impl Segment {
         Ok(segment)
     }
 
-    pub(super) fn encode(&self) -> ProgramHeader64<LE> {
+    pub fn encode(&self) -> ProgramHeader64<LE> {
         ProgramHeader64 {
             p_type: U32::new(LE, self.kind),
             p_flags: U32::new(LE, self.flags),
@@ -65,7 +71,8 @@ pub struct Section<'a> {
     pub address: Address,
     pub offset: u64,
     pub size: u64,
-    pub link: u32,
+    /// The section that this one refers to, such as a symbol table's strings. It may not exist.
+    pub link: SectionIndex,
     pub info: u32,
     pub alignment: u64,
     pub entry_size: u64,
@@ -81,7 +88,7 @@ impl<'a> Section<'a> {
         let address = raw.sh_addr.get(LE);
         ensure!(
             address.max(size).max(offset) < ADDRESS_SPACE,
-            "this ELF file is damaged: section `{}` has an impossible place or size",
+            "this ELF file is damaged: section `{}` has an impossible address, offset or size",
             name.escape_ascii()
         );
         Ok(Self {
@@ -91,7 +98,7 @@ impl<'a> Section<'a> {
             address: Address(address),
             offset,
             size,
-            link: raw.sh_link.get(LE),
+            link: SectionIndex::from_raw(raw.sh_link.get(LE)),
             info: raw.sh_info.get(LE),
             alignment: raw.sh_addralign.get(LE),
             entry_size: raw.sh_entsize.get(LE),
@@ -99,7 +106,7 @@ impl<'a> Section<'a> {
         })
     }
 
-    pub(super) fn encode(&self, name: u32) -> SectionHeader64<LE> {
+    pub fn encode(&self, name: u32) -> SectionHeader64<LE> {
         SectionHeader64 {
             sh_name: U32::new(LE, name),
             sh_type: U32::new(LE, self.kind),
@@ -107,7 +114,7 @@ impl<'a> Section<'a> {
             sh_addr: U64::new(LE, self.address.0),
             sh_offset: U64::new(LE, self.offset),
             sh_size: U64::new(LE, self.size),
-            sh_link: U32::new(LE, self.link),
+            sh_link: U32::new(LE, self.link.raw()),
             sh_info: U32::new(LE, self.info),
             sh_addralign: U64::new(LE, self.alignment),
             sh_entsize: U64::new(LE, self.entry_size),
@@ -125,6 +132,11 @@ impl<'a> Section<'a> {
 
     pub fn is_code(&self) -> bool {
         self.is_loaded() && self.has(abi::SHF_EXECINSTR)
+    }
+
+    /// For a table of relocations, the section that they change.
+    pub fn relocated_section(&self) -> SectionIndex {
+        SectionIndex::from_raw(self.info)
     }
 
     pub fn range(&self) -> Range<Address> {
