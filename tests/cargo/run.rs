@@ -60,7 +60,10 @@ fn an_interrupted_program_is_still_reported() {
     let project = Project::new("app");
     // A terminal signals the whole group, and a supervisor only the process that it started.
     for (count, signal, number, prefix) in [(8, "INT", 2, "-"), (9, "TERM", 15, "")] {
-        let mut child = start(project.cargo(&format!("instrument run --release {count} cat")).process_group(0));
+        // A shell's background job ignores SIGINT, and its children would inherit that.
+        let mut run = command("env", &project.root);
+        run.arg("--default-signal").arg(tool_path()).args(["run", "--release", &count.to_string(), "cat"]);
+        let mut child = start(run.env("CARGO_INCREMENTAL", "0").process_group(0));
         let _open = child.stdin.take();
         let kill = format!("kill -s {signal} -- {prefix}{}", child.id());
         command("sh", &project.root).args(["-c", &kill]).succeeds();

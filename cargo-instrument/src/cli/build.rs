@@ -2,8 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::build::cargo::{self, Build, Goal};
-use crate::instrument::config;
+use crate::build::cargo::Goal;
 use crate::io::{files, shell};
 
 const EXAMPLES: &str = "\
@@ -17,14 +16,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    config: config::Flags,
-    #[command(flatten)]
-    cargo: cargo::Flags,
+    flags: super::cargo::Flags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let build = Build::new(Goal::Build, &args.cargo, &args.config)?;
-    build.rewrite()?;
+    let build = args.flags.rewrite(Goal::Build)?;
     // One example is enough, however many outputs there are.
     if let Some(job) = build.jobs().next() {
         let output = files::relative(job.output).display();

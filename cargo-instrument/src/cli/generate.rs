@@ -1,12 +1,13 @@
 //! `cargo instrument generate`.
 
 use std::io::Write;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use crate::build::rules::{self, BuildSystem, Change, File};
+use crate::io::files::normalised;
 use crate::io::shell;
 
 const EXAMPLES: &str = "\
@@ -63,16 +64,4 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     std::io::stdout().write_all(usage.as_bytes())?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// An absolute path without `.` and `..`. It need not exist.
-fn normalised(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(plain.pop()),
-            component => plain.push(component),
-        }
-    }
-    plain
 }

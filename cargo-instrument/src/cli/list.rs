@@ -1,14 +1,18 @@
 //! `cargo instrument list`: what would be instrumented, and why.
 
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use super::summary;
 use crate::build::cargo;
-use crate::instrument::config::{self, Config};
-use crate::instrument::pipeline::{self, Job, ListOptions};
+use crate::formats::maps::Status;
+use crate::instrument::config::Config;
+use crate::instrument::pipeline::{DryRun, Job, ListedFunction, Summary};
 use crate::instrument::select::Scope;
+use crate::io::{files, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,24 +28,86 @@ pub struct Args {
     #[command(flatten)]
     options: ListOptions,
     #[command(flatten)]
-    config: config::Flags,
-    #[command(flatten)]
-    cargo: cargo::Flags,
+    flags: super::cargo::Flags,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+struct ListOptions {
+    /// Show only the selected functions
+    #[arg(long)]
+    selected: bool,
+    /// How to print them
+    #[arg(long, default_value = "table")]
+    format: ListFormat,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ListFormat {
+    Table,
+    /// One line for each artifact
+    Json,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let Some(file) = &args.file else {
-        let build = cargo::Build::new(cargo::Goal::Build, &args.cargo, &args.config)?;
+        let build = args.flags.build(cargo::Goal::Build)?;
         return list(&Vec::from_iter(build.jobs()), args.options);
     };
-    ensure!(args.cargo == cargo::Flags::default(), "cargo's flags have no effect on a FILE; give one or the other");
-    let config = Config::for_file(&args.config)?;
+    ensure!(
+        args.flags.cargo == cargo::Flags::default(),
+        "cargo's flags have no effect on a FILE; give one or the other"
+    );
+    let config = Config::for_file(&args.flags.config)?;
     let job = Job { input: file, output: file, config: &config, scope: &Scope::Everything, previous: None };
     list(&[job], args.options)
 }
 
 fn list(jobs: &[Job], options: ListOptions) -> Result<ExitCode> {
-    let summaries = jobs.iter().map(|job| pipeline::list(job, options)).collect::<Result<Vec<_>>>()?;
-    pipeline::review(&Vec::from_iter(&summaries), jobs.iter().any(|job| job.config.strict))?;
+    let summaries = jobs.iter().map(|job| list_one(job, options)).collect::<Result<Vec<_>>>()?;
+    summary::review(&Vec::from_iter(&summaries), jobs.iter().any(|job| job.config.strict))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn list_one(job: &Job, options: ListOptions) -> Result<Summary> {
+    let progress = shell::progress("Analysing", files::name_of(job.input), None);
+    let dry_run = DryRun::new(job)?;
+    drop(progress);
+    dry_run.summary.warnings.iter().for_each(shell::warn);
+    shell::status("Planned", summary::counts(&dry_run.summary));
+
+    let mut listing = dry_run.listing();
+    listing.functions.retain(|function| !options.selected || function.status != Status::Unselected);
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    match options.format {
+        ListFormat::Table => write_table(&listing.functions, &mut out)?,
+        ListFormat::Json => writeln!(out, "{}", serde_json::to_string(&listing)?)?,
+    }
+    out.flush()?;
+    Ok(dry_run.summary)
+}
+
+fn write_table(rows: &[ListedFunction], out: &mut impl Write) -> Result<()> {
+    // Longer names push their own line's last column along, rather than everybody's.
+    const WIDEST: usize = 60;
+    let width = |heading: &str, cell: for<'a> fn(&ListedFunction<'a>) -> &'a str| {
+        rows.iter().map(|row| cell(row).chars().count().min(WIDEST)).fold(heading.len(), usize::max)
+    };
+    let (labels, names) = (width("label", |row| row.label.unwrap_or_default()), width("function", |row| row.name));
+    let mut line = |[id, size, status, label, name, why]: [&str; 6]| {
+        let line = format!("{id:>6} {size:>7}  {status:<12}  {label:<labels$}  {name:<names$}  {why}");
+        // A name is the input's own text, and could hold a terminal's escape codes.
+        writeln!(out, "{}", line.replace(char::is_control, "\u{fffd}"))
+    };
+    line(["id", "size", "status", "label", "function", "why"])?;
+    for row in rows {
+        let status = match row.status {
+            Status::Instrumented => "instrumented",
+            Status::Skipped => "skipped",
+            Status::Unselected => "unselected",
+        };
+        let why = row.selected_by.into_iter().chain(row.reason).collect::<Vec<_>>().join("; ");
+        line([&row.id.0.to_string(), &row.size.to_string(), status, row.label.unwrap_or("-"), row.name, &why])?;
+    }
+    Ok(())
 }

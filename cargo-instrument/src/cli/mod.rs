@@ -1,24 +1,27 @@
 //! Parses the command line, dispatches to a subcommand and prints its error.
 
 mod build;
+mod cargo;
 mod completions;
 mod generate;
 mod init;
 mod list;
 mod merge;
 mod remap;
-pub mod report;
+mod report;
 mod rewrite;
 mod run;
+mod summary;
 mod symbolicate;
 mod test;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::build::cargo;
+use crate::build::cargo::{Failed, exit_as, serve};
 use crate::instrument::config;
 use crate::io::shell;
 
@@ -61,9 +64,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args_os());
     let is_command = |arg: &OsString| arg == "instrument" || arg.to_str().is_some_and(Command::has_subcommand);
-    let result = cargo::serve(args.get(1..).unwrap_or_default(), is_command).unwrap_or_else(|| dispatch(args));
+    let served = serve(args.get(1..).unwrap_or_default(), is_command, &mut std::io::stdout());
+    let result = served.unwrap_or_else(|| dispatch(args));
     result.unwrap_or_else(|error| match error.downcast_ref() {
-        Some(&cargo::Failed(status)) => cargo::exit_as(status),
+        Some(Failed { status, stderr }) => {
+            let _ = anstream::stderr().write_all(stderr);
+            exit_as(*status)
+        }
         None if shell::is_broken_pipe(&error) => ExitCode::SUCCESS,
         None => {
             shell::error(&error);
@@ -97,12 +104,12 @@ fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
     if args.get(1).is_some_and(|arg| arg == "instrument") {
         args.remove(1);
     }
-    let mut place = 1;
-    while let Some(arg) = args.get(place) {
+    let mut position = 1;
+    while let Some(arg) = args.get(position) {
         match &*arg.to_string_lossy() {
-            "--color" => place += 2,
-            "-q" | "--quiet" | "--verbose" => place += 1,
-            flag if flag.starts_with("--color=") || flag.trim_end_matches('v') == "-" => place += 1,
+            "--color" => position += 2,
+            "-q" | "--quiet" | "--verbose" => position += 1,
+            flag if flag.starts_with("--color=") || flag.trim_end_matches('v') == "-" => position += 1,
             "-h" | "--help" | "-V" | "--version" => return args,
             flag if flag.starts_with('-') => break,
             "rewrite" => {

@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::summary;
 use crate::formats::maps::depfile;
 use crate::instrument::config::{self, Config, foreign};
-use crate::instrument::pipeline::{self, Extras, Job, Prepared};
+use crate::instrument::pipeline::{self, Extras, Input, Job, Prepared};
 use crate::instrument::select::Scope;
+use crate::io::{files, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,14 +45,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let job =
         Job { input: &args.file, output: &args.output, config: &config, scope: &Scope::Everything, previous: None };
     let extras = Extras { all_maps: args.all_maps, labels_file, functions_file };
-    let Prepared { summary, mut outputs } = pipeline::prepare_with(&job, &extras)?;
+    let progress = shell::progress("Rewriting", files::name_of(job.input), None);
+    let Prepared { summary, mut outputs } = pipeline::prepare(&job, &Input::open(job.input)?, &extras)?;
+    drop(progress);
     if let Some(path) = &args.depfile {
         outputs.add(path, depfile::rule(job.output, [job.input].into_iter().chain(config.files()))?.as_bytes())?;
     }
-    summary.print_warnings();
-    pipeline::review(&[&summary], config.strict)?;
+    summary::print_warnings(&summary);
+    summary::review(&[&summary], config.strict)?;
     outputs.commit()?;
-    summary.print_outcome();
-    summary.print_notes();
+    summary::print_outcome(&summary);
     Ok(ExitCode::SUCCESS)
 }

@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::build::cargo::{self, Build, Execution, Goal};
-use crate::instrument::config;
+use crate::build::cargo::{self, Goal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,13 +19,10 @@ pub struct Args {
     #[arg(trailing_var_arg = true)]
     args: Vec<OsString>,
     #[command(flatten)]
-    config: config::Flags,
-    #[command(flatten)]
-    cargo: cargo::Flags,
+    flags: super::cargo::Flags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let build = Build::new(Goal::Run, &args.cargo, &args.config)?;
-    let failure = Execution::prepare(build, &args.args)?.run(false)?.pop();
+    let failure = args.flags.run(Goal::Run, &args.args, false)?.pop();
     Ok(failure.map_or(ExitCode::SUCCESS, |(_, status)| cargo::exit_as(status)))
 }

@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::build::cargo::{self, Build, Execution, Goal};
-use crate::instrument::config;
+use crate::build::cargo::{self, Goal};
 use crate::io::shell;
 
 const EXAMPLES: &str = "\
@@ -32,18 +31,15 @@ pub struct Args {
     #[arg(long)]
     no_fail_fast: bool,
     #[command(flatten)]
-    config: config::Flags,
-    #[command(flatten)]
-    cargo: cargo::Flags,
+    flags: super::cargo::Flags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let build = Build::new(Goal::Test, &args.cargo, &args.config)?;
     if args.no_run {
-        return build.rewrite().map(|()| ExitCode::SUCCESS);
+        return args.flags.rewrite(Goal::Test).map(|_| ExitCode::SUCCESS);
     }
     let test_args = Vec::from_iter(args.filter.into_iter().chain(args.args));
-    let failures = Execution::prepare(build, &test_args)?.run(args.no_fail_fast)?;
+    let failures = args.flags.run(Goal::Test, &test_args, args.no_fail_fast)?;
     for (line, status) in &failures {
         shell::error(&anyhow::anyhow!("test failed: `{line}` ({status})"));
     }

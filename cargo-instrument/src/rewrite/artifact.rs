@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::interface::{CatalogSource, DebugSource, Rewritten};
+use super::interface::{CatalogSource, DebugSource, HashSource, Rewritten};
 use super::{native, wasm};
 use crate::formats::kind::Format;
 use crate::formats::wasm::Outline;
@@ -39,9 +39,15 @@ impl<'a> Artifact<'a> {
     }
 
     /// Applies the plan. Refuses an input that is already instrumented.
-    pub fn rewrite(self, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
+    pub fn rewrite(
+        self,
+        plan: &Plan,
+        catalog: CatalogSource,
+        debug: DebugSource,
+        hash: HashSource,
+    ) -> Result<Rewritten> {
         match self {
-            Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog),
+            Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog, hash),
             Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
         }
     }

@@ -19,6 +19,9 @@ pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip], &[Shape]) -> Vec<u8> + Sync);
 /// Makes the debug information for moved code.
 pub type DebugSource<'a> = &'a (dyn Fn(&[MovedCode]) -> anyhow::Result<Vec<Extension<'a>>> + Sync);
 
+/// Hashes the input followed by the given bytes, without reading all of the input again.
+pub type HashSource<'a> = &'a (dyn Fn(&[u8]) -> blake3::Hash + Sync);
+
 /// What a rewriter produces.
 #[derive(Debug, Default)]
 pub struct Rewritten {

@@ -125,5 +125,3 @@ impl<'a> Report<'a> {
         }
     }
 }
-
-pub use crate::cli::report::print_short;

@@ -1,22 +1,22 @@
 //! Has cargo build, and finds the artifacts to rewrite.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use cargo_metadata::{Package, Target};
 
-use super::flags::{Flags, Targets};
-use super::invoke::{Additions, Transcript};
-use super::layout::Place;
+use super::artifact::{self, Artifact};
+use super::flags::{Additions, Flags, Targets};
+use super::invoke::{Console, Transcript};
 use super::project::Project;
 use super::recorder::{self, Launch};
 use super::{hooks, linked, wrapper};
 use crate::instrument::config::{self, Config};
 use crate::instrument::pipeline::Job;
 use crate::instrument::select::Scope;
-use crate::io::shell;
+use crate::io::message::Message;
 use crate::model::probe::Probe;
 
 /// The cargo command that a build stands for.
@@ -28,23 +28,14 @@ pub enum Goal {
 }
 
 /// A finished build. While it lives, no other `cargo instrument` builds or rewrites in the same target folder.
-pub struct Build {
+pub struct CargoBuild {
     pub(super) goal: Goal,
     pub(super) project: Project,
     pub(super) artifacts: Vec<Artifact>,
     /// What `cargo run` or `cargo test` would start.
     pub(super) launches: Vec<Launch>,
-    scope: Scope,
+    pub(super) scope: Scope,
     _lock: File,
-}
-
-/// An executable or a shared library that cargo made.
-pub(super) struct Artifact {
-    pub input: PathBuf,
-    pub output: PathBuf,
-    pub place: Place,
-    pub config: Config,
-    pub message: cargo_metadata::Artifact,
 }
 
 /// The ways in which a build must differ from the user's own.
@@ -58,12 +49,9 @@ struct Needs {
     redirection: bool,
 }
 
-impl Build {
-    pub fn new(goal: Goal, flags: &Flags, config_flags: &config::Flags) -> Result<Self> {
-        Self::attempt(goal, flags, config_flags).inspect_err(|_| flags.finish_messages(false))
-    }
-
-    fn attempt(goal: Goal, flags: &Flags, config_flags: &config::Flags) -> Result<Self> {
+impl CargoBuild {
+    /// Builds, and builds again in the private target folder if the first build proves to lack something.
+    pub fn new(goal: Goal, flags: &Flags, config_flags: &config::Flags, console: &mut Console) -> Result<Self> {
         let project = Project::load(flags, if goal == Goal::Test { "test" } else { "dev" })?;
         let workspace = project.workspace_manifest();
         let configure = |manifest: &Path| Config::for_package(manifest, &workspace, config_flags);
@@ -73,24 +61,26 @@ impl Build {
         for package in project.selected_packages() {
             needs.add(goal, &project, Some(package), &configure(package.manifest_path.as_ref())?);
         }
-        let lock = project.layout.lock()?;
+        let lock = project.layout.lock(console.listener)?;
         loop {
-            let transcript = compile(goal, &project, &needs)?;
-            let mut artifacts = artifacts(&project, transcript.artifacts, configure)?;
+            let transcript = compile(goal, &project, &needs, console)?;
+            let mut artifacts = artifact::find(&project, transcript.artifacts, configure)?;
 
-            // What was foreseen may fall short: cargo selects the packages, and there are many ways to strip.
-            let foreseen = (needs.is_private(), needs.keep.len());
+            // The needs were a guess until now: cargo selects the packages, and there are many ways to strip.
+            let guessed = (needs.is_private(), needs.keep.len());
             for artifact in &artifacts {
                 let package = project.metadata.packages.iter().find(|own| own.id == artifact.message.package_id);
                 needs.add(goal, &project, package, &artifact.config);
                 needs.names |= linked::is_stripped(&artifact.input);
             }
-            if foreseen == (needs.is_private(), needs.keep.len()) {
-                hooks::spare_programs_that_lack_them(&mut artifacts);
+            if guessed == (needs.is_private(), needs.keep.len()) {
+                let warnings = hooks::exclude_programs_without_them(&mut artifacts);
+                warnings.into_iter().map(Message::Warning).for_each(console.listener);
                 let launches = launches(goal, &project, transcript.launches, &artifacts)?;
                 return Ok(Self { goal, scope: project.scope(), project, artifacts, launches, _lock: lock });
             }
-            shell::note("building again in a target folder of its own, to keep what cargo's build leaves out");
+            let note = "building again in a target folder of its own, to keep what cargo's build leaves out";
+            (console.listener)(Message::Note(note.to_owned()));
         }
     }
 
@@ -102,13 +92,7 @@ impl Build {
 
     /// The rewrite of each artifact.
     pub fn jobs(&self) -> impl Iterator<Item = Job<'_>> {
-        self.artifacts.iter().map(|artifact| Job {
-            input: &artifact.input,
-            output: &artifact.output,
-            config: &artifact.config,
-            scope: &self.scope,
-            previous: None,
-        })
+        self.artifacts.iter().map(|artifact| artifact.job(&self.scope))
     }
 }
 
@@ -135,7 +119,7 @@ impl Needs {
         if self.is_private() {
             additions.variables = wrapper::environment(layout, settings.rustc_wrapper(), &self.keep)?;
             if layout.intermediates != layout.target {
-                // Or the linked files would land among cargo's own after all.
+                // `--target-dir` leaves `build.build-dir` alone, and linked files there would replace cargo's own.
                 let folder = toml_edit::Value::from(&*layout.private_target().to_string_lossy());
                 additions.flags.extend(["--config".into(), format!("build.build-dir={folder}").into()]);
             }
@@ -144,26 +128,26 @@ impl Needs {
     }
 }
 
-fn compile(goal: Goal, project: &Project, needs: &Needs) -> Result<Transcript> {
+fn compile(goal: Goal, project: &Project, needs: &Needs, console: &mut Console) -> Result<Transcript> {
     let mut additions = needs.additions(project)?;
     let mut targets = project.flags.targets.clone();
     let mut transcript = Transcript::default();
     if goal == Goal::Build || goal == Goal::Run && runs_library(project) {
-        transcript.build(project, &["build"], &targets, &additions)?;
+        transcript.build(project, &["build"], &targets, &additions, console)?;
         return Ok(transcript);
     }
     recorder::inject(&project.settings, &mut additions)?;
     if goal == Goal::Test {
-        transcript.build(project, &["test", "--no-run"], &targets, &additions)?;
+        transcript.build(project, &["test", "--no-run"], &targets, &additions, console)?;
         // These are the default targets without the doctests, which rustdoc builds and runs out of reach.
         targets.tests |= targets.is_default();
-        transcript.rehearse(project, "test", &targets, &additions)?;
+        transcript.record_launches(project, "test", &targets, &additions, console)?;
     } else {
-        // Where there is no one binary to run, the rehearsal fails with cargo's own list of the candidates.
+        // If there are several binaries or none, `cargo run` fails below with its own list of the candidates.
         if let Some(targets) = binary_to_run(project) {
-            transcript.build(project, &["build"], &targets, &additions)?;
+            transcript.build(project, &["build"], &targets, &additions, console)?;
         }
-        transcript.rehearse(project, "run", &targets, &additions)?;
+        transcript.record_launches(project, "run", &targets, &additions, console)?;
     }
     Ok(transcript)
 }
@@ -208,41 +192,4 @@ fn launches(goal: Goal, project: &Project, recorded: Vec<Launch>, artifacts: &[A
         }
         _ => Ok(recorded),
     }
-}
-
-fn artifacts(
-    project: &Project,
-    messages: Vec<cargo_metadata::Artifact>,
-    configure: impl Fn(&Path) -> Result<Config>,
-) -> Result<Vec<Artifact>> {
-    let mut found = BTreeMap::new();
-    for message in messages {
-        let Some(input) = linked_file(project, &message) else { continue };
-        let Some(place) = project.layout.place(&input) else {
-            bail!("cargo put `{}` outside the folder of the `{}` profile", input.display(), project.profile);
-        };
-        found.insert(place, (input, message));
-    }
-    let artifacts = found.into_iter().map(|(place, (input, message))| {
-        let config = configure(message.manifest_path.as_ref())?;
-        Ok(Artifact { input, output: project.layout.output(&place), place, config, message })
-    });
-    artifacts.collect()
-}
-
-/// The executable or shared library among the files of a message, unless it is a dependency's or the compiler's.
-fn linked_file(project: &Project, message: &cargo_metadata::Artifact) -> Option<PathBuf> {
-    let with_extension = |wanted: &[&str]| {
-        message.filenames.iter().find(|file| file.extension().is_some_and(|extension| wanted.contains(&extension)))
-    };
-    let target = &message.target;
-    let file = match &message.executable {
-        // The tests of a procedural macro are programs like any other.
-        Some(executable) => with_extension(&["wasm"]).unwrap_or(executable),
-        None if target.is_proc_macro() || !project.metadata.workspace_members.contains(&message.package_id) => {
-            return None;
-        }
-        None => with_extension(&["wasm", "so", "dylib", "dll"])?,
-    };
-    Some(file.into())
 }

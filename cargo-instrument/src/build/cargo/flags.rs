@@ -1,10 +1,7 @@
 //! The flags that go through to cargo.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
-
-use crate::io::shell;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -20,6 +17,23 @@ pub struct Flags {
     pub(super) compilation: Compilation,
     #[command(flatten, next_help_heading = "Cargo options")]
     pub(super) general: General,
+    #[arg(skip)]
+    pub verbosity: Verbosity,
+}
+
+/// The tool's own display options, which apply to cargo too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Verbosity {
+    pub quiet: bool,
+    pub verbose: u8,
+    pub color: Option<clap::ColorChoice>,
+}
+
+/// What this tool adds to the user's cargo command.
+#[derive(Clone, Default)]
+pub(super) struct Additions {
+    pub variables: Vec<(String, OsString)>,
+    pub flags: Vec<OsString>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
@@ -120,21 +134,13 @@ const MESSAGE_FORMATS: [&str; 6] =
 
 impl Flags {
     /// Whether the user asked for JSON messages on stdout.
-    pub(super) fn wants_json(&self) -> bool {
+    pub fn wants_json(&self) -> bool {
         self.general.message_format.iter().any(|format| format.starts_with("json"))
     }
 
     /// Whether the flags may lead to another target folder than the current folder's project has.
-    pub(super) fn moves_target_folder(&self) -> bool {
+    pub fn moves_target_folder(&self) -> bool {
         self.compilation.target_dir.is_some() || self.general.manifest_path.is_some()
-    }
-
-    /// Ends the JSON messages as cargo does. Cargo's own last message is held back, for readers that stop at it.
-    pub(super) fn finish_messages(&self, success: bool) {
-        if self.wants_json() {
-            // A reader that has left needs no last word.
-            let _ = writeln!(std::io::stdout(), r#"{{"reason":"build-finished","success":{success}}}"#);
-        }
     }
 
     /// The flags that every cargo command takes, `cargo metadata` among them.
@@ -143,7 +149,7 @@ impl Flags {
         let mut line = Line::default();
         line.values("--manifest-path", manifest_path).values("--config", overrides).values("-Z", unstable);
         line.switch("--locked", *locked).switch("--offline", *offline).switch("--frozen", *frozen);
-        line.values("--color", shell::options().color.map(|when| when.to_string()));
+        line.values("--color", self.verbosity.color.map(|when| when.to_string()));
         line.0
     }
 
@@ -158,7 +164,7 @@ impl Flags {
         line.switch("--release", compilation.release).values("--profile", &compilation.profile);
         line.values("--target", &compilation.target).values("--jobs", &compilation.jobs);
         line.switch("--ignore-rust-version", compilation.ignore_rust_version);
-        line.switch("--quiet", shell::options().quiet);
+        line.switch("--quiet", self.verbosity.quiet);
         line.0
     }
 
@@ -170,7 +176,7 @@ impl Flags {
             true => "json-render-diagnostics,json-diagnostic-short".to_owned(),
             false => "json-render-diagnostics".to_owned(),
         };
-        let mut line = Line(vec!["--verbose".into(); shell::options().verbose.into()]);
+        let mut line = Line(vec!["--verbose".into(); self.verbosity.verbose.into()]);
         line.values("--message-format", [format]).switch("--timings", self.compilation.timings);
         line.switch("--keep-going", self.compilation.keep_going);
         line.switch("--future-incompat-report", self.compilation.future_incompat_report);

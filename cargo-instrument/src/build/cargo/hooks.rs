@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::build::Artifact;
+use super::artifact::Artifact;
 use super::linked;
 use crate::instrument::config::Config;
 use crate::io::files::relative;
-use crate::io::shell;
 use crate::model::probe::Probe;
 
 /// The C library has empty functions by these names, so a program starts without its own.
@@ -22,9 +21,9 @@ pub fn names(config: &Config) -> Vec<&String> {
     }
 }
 
-/// A hook that one program defines is the project's own, and no library will supply it to the others. They could not
-/// start if they called it, so they get no probes.
-pub fn spare_programs_that_lack_them(artifacts: &mut [Artifact]) {
+/// If one program defines a hook, it is the project's own, and no shared library will supply it to the other programs.
+/// Those could not start if they called it, so they get no probes. Returns a warning for each.
+pub fn exclude_programs_without_them(artifacts: &mut [Artifact]) -> Vec<String> {
     let mut programs = Vec::from_iter(artifacts.iter_mut().filter(|artifact| artifact.message.executable.is_some()));
     let (mut own, mut lacking) = (HashSet::new(), Vec::new());
     for (index, program) in programs.iter().enumerate() {
@@ -38,9 +37,10 @@ pub fn spare_programs_that_lack_them(artifacts: &mut [Artifact]) {
     }
     lacking.retain(|(_, name)| own.contains(name));
     lacking.dedup_by_key(|(index, _)| *index);
+    let mut warnings = Vec::new();
     for (index, name) in lacking {
         let Artifact { input, config, .. } = &mut *programs[index];
-        shell::warn(format!(
+        warnings.push(format!(
             "`{}` gets no probes, since it does not link the crate that defines `{name}`\n  \
              = help: to instrument it too, add `use CRATE as _;` to it",
             relative(input).display()
@@ -48,4 +48,5 @@ pub fn spare_programs_that_lack_them(artifacts: &mut [Artifact]) {
         config.settings.exclude = Some(vec!["*".to_owned()]);
         (config.options.probe, config.options.enter_hook, config.options.exit_hook) = (Probe::Hooks, None, None);
     }
+    warnings
 }

@@ -8,16 +8,16 @@ use anyhow::{Context, Result, bail};
 use cargo_metadata::{Artifact, Message};
 use xshell::{Shell, cmd};
 
-use super::flags::Targets;
+use super::flags::{Additions, Targets};
 use super::project::{self, Project};
 use super::recorder::Launch;
-use crate::io::shell;
+use crate::io::message::{self, Listener};
 
-/// What this tool adds to the user's cargo command.
-#[derive(Clone, Default)]
-pub struct Additions {
-    pub variables: Vec<(String, OsString)>,
-    pub flags: Vec<OsString>,
+/// Where a build's output goes while it runs.
+pub struct Console<'a> {
+    pub listener: Listener<'a>,
+    /// Gets what cargo would print on its standard output.
+    pub stdout: &'a mut dyn Write,
 }
 
 /// What cargo said that it built, and would have run.
@@ -27,13 +27,17 @@ pub struct Transcript {
     pub launches: Vec<Launch>,
 }
 
-/// Cargo failed, and has said why.
+/// Cargo failed.
 #[derive(Debug)]
-pub struct Failed(pub ExitStatus);
+pub struct Failed {
+    pub status: ExitStatus,
+    /// Its explanation, unless the user has seen that already.
+    pub stderr: Vec<u8>,
+}
 
 impl std::fmt::Display for Failed {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "cargo failed ({})", self.0)
+        write!(f, "cargo failed ({})", self.status)
     }
 }
 
@@ -41,12 +45,20 @@ impl std::error::Error for Failed {}
 
 impl Transcript {
     /// Runs a build that the user watches.
-    pub fn build(&mut self, project: &Project, verb: &[&str], targets: &Targets, additions: &Additions) -> Result<()> {
-        let mut command = command(project, verb, targets, additions, project.flags.for_display())?;
+    pub fn build(
+        &mut self,
+        project: &Project,
+        verb: &[&str],
+        targets: &Targets,
+        additions: &Additions,
+        console: &mut Console,
+    ) -> Result<()> {
+        let mut command = command(project, verb, targets, additions, project.flags.for_display(), console.listener)?;
         let mut cargo = command.spawn().context("cannot run cargo")?;
         let relayed = BufReader::new(cargo.stdout.take().expect("stdout is piped")).split(b'\n').try_for_each(|line| {
             let line = line?;
             let wanted = match serde_json::from_slice(&line) {
+                // Readers stop at this message, so it is sent only after the rewrite.
                 Ok(Message::BuildFinished(_)) => false,
                 Ok(Message::CompilerArtifact(artifact)) => {
                     self.artifacts.push(artifact);
@@ -56,20 +68,28 @@ impl Transcript {
                 // What a procedural macro prints, or a build script under `-vv`.
                 Err(_) => project.flags.wants_json() || !line.starts_with(br#"{"reason":"#),
             };
-            if wanted { std::io::stdout().write_all(&[&line, &b"\n"[..]].concat()) } else { Ok(()) }
+            if wanted { console.stdout.write_all(&[&line, &b"\n"[..]].concat()) } else { Ok(()) }
         });
         let status = cargo.wait()?;
         relayed?;
-        if status.success() { Ok(()) } else { Err(Failed(status).into()) }
+        if status.success() { Ok(()) } else { Err(Failed { status, stderr: Vec::new() }.into()) }
     }
 
     /// Runs `cargo run` or `cargo test` with the recorder as its runner, in silence unless it fails.
-    pub fn rehearse(&mut self, project: &Project, verb: &str, targets: &Targets, additions: &Additions) -> Result<()> {
+    pub fn record_launches(
+        &mut self,
+        project: &Project,
+        verb: &str,
+        targets: &Targets,
+        additions: &Additions,
+        console: &mut Console,
+    ) -> Result<()> {
         let format = vec!["--message-format=json-render-diagnostics".into()];
-        let output = command(project, &[verb], targets, additions, format)?.output().context("cannot run cargo")?;
+        let output = command(project, &[verb], targets, additions, format, console.listener)?
+            .output()
+            .context("cannot run cargo")?;
         if !output.status.success() {
-            anstream::stderr().write_all(&output.stderr)?;
-            bail!(Failed(output.status));
+            bail!(Failed { status: output.status, stderr: output.stderr });
         }
         for line in output.stdout.split(|&byte| byte == b'\n') {
             if let Ok(Message::CompilerArtifact(artifact)) = serde_json::from_slice(line) {
@@ -93,11 +113,12 @@ fn command(
     targets: &Targets,
     additions: &Additions,
     display: Vec<OsString>,
+    listener: Listener,
 ) -> Result<Command> {
     let (shell, cargo) = (Shell::new()?, project::cargo());
     let (flags, targets, ours) = (project.flags.for_compiling(), targets.to_args(), &additions.flags);
     let line = cmd!(shell, "{cargo} {verb...} {flags...} {targets...} {display...} {ours...}");
-    shell::verbose("Running", format_args!("`{line}`"));
+    listener(message::Message::Verbose("Running", format!("`{line}`")));
     let mut command = Command::from(line.envs(additions.variables.iter().cloned()));
     // Standard input is the program's.
     command.stdin(Stdio::null()).stdout(Stdio::piped());

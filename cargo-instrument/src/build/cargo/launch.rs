@@ -1,4 +1,4 @@
-//! Starts rewritten programs as cargo would start the originals, and reports on them.
+//! Starts rewritten programs as cargo would start the originals.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -8,18 +8,18 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result};
 use cargo_config2::PathAndArgs;
 
-use super::build::{Artifact, Build, Goal};
+use super::artifact::Artifact;
+use super::build::{CargoBuild, Goal};
 use super::child::Supervisor;
 use super::linked::SearchPath;
+use super::misplaced::MisplacedProfiles;
 use super::recorder::Launch;
 use super::runs::RunFolder;
-use super::strays::Strays;
 use super::wrapper;
-use crate::analyse::report;
 use crate::build::node;
 use crate::formats::maps;
 use crate::io::files::{self, relative};
-use crate::io::shell;
+use crate::io::message::{Listener, Message};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// These cannot load the JavaScript that collects a module's profile.
@@ -29,12 +29,17 @@ const STANDALONE_ENGINES: [&str; 7] = ["iwasm", "wasm3", "wasmedge", "wasmer", "
 pub struct Execution {
     programs: Vec<Program>,
     folder: RunFolder,
-    pins: Vec<File>,
-    strays: Option<Strays>,
-    /// Whether the probe is one that writes profiles.
-    records: bool,
-    /// Whether a plain `report` in the current folder would look in another target folder.
-    elsewhere: bool,
+    /// Locks that keep another build from replacing the outputs before they are loaded.
+    output_locks: Vec<File>,
+    misplaced: Option<MisplacedProfiles>,
+}
+
+/// A `run` or `test` whose programs have ended.
+pub struct Finished {
+    pub folder: RunFolder,
+    pub ran_anything: bool,
+    /// The command line and the status of each program that failed.
+    pub failures: Vec<(String, ExitStatus)>,
 }
 
 struct Program {
@@ -46,57 +51,43 @@ struct Program {
 }
 
 impl Execution {
-    /// Brings the outputs up to date, and lets other runs go on to build. `args` are for each program.
-    pub fn prepare(build: Build, args: &[OsString]) -> Result<Self> {
-        build.rewrite()?;
-        let folder = RunFolder::create(&build.project.layout.runs())?;
+    /// Takes a build whose outputs are up to date, and releases its target folder. `args` are for each program.
+    pub fn prepare(build: CargoBuild, args: &[OsString], listener: Listener) -> Result<Self> {
+        let folder = RunFolder::create(&build.project.layout.runs(), listener)?;
         let search = search_path(&build);
         let mut programs = Vec::new();
         for launch in &build.launches {
-            let mut program = Program::new(&build, launch, args)?;
+            let mut program = Program::new(&build, launch, args, listener)?;
             let own = launch.variables.iter().find(|(name, _)| name == LIBRARY_PATH).map(|(_, value)| value);
             program.command.envs(search.around(own)?.map(|value| (LIBRARY_PATH, value)));
             program.command.env("INSTRUMENT_PROFILE_DIR", &folder.path);
             programs.push(program);
         }
-        let elsewhere = build.project.flags.moves_target_folder();
-        let strays = (build.goal == Goal::Test).then(|| Strays::watch(&build));
-        Ok(Self { programs, folder, strays, elsewhere, pins: build.pin_outputs()?, records: build.writes_profiles() })
+        let misplaced = (build.goal == Goal::Test).then(|| MisplacedProfiles::watch(&build));
+        Ok(Self { programs, folder, misplaced, output_locks: build.lock_outputs()? })
     }
 
-    /// Runs the programs in turn, up to the first failure unless `keep_going`, and prints the report. Gives the
-    /// command line and the status of each that failed.
-    pub fn run(mut self, keep_going: bool) -> Result<Vec<(String, ExitStatus)>> {
-        let _interrupts = files::leave_interrupts_to_child();
-        let failures = self.run_programs(keep_going)?;
-        self.pins.clear();
-        if let Some(strays) = &self.strays {
-            strays.bring_into(&self.folder);
+    /// Runs the programs in turn, up to the first failure unless `keep_going`.
+    pub fn run(mut self, keep_going: bool, listener: Listener) -> Result<Finished> {
+        let failures = self.run_programs(keep_going, listener)?;
+        self.output_locks.clear();
+        if let Some(misplaced) = &self.misplaced {
+            misplaced.move_to(&self.folder, listener);
         }
-        if self.records && !self.programs.is_empty() && !shell::options().quiet {
-            // The exit status is the program's, whatever becomes of the report.
-            report::print_short(relative(&self.folder.path)).unwrap_or_else(|error| shell::error(&error));
-            if self.elsewhere {
-                shell::note(format_args!(
-                    "give `report` this run's folder, `{}`",
-                    relative(&self.folder.path).display()
-                ));
-            }
-        }
-        Ok(failures)
+        Ok(Finished { folder: self.folder, ran_anything: !self.programs.is_empty(), failures })
     }
 
-    fn run_programs(&mut self, keep_going: bool) -> Result<Vec<(String, ExitStatus)>> {
+    fn run_programs(&mut self, keep_going: bool, listener: Listener) -> Result<Vec<(String, ExitStatus)>> {
         let mut supervisor = Supervisor::new().context("cannot handle signals")?;
         let mut failures = Vec::new();
-        let alone = self.programs.len() == 1 && self.pins.len() == 1;
+        let alone = self.programs.len() == 1 && self.output_locks.len() == 1;
         for Program { command, line, indirect } in &mut self.programs {
-            shell::status("Running", format_args!("`{line}`"));
+            listener(Message::Status("Running", format!("`{line}`")));
             let mut child =
                 command.spawn().with_context(|| format!("cannot run `{}`", command.get_program().display()))?;
             if alone && !*indirect {
                 // The one file is loaded now, so a server need not hold up the next build.
-                self.pins.clear();
+                self.output_locks.clear();
             }
             let status = supervisor.wait(&mut child)?;
             if !status.success() {
@@ -111,7 +102,7 @@ impl Execution {
 }
 
 impl Program {
-    fn new(build: &Build, launch: &Launch, args: &[OsString]) -> Result<Self> {
+    fn new(build: &CargoBuild, launch: &Launch, args: &[OsString], listener: Listener) -> Result<Self> {
         let layout = &build.project.layout;
         let artifact = rewritten(build, &launch.program).with_context(|| {
             format!("cargo would run `{}`, which is no ELF file or wasm module", launch.program.display())
@@ -119,8 +110,10 @@ impl Program {
         let output = &artifact.output;
         let args = Vec::from_iter(launch.args.iter().chain(args).cloned());
         let is_wasm = output.extension().is_some_and(|extension| extension == "wasm");
-        let runner =
-            build.project.settings.runner(&launch.triple)?.filter(|runner| !(is_wasm && is_standalone(runner)));
+        let mut runner = build.project.settings.runner(&launch.triple)?;
+        if let Some(engine) = runner.take_if(|runner| is_wasm && is_standalone(runner)) {
+            listener(Message::Note(format!("using Node, since `{}` cannot collect a profile", engine.path.display())));
+        }
 
         let mut command = match &runner {
             Some(runner) => Command::from(runner),
@@ -146,41 +139,31 @@ impl Program {
     }
 }
 
-fn rewritten<'a>(build: &'a Build, program: &Path) -> Option<&'a Artifact> {
+fn rewritten<'a>(build: &'a CargoBuild, program: &Path) -> Option<&'a Artifact> {
     let wanted = program.canonicalize().ok()?;
     build.artifacts.iter().find(|artifact| artifact.input.canonicalize().is_ok_and(|input| input == wanted))
 }
 
 fn is_standalone(runner: &PathAndArgs) -> bool {
-    let standalone =
-        runner.path.file_stem().is_some_and(|name| STANDALONE_ENGINES.iter().any(|engine| name == *engine));
-    if standalone {
-        shell::note(format_args!("using Node, since `{}` cannot collect a profile", runner.path.display()));
-    }
-    standalone
+    runner.path.file_stem().is_some_and(|name| STANDALONE_ENGINES.iter().any(|engine| name == *engine))
 }
 
 /// The `NODE_OPTIONS` with which any Node that a runner starts imports the loader first.
 fn preload(loader: &Path) -> String {
     // As a URL, the path holds no space or quote for Node to split the options at.
-    let path = loader.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-    let escape = |byte: u8| match byte {
-        b'/' | b':' | b'.' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    let url = String::from_iter(path.trim_start_matches('/').bytes().map(escape));
-    format!("--import=file:///{url} {}", std::env::var("NODE_OPTIONS").unwrap_or_default())
+    let url = url::Url::from_file_path(loader).expect("cargo's target folder is absolute");
+    format!("--import={url} {}", std::env::var("NODE_OPTIONS").unwrap_or_default())
 }
 
 /// Lets programs find the rewritten libraries first, and then whatever they found from where cargo put them.
-fn search_path(build: &Build) -> SearchPath {
+fn search_path(build: &CargoBuild) -> SearchPath {
     let mut search = SearchPath::default();
     let libraries =
         build.artifacts.iter().filter(|artifact| artifact.output.extension().is_some_and(|end| end == "so"));
     search.before.extend(libraries.filter_map(|library| library.output.parent()).map(Path::to_owned));
     for artifact in &build.artifacts {
         // After a private build, a build script's files are in the one folder and the user's own in the other.
-        let original = build.project.layout.original(&artifact.place);
+        let original = build.project.layout.original(&artifact.relative);
         let origins = Vec::from_iter([&artifact.input, &original].into_iter().filter_map(|file| file.parent()));
         search.add(&artifact.input, &origins);
     }

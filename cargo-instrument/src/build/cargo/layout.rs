@@ -1,4 +1,4 @@
-//! The places below a project's target folder that this tool uses.
+//! The folders below a project's target folder that this tool uses.
 //!
 //! ```text
 //! [TRIPLE/]PROFILE/instrumented/   the outputs and their maps
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::io::shell;
+use crate::io::message::{Listener, Message};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
@@ -24,9 +24,9 @@ pub struct Layout {
     pub profile: String,
 }
 
-/// Where an artifact is, whichever target folder it was built in.
+/// An artifact's path below the target folder, which is the same in cargo's own and in the private one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct RelativePath {
     /// Such as `release` or `wasm32-unknown-unknown/release`.
     profile_folder: PathBuf,
     /// Such as `app` or `examples/demo`.
@@ -46,33 +46,36 @@ impl Layout {
         self.own("runs")
     }
 
-    pub fn place(&self, artifact: &Path) -> Option<Place> {
+    pub fn relative(&self, artifact: &Path) -> Option<RelativePath> {
         let roots = [self.private_target(), self.intermediates.clone(), self.target.clone()];
         let below =
             roots.iter().filter_map(|root| artifact.strip_prefix(root).ok()).min_by_key(|p| p.iter().count())?;
         let depth = below.iter().position(|name| *name == *self.profile)? + 1;
-        Some(Place { profile_folder: below.iter().take(depth).collect(), file: below.iter().skip(depth).collect() })
+        Some(RelativePath {
+            profile_folder: below.iter().take(depth).collect(),
+            file: below.iter().skip(depth).collect(),
+        })
     }
 
     /// Where a plain `cargo build` puts the artifact.
-    pub fn original(&self, place: &Place) -> PathBuf {
-        self.target.join(&place.profile_folder).join(&place.file)
+    pub fn original(&self, path: &RelativePath) -> PathBuf {
+        self.target.join(&path.profile_folder).join(&path.file)
     }
 
-    pub fn output(&self, place: &Place) -> PathBuf {
-        self.target.join(&place.profile_folder).join("instrumented").join(&place.file)
+    pub fn output(&self, path: &RelativePath) -> PathBuf {
+        self.target.join(&path.profile_folder).join("instrumented").join(&path.file)
     }
 
     /// The folder for what this tool remembers about an output.
-    pub fn state(&self, place: &Place) -> PathBuf {
-        self.own("state").join(&place.profile_folder).join(&place.file)
+    pub fn state(&self, path: &RelativePath) -> PathBuf {
+        self.own("state").join(&path.profile_folder).join(&path.file)
     }
 
     /// Waits until no other `cargo instrument` is building or rewriting in this target folder.
-    pub fn lock(&self) -> Result<File> {
+    pub fn lock(&self, listener: Listener) -> Result<File> {
         // Cargo keeps its target folder out of backups only if it creates the folder itself.
         let untagged = !self.target.exists();
-        let lock = lock(&self.own("lock"), "another `cargo instrument` to finish building")?;
+        let lock = lock(&self.own("lock"), "another `cargo instrument` to finish building", listener)?;
         if untagged {
             let tag = self.target.join("CACHEDIR.TAG");
             std::fs::write(&tag, "Signature: 8a477f597d28d172789f06886806bc55\n")
@@ -90,11 +93,11 @@ pub fn lock_file(path: &Path) -> Result<File> {
 }
 
 /// Takes an exclusive lock, which lasts as long as the file is open.
-pub fn lock(path: &Path, waiting_for: &str) -> Result<File> {
+pub fn lock(path: &Path, waiting_for: &str, listener: Listener) -> Result<File> {
     let file = lock_file(path)?;
     // Any other error means a file system without locks, where cargo too goes on without one.
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        shell::status("Blocking", format_args!("waiting for {waiting_for}"));
+        listener(Message::Status("Blocking", format!("waiting for {waiting_for}")));
         file.lock().with_context(|| format!("cannot lock `{}`", path.display()))?;
     }
     Ok(file)

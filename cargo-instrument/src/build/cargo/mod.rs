@@ -2,6 +2,7 @@
 //!
 //! Cargo's own artifacts are only ever read. A build that must differ from the user's goes to a private target folder.
 
+mod artifact;
 mod build;
 mod child;
 mod flags;
@@ -10,31 +11,37 @@ mod invoke;
 mod launch;
 mod layout;
 mod linked;
+mod misplaced;
 mod outputs;
 mod project;
 mod recorder;
 mod runs;
 mod settings;
-mod strays;
 mod wrapper;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-pub use build::{Build, Goal};
+pub use build::{CargoBuild, Goal};
 pub use child::exit_as;
-pub use flags::Flags;
-pub use invoke::Failed;
-pub use launch::Execution;
+pub use flags::{Flags, Verbosity};
+pub use invoke::{Console, Failed};
+pub use launch::{Execution, Finished};
+pub use outputs::{Freshness, Update, commit};
 pub use runs::last_run_folder;
 
 /// Does the job of a runner or a rustc wrapper, if cargo started this process as one. `is_command` says whether the
 /// first argument is one of the tool's own, as it is when a build script uses the tool.
-pub fn serve(args: &[OsString], is_command: impl Fn(&OsString) -> bool) -> Option<Result<ExitCode>> {
+pub fn serve(
+    args: &[OsString],
+    is_command: impl Fn(&OsString) -> bool,
+    stdout: &mut dyn Write,
+) -> Option<Result<ExitCode>> {
     let (first, rest) = args.split_first()?;
     if first == recorder::ARGUMENT {
-        return Some(recorder::record(rest));
+        return Some(recorder::record(rest, stdout));
     }
     (wrapper::is_requested() && !is_command(first)).then(|| wrapper::wrap(args))
 }

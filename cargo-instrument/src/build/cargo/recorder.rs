@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::invoke::Additions;
+use super::flags::Additions;
 use super::settings::{self, Settings};
 
 /// The first argument, when cargo starts this executable as a runner.
@@ -37,10 +37,10 @@ impl Launch {
 
 /// Prints the launch that `TRIPLE PROGRAM ARGS…` describes. It goes through cargo's stdout and never to a file, as
 /// the environment may hold secrets.
-pub fn record(args: &[OsString]) -> Result<ExitCode> {
+pub fn record(args: &[OsString], stdout: &mut dyn Write) -> Result<ExitCode> {
     let ([triple, program], args) = args.split_first_chunk().context("cargo named no program")?;
     let launch = Launch::here(triple.to_string_lossy().into_owned(), program.into(), args.to_vec())?;
-    writeln!(std::io::stdout(), "{}", serde_json::to_string(&launch)?)?;
+    writeln!(stdout, "{}", serde_json::to_string(&launch)?)?;
     Ok(ExitCode::SUCCESS)
 }
 

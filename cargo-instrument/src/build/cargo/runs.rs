@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::flags::Flags;
 use super::{layout, project};
 use crate::io::files;
+use crate::io::message::Listener;
 
 /// Enough to compare a run with those just before it.
 const KEPT: usize = 5;
@@ -17,19 +18,19 @@ pub struct RunFolder {
     pub path: PathBuf,
     number: u64,
     /// Whether an earlier run was still going when this one began.
-    began_in_company: bool,
+    overlaps_earlier: bool,
     _in_use: File,
 }
 
 impl RunFolder {
     /// The caller holds the target folder's lock, so no other run takes the same number.
-    pub fn create(runs: &Path) -> Result<Self> {
+    pub fn create(runs: &Path, listener: Listener) -> Result<Self> {
         let earlier = numbers(runs);
-        let mut began_in_company = false;
+        let mut overlaps_earlier = false;
         for (age, number) in (1..).zip(earlier.iter().rev()) {
             let folder = runs.join(number.to_string());
             match layout::lock_file(&folder.join(".lock")).map(|file| file.try_lock()) {
-                Ok(Err(TryLockError::WouldBlock)) => began_in_company = true,
+                Ok(Err(TryLockError::WouldBlock)) => overlaps_earlier = true,
                 // What cannot be removed now is tried again by the next run.
                 Ok(Ok(())) if age >= KEPT => drop(std::fs::remove_dir_all(folder)),
                 _ => {}
@@ -37,13 +38,18 @@ impl RunFolder {
         }
         let number = earlier.last().map_or(1, |&last| u64::from(last) + 1);
         let path = runs.join(number.to_string());
-        Ok(Self { _in_use: layout::lock(&path.join(".lock"), "another run")?, path, number, began_in_company })
+        Ok(Self {
+            _in_use: layout::lock(&path.join(".lock"), "another run", listener)?,
+            path,
+            number,
+            overlaps_earlier,
+        })
     }
 
     /// Whether another run in this target folder has overlapped with this one.
-    pub fn had_company(&self) -> bool {
+    pub fn overlapped(&self) -> bool {
         let latest = self.path.parent().and_then(|runs| numbers(runs).pop());
-        self.began_in_company || latest.is_some_and(|latest| u64::from(latest) > self.number)
+        self.overlaps_earlier || latest.is_some_and(|latest| u64::from(latest) > self.number)
     }
 }
 

@@ -70,7 +70,7 @@ pub fn wrap(rustc_and_args: &[OsString]) -> Result<ExitCode> {
     let keep = std::env::var(KEEP).unwrap_or_default();
     if unit.is_linked() {
         let wasm = unit.value("--target").is_some_and(|triple| triple.starts_with("wasm"));
-        line = line.into_iter().map(|arg| spare_symbols(arg, wasm)).collect();
+        line = line.into_iter().map(|arg| keep_symbols(arg, wasm)).collect();
         if unit.value("strip") == Some("symbols") {
             // Without debug information of the project's own, only the standard library's would remain.
             let debug = unit.value("debuginfo").is_some_and(|level| !matches!(level, "0" | "none"));
@@ -101,21 +101,21 @@ pub fn redirect_binaries(
     variables: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> Vec<(OsString, PathBuf)> {
     let binaries = variables.into_iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CARGO_BIN_EXE_"));
-    binaries.filter_map(|(name, path)| Some((name, layout.output(&layout.place(Path::new(&path))?)))).collect()
+    binaries.filter_map(|(name, path)| Some((name, layout.output(&layout.relative(Path::new(&path))?)))).collect()
 }
 
 /// Turns a linker's `-s` into `-S`, which drops only debug information.
-fn spare_symbols(arg: OsString, wasm: bool) -> OsString {
+fn keep_symbols(arg: OsString, wasm: bool) -> OsString {
     let Some((option, value)) = arg.to_str().filter(|arg| strips_symbols(arg)).and_then(|arg| arg.split_once('='))
     else {
         return arg;
     };
-    let mend = |word: &str| match word {
+    let replace = |word: &str| match word {
         // To the C compiler that drives a native link, a bare `-S` means something else.
         "-s" if !wasm => "-Wl,-S".to_owned(),
         _ => Vec::from_iter(word.split(',').map(|flag| if is_strip_flag(flag) { "-S" } else { flag })).join(","),
     };
-    format!("{option}={}", Vec::from_iter(value.split(' ').map(mend)).join(" ")).into()
+    format!("{option}={}", Vec::from_iter(value.split(' ').map(replace)).join(" ")).into()
 }
 
 /// One run of rustc.
@@ -136,9 +136,9 @@ impl Unit {
 
     /// The values of a flag such as `--target`, or of a codegen option such as `strip`.
     fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().enumerate().filter_map(move |(place, arg)| match codegen_option(arg) {
+        self.0.iter().enumerate().filter_map(move |(position, arg)| match codegen_option(arg) {
             Some((option, value)) => (option == name).then_some(value),
-            None => self.0.get(place + 1).map(|value| &**value).filter(|_| arg == name),
+            None => self.0.get(position + 1).map(|value| &**value).filter(|_| arg == name),
         })
     }
 

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 pub use self::carried::{carry, nearest_manifest};
 pub use self::install::{Change, File, install};
+use crate::io::files::slashed;
 
 /// The configuration that is carried over from Cargo.toml.
 pub const CONFIG: &str = "instrument.toml";
@@ -65,10 +66,6 @@ impl BuildSystem {
             (Self::Cmake, None) => Ok(cmake_usage(&cmake_escape(&slashed(folder)), has_config)),
         }
     }
-}
-
-fn slashed(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 fn bazel_usage(package: &str, has_config: bool) -> Result<String> {

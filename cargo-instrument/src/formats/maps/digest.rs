@@ -18,27 +18,37 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(file: String, bytes: &[u8]) -> Self {
-        let blocks = (0..bytes.len().div_ceil(BLOCK)).map(|block| hash_block(&[bytes], block)).collect();
-        Self::from_blocks(file, &[bytes], blocks)
+        let blocks: Vec<_> = (0..bytes.len().div_ceil(BLOCK)).map(|block| hash_block(&[bytes], block)).collect();
+        Self { build: identity(file, &[bytes], root(&[bytes], &blocks)), blocks }
     }
 
     /// The build that consists of `pieces`, and has this file's bytes at the offsets `unchanged`.
     pub fn of_output(&self, file: String, pieces: &[&[u8]], unchanged: Range<usize>) -> FileIdentity {
-        let shared = unchanged.start.div_ceil(BLOCK)..unchanged.end / BLOCK;
-        let block = |block| if shared.contains(&block) { self.blocks[block] } else { hash_block(pieces, block) };
-        Self::from_blocks(file, pieces, (0..size(pieces).div_ceil(BLOCK)).into_par_iter().map(block).collect()).build
+        identity(file, pieces, self.rehash(pieces, unchanged))
     }
 
-    fn from_blocks(file: String, pieces: &[&[u8]], blocks: Vec<ChainingValue>) -> Self {
-        let hash = match blocks.len() {
-            0 | 1 => blake3::hash(&pieces.concat()),
-            _ => {
-                let [left, right] = halves(&blocks);
-                merge_subtrees_root(&left, &right, Mode::Hash)
-            }
-        };
-        Self { build: FileIdentity { file, size: size(pieces) as u64, hash: hash.to_string() }, blocks }
+    /// The hash of this file's `bytes` followed by `suffix`.
+    pub fn with_suffix(&self, bytes: &[u8], suffix: &[u8]) -> blake3::Hash {
+        self.rehash(&[bytes, suffix], 0..bytes.len())
     }
+
+    fn rehash(&self, pieces: &[&[u8]], unchanged: Range<usize>) -> blake3::Hash {
+        let shared = unchanged.start.div_ceil(BLOCK)..unchanged.end / BLOCK;
+        let block = |block| if shared.contains(&block) { self.blocks[block] } else { hash_block(pieces, block) };
+        root(pieces, &(0..size(pieces).div_ceil(BLOCK)).into_par_iter().map(block).collect::<Vec<_>>())
+    }
+}
+
+fn identity(file: String, pieces: &[&[u8]], hash: blake3::Hash) -> FileIdentity {
+    FileIdentity { file, size: size(pieces) as u64, hash: hash.to_string() }
+}
+
+fn root(pieces: &[&[u8]], blocks: &[ChainingValue]) -> blake3::Hash {
+    if blocks.len() < 2 {
+        return blake3::hash(&pieces.concat());
+    }
+    let [left, right] = halves(blocks);
+    merge_subtrees_root(&left, &right, Mode::Hash)
 }
 
 fn size(pieces: &[&[u8]]) -> usize {
@@ -79,6 +89,7 @@ mod tests {
             let input = &bytes[..length];
             let digest = Digest::of(String::new(), input);
             assert_eq!(digest.build.hash, blake3::hash(input).to_string(), "{length}");
+            assert_eq!(digest.with_suffix(input, b"tail"), blake3::hash(&[input, b"tail"].concat()), "{length}");
 
             let head = vec![7; length / 5];
             let pieces = [&head, &input[head.len()..], &b"tail"[..]];

@@ -62,13 +62,13 @@ impl Tables {
         let document = source.parse()?;
         let root = source.root(&document);
         let is_manifest = root.child("package").or(root.child("workspace")).is_some();
-        if !is_manifest && let Some(stray) = root.children()?.iter().find(|child| child.key() != "instrument") {
-            let help = match nearest(stray.key(), ["instrument"].into_iter().chain(KEYS)) {
+        if !is_manifest && let Some(other) = root.children()?.iter().find(|child| child.key() != "instrument") {
+            let help = match nearest(other.key(), ["instrument"].into_iter().chain(KEYS)) {
                 Some("instrument") => "did you mean `instrument`?".to_owned(),
-                Some(key) if stray.item.is_table() => format!("did you mean [instrument.{key}]?"),
+                Some(key) if other.item.is_table() => format!("did you mean [instrument.{key}]?"),
                 _ => "keys belong below a line `[instrument]`".to_owned(),
             };
-            return Err(stray.key_error(&format!("unknown key `{}` outside [instrument]", stray.key()), &help));
+            return Err(other.key_error(&format!("unknown key `{}` outside [instrument]", other.key()), &help));
         }
         source.tables(&document)
     }

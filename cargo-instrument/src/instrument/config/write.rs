@@ -1,11 +1,12 @@
 //! Writes a configuration out as a file of its own.
 
-use std::path::{Component, Path};
+use std::path::{Path, absolute};
 
 use anyhow::Result;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
 use super::{Config, FunctionList, probe_name};
+use crate::io::files::{normalised, slashed};
 
 impl Config {
     /// An `[instrument]` table with the keys that were set, for a file in `folder`.
@@ -56,17 +57,6 @@ fn table<'a>(keys: impl IntoIterator<Item = (&'a str, Option<Item>)>) -> Item {
 
 /// The way from `folder` to `path`, neither of which need exist.
 fn relative(path: &Path, folder: &Path) -> Result<String> {
-    let parts = |path: &Path| -> Result<Vec<String>> {
-        let mut parts = Vec::new();
-        for part in std::path::absolute(path)?.components() {
-            match part {
-                Component::ParentDir => drop(parts.pop()),
-                part => parts.push(part.as_os_str().to_string_lossy().into_owned()),
-            }
-        }
-        Ok(parts)
-    };
-    let (path, folder) = (parts(path)?, parts(folder)?);
-    let shared = path.iter().zip(&folder).take_while(|(one, other)| one == other).count();
-    Ok("../".repeat(folder.len() - shared) + &path[shared..].join("/"))
+    let (path, folder) = (normalised(&absolute(path)?), normalised(&absolute(folder)?));
+    Ok(slashed(&pathdiff::diff_paths(&path, folder).unwrap_or(path)))
 }

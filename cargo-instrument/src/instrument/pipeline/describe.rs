@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Analysis;
+use super::analysis::Analysis;
 use super::input::Input;
 use crate::formats::dwarf::Source;
 use crate::formats::maps::{self, FileIdentity, MappedFunction, Status, SymbolMap};
@@ -38,7 +38,7 @@ pub(super) fn catalog(
 ) -> Catalog {
     let reasons = Reasons::new(skipped);
     let mut locals: HashMap<&str, u32> = HashMap::default();
-    let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(place, (entry, source))| {
+    let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(index, (entry, source))| {
         let function = &entry.function;
         let local = function.unit.as_ref().map(|_| {
             let seen = locals.entry(&function.symbol).or_default();
@@ -56,7 +56,7 @@ pub(super) fn catalog(
             inlined: source.inlined,
             file: source.file.as_deref().map(str::to_owned),
             line: source.line,
-            shape: shapes.get(place).cloned(),
+            shape: shapes.get(index).cloned(),
             local,
         })
     });
@@ -64,7 +64,7 @@ pub(super) fn catalog(
 }
 
 pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {
-    let Analysis { plan, digest, sources, .. } = analysis;
+    let (Analysis { plan, sources, .. }, digest) = (analysis, input.digest());
     let contents = &rewritten.contents;
     let reasons = Reasons::new(&rewritten.skipped);
     let functions = plan.entries.iter().zip(sources.iter()).zip(&rewritten.shapes).zip(&rewritten.locations).map(

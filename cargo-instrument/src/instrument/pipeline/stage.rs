@@ -2,8 +2,10 @@
 
 use anyhow::{Result, bail};
 
+use super::analysis::Analysis;
 use super::input::Input;
-use super::{Analysis, Extras, Job, Summary, describe};
+use super::summary::Summary;
+use super::{Extras, Job, describe};
 use crate::formats::kind::Format;
 use crate::formats::maps::{self, SymbolMap};
 use crate::io::files::{self, Mode, Outputs};

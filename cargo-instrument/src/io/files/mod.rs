@@ -6,7 +6,7 @@ mod text;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -63,6 +63,23 @@ pub fn name_of(path: &Path) -> String {
 /// The path as the user would type it here.
 pub fn relative(path: &Path) -> &Path {
     std::env::current_dir().ok().and_then(|current| path.strip_prefix(current).ok()).unwrap_or(path)
+}
+
+/// An absolute path without `.` and `..`. It need not exist.
+pub fn normalised(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            component => plain.push(component),
+        }
+    }
+    plain
+}
+
+/// A path as TOML, CMake and Bazel spell it on every system.
+pub fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// Whether two paths lead to the same existing file.

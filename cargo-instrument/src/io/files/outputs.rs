@@ -80,10 +80,10 @@ impl Outputs {
         let _lock = File::open(folder_of(&last.path)).and_then(|folder| folder.lock().map(|()| folder));
         let _uninterrupted = interrupt::temporaries();
         let earlier = Vec::from_iter(changes.iter().map(|change| Earlier::keep(&change.path)));
-        for place in 0..changes.len() {
-            if let Err(error) = changes[place].make() {
-                earlier.into_iter().zip(&changes[..place]).rev().for_each(|(was, change)| was.restore(&change.path));
-                return Err(error).with_context(|| format!("cannot replace `{}`", changes[place].path.display()));
+        for index in 0..changes.len() {
+            if let Err(error) = changes[index].make() {
+                earlier.into_iter().zip(&changes[..index]).rev().for_each(|(was, change)| was.restore(&change.path));
+                return Err(error).with_context(|| format!("cannot replace `{}`", changes[index].path.display()));
             }
         }
         Ok(())

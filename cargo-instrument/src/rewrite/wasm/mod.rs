@@ -26,12 +26,12 @@ use crate::formats::maps;
 use crate::formats::wasm::{self, Outline};
 use crate::io::threads::beside;
 use crate::model::plan::Plan;
-use crate::rewrite::interface::{CatalogSource, Contents, Rewritten, Skip};
+use crate::rewrite::interface::{CatalogSource, Contents, HashSource, Rewritten, Skip};
 
 /// The size from which freeing a decoded module takes long enough to notice.
 const SLOW_TO_FREE: usize = 1 << 20;
 
-pub fn rewrite(input: &Outline, plan: &Plan, catalog: CatalogSource) -> Result<Rewritten> {
+pub fn rewrite(input: &Outline, plan: &Plan, catalog: CatalogSource, hash: HashSource) -> Result<Rewritten> {
     ensure!(
         input.exports.iter().all(|export| export.name != counters::ACCESSOR),
         "this wasm module is already instrumented; rewrite the original instead"
@@ -41,11 +41,11 @@ pub fn rewrite(input: &Outline, plan: &Plan, catalog: CatalogSource) -> Result<R
 
     // A function's size is known only once it is encoded. Few come near the engines' limit, so it is cheapest to
     // rewrite everything, and to start again without any function that came out too large.
-    let (rewritten, oversized) = attempt(input, plan, catalog, &[])?;
+    let (rewritten, oversized) = attempt(input, plan, catalog, hash, &[])?;
     if oversized.is_empty() {
         return Ok(rewritten);
     }
-    let (rewritten, remaining) = attempt(input, plan, catalog, &oversized)?;
+    let (rewritten, remaining) = attempt(input, plan, catalog, hash, &oversized)?;
     if let Some(Skip { function, .. }) = remaining.first() {
         bail!("function {} is too close to engines' size limit to be encoded again", function.0);
     }
@@ -53,10 +53,15 @@ pub fn rewrite(input: &Outline, plan: &Plan, catalog: CatalogSource) -> Result<R
 }
 
 /// Rewrites all but the functions in `oversized`, and says which functions came out too large.
-fn attempt(input: &Outline, plan: &Plan, catalog: CatalogSource, oversized: &[Skip]) -> Result<(Rewritten, Vec<Skip>)> {
+fn attempt(
+    input: &Outline,
+    plan: &Plan,
+    catalog: CatalogSource,
+    hash: HashSource,
+    oversized: &[Skip],
+) -> Result<(Rewritten, Vec<Skip>)> {
     // walrus uses one thread for much of decoding and encoding, so other work runs at the same time as each.
-    let (module, (build, shapes)) =
-        beside(|| sections::decode(input), || (identify(input.bytes, plan), shape::shapes(input)));
+    let (module, (build, shapes)) = beside(|| sections::decode(input), || (identify(hash, plan), shape::shapes(input)));
     let (mut module, build, shapes) = (module?, build?, shapes?);
     let inserted = probes::insert(&mut module, input, plan, oversized)?;
 
@@ -91,8 +96,8 @@ fn attempt(input: &Outline, plan: &Plan, catalog: CatalogSource, oversized: &[Sk
 }
 
 /// A hash of all that decides what a module's counters mean.
-fn identify(input: &[u8], plan: &Plan) -> Result<blake3::Hash> {
+fn identify(hash_after_input: HashSource, plan: &Plan) -> Result<blake3::Hash> {
     let selected: Vec<_> = plan.selected().map(|(entry, label)| (entry.function.id, label.0)).collect();
     let settings = serde_json::to_vec(&(&plan.file_name, &plan.options, &plan.labels, selected))?;
-    Ok(blake3::Hasher::new().update(input).update(&settings).finalize())
+    Ok(hash_after_input(&settings))
 }

@@ -1,17 +1,19 @@
-//! A program that a test spawns with a cleared environment does not learn the run's folder, and writes its profile
-//! into its current one. That is the test's own folder unless the test chose another, so this looks there.
+//! Collects the profiles that miss the run's folder.
+//!
+//! If a test spawns a program with a cleared environment, the program does not learn the run's folder, and writes its
+//! profile into its current one. That is usually the folder in which the test started.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::build::Build;
+use super::build::CargoBuild;
 use super::runs::RunFolder;
 use crate::io::files::{self, relative};
-use crate::io::shell;
+use crate::io::message::{Listener, Message};
 use crate::model::wording::counted;
 
-pub struct Strays {
+pub struct MisplacedProfiles {
     /// Where the tests start.
     folders: BTreeSet<PathBuf>,
     /// The file names of the build's outputs.
@@ -20,34 +22,38 @@ pub struct Strays {
     earlier: BTreeSet<PathBuf>,
 }
 
-impl Strays {
-    pub fn watch(build: &Build) -> Self {
-        let strays = Self {
+impl MisplacedProfiles {
+    pub fn watch(build: &CargoBuild) -> Self {
+        let watcher = Self {
             folders: build.launches.iter().map(|launch| launch.folder.clone()).collect(),
             programs: build.artifacts.iter().map(|artifact| files::name_of(&artifact.output)).collect(),
             earlier: BTreeSet::new(),
         };
-        Self { earlier: strays.profiles(), ..strays }
+        Self { earlier: watcher.profiles(), ..watcher }
     }
 
     /// Moves the profiles that have appeared into the run's folder.
-    pub fn bring_into(&self, run: &RunFolder) {
+    pub fn move_to(&self, run: &RunFolder, listener: Listener) {
         let profiles = self.profiles();
         // A run that starts later cannot have written any of these, so ask only now.
-        let is_uncertain = run.had_company();
+        let is_uncertain = run.overlapped();
         let mut moved = 0;
         for profile in profiles.difference(&self.earlier) {
             let shown = relative(profile).display();
             if is_uncertain {
-                shell::warn(format_args!("the report leaves out `{shown}`, which may be of another run at this time"));
+                listener(Message::Warning(format!(
+                    "the report leaves out `{shown}`, which may be of another run at this time"
+                )));
             } else if let Err(error) = move_into(profile, &run.path) {
-                shell::warn(format_args!("the report leaves out `{shown}`, which cannot be moved: {error:#}"));
+                listener(Message::Warning(format!(
+                    "the report leaves out `{shown}`, which cannot be moved: {error:#}"
+                )));
             } else {
                 moved += 1;
             }
         }
         if moved > 0 {
-            shell::note(format_args!("moved {} from the tests' folder to the run's", counted(moved, "profile")));
+            listener(Message::Note(format!("moved {} from the tests' folder to the run's", counted(moved, "profile"))));
         }
     }
 
@@ -67,13 +73,13 @@ impl Strays {
 
 /// Copies, since the target folder may be on another file system. Two processes of one run can have had the same id.
 fn move_into(profile: &Path, folder: &Path) -> anyhow::Result<()> {
-    let mut place = folder.join(files::name_of(profile));
-    while place.exists() {
-        place.set_extension("1.iprof");
+    let mut destination = folder.join(files::name_of(profile));
+    while destination.exists() {
+        destination.set_extension("1.iprof");
     }
-    files::write_atomically(&place, |copy| Ok(std::io::copy(&mut fs::File::open(profile)?, copy).map(drop)?))?;
+    files::write_atomically(&destination, |copy| Ok(std::io::copy(&mut fs::File::open(profile)?, copy).map(drop)?))?;
     if let Err(error) = fs::remove_file(profile) {
-        fs::remove_file(place)?;
+        fs::remove_file(destination)?;
         return Err(error.into());
     }
     Ok(())

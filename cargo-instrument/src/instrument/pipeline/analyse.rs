@@ -1,0 +1,76 @@
+//! Reads an artifact's functions, selects among them, and runs the rewriter in memory.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+
+use super::analysis::Analysis;
+use super::input::{Input, cannot_instrument};
+use super::names::Names;
+use super::{Job, describe};
+use crate::formats::dwarf::DebugInfo;
+use crate::instrument::select::{self, Evidence, Selection, Unmatched};
+use crate::io::files;
+use crate::io::threads::beside;
+use crate::model::function::Shape;
+use crate::model::moved::MovedCode;
+use crate::rewrite::Artifact;
+use crate::rewrite::interface::{Rewritten, Skip};
+
+/// The rewriter's result is returned on its own, since `list` can use the analysis even if the rewriter refuses.
+pub fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
+    // The hash is needed only near the end, so another thread works it out meanwhile.
+    beside(|| plan_and_rewrite(job, input), || input.digest()).0
+}
+
+fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
+    let refused = || cannot_instrument(job.input);
+    let names = read_names(job, input)?;
+    let artifact = Artifact::open(input.format, &input.bytes).with_context(refused)?;
+    let mut functions = artifact.functions().with_context(refused)?;
+    if let Some(names) = &names {
+        names.apply(&mut functions);
+    }
+
+    // DWARF too is read meanwhile. It needs a pool of its own, because the rewriter may wait for it on every thread
+    // of the global pool. One core is left to the rewriter.
+    let own = || (&input.bytes[..], functions.iter().map(|function| function.location).collect());
+    let (dwarf_file, locations) = names.as_ref().and_then(Names::unstripped_copy).unwrap_or_else(own);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
+    let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(dwarf_file, &locations)));
+
+    std::thread::scope(|threads| {
+        threads.spawn(|| LazyLock::force(&debug));
+        let file_name = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
+        let shapes = || Artifact::open(input.format, &input.bytes)?.shapes();
+        let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes };
+        let selection = select::select(functions, subject, job.config, job.scope)?;
+
+        let plan = &selection.plan;
+        let catalog = |skipped: &[Skip], shapes: &[Shape]| {
+            describe::catalog(plan, &input.digest().build, skipped, shapes, &debug.sources).compress()
+        };
+        let describe_moved = |moved: &[MovedCode]| debug.describe(moved);
+        let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
+        let rewritten = artifact.rewrite(plan, &catalog, &describe_moved, &hash_with).with_context(refused);
+
+        let unmatched = explain_misses(&selection, &debug)?;
+        let Selection { plan, matched, mut warnings, .. } = selection;
+        warnings.extend(debug.problem.as_ref().map(|problem| format!("{problem:#}")));
+        Ok((Analysis { plan, sources: debug.sources.clone(), matched, unmatched, warnings }, rewritten))
+    })
+}
+
+fn read_names(job: &Job, input: &Input) -> Result<Option<Names>> {
+    let Some(path) = &job.config.settings.names else { return Ok(None) };
+    let failed = || format!("cannot take the names for `{}` from `{}`", job.input.display(), path.display());
+    Names::read(path, input).with_context(failed).map(Some)
+}
+
+fn explain_misses(selection: &Selection, debug: &DebugInfo) -> Result<Vec<Unmatched>> {
+    if selection.misses.is_empty() {
+        return Ok(Vec::new());
+    }
+    let described = debug.sources.iter().map(|source| source.file.is_some()).collect();
+    select::explain(&selection.misses, &selection.plan, &Evidence { inlined: debug.inlined_symbols(), described })
+}

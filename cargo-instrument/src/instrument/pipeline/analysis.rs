@@ -1,0 +1,17 @@
+//! What is known of an artifact before it is changed.
+
+use std::sync::Arc;
+
+use crate::formats::dwarf::Source;
+use crate::instrument::select::Unmatched;
+use crate::model::plan::Plan;
+
+pub struct Analysis {
+    pub plan: Plan,
+    /// What DWARF says of each of the plan's functions.
+    pub sources: Arc<[Source]>,
+    /// The patterns and listed names that match a function.
+    pub matched: Vec<String>,
+    pub unmatched: Vec<Unmatched>,
+    pub warnings: Vec<String>,
+}
