@@ -45,5 +45,13 @@ fn run_once(command: &Command) -> Cost {
 
 /// Prints one row, with ours divided by the peer's as its ratio.
 pub fn row(measure: &str, unit: &str, ours: f64, peer_name: &str, peer: f64) {
-    println!("| {measure} | {ours:.3} {unit} | {peer_name}: {peer:.3} {unit} | {:.3} |", ours / peer);
+    let [ours, peer, ratio] = [ours, peer, ours / peer].map(two_digits);
+    println!("| {measure} | {ours} {unit} | {peer_name}: {peer} {unit} | {ratio} |");
+}
+
+/// Rounds to two significant digits. A third would be noise.
+fn two_digits(value: f64) -> String {
+    let rounded: f64 = format!("{value:.1e}").parse().unwrap();
+    let decimals = (1.0 - rounded.abs().log10().floor()).clamp(0.0, 6.0) as usize;
+    format!("{rounded:.decimals$}")
 }

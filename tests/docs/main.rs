@@ -2,10 +2,12 @@
 //!
 //! Each page runs from top to bottom in a scratch folder of its own, which holds a copy of `examples/`, `rules/` and
 //! `tests/cases/`, a link to `node_modules`, and the files of `tests/docs/inputs/<page>/`. A command is a program and
-//! its arguments, or `cd FOLDER`; pipes and redirections need `sh -c '…'`. A page that names a `--target` gets the
-//! Rust toolchain that has the wasm and AArch64 targets.
+//! its arguments, or `cd FOLDER`; pipes and redirections need `sh -c '…'`. Every page gets the Rust toolchain that
+//! `scripts/setup` installs, so sizes are the same on every machine. Times are not, and are matched loosely.
 //!
 //! `PAGE=cargo cargo test --test docs` runs one page, and `TRYCMD=overwrite` writes the real output into it.
+
+mod times;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -41,14 +43,14 @@ fn check(page: &Path) {
     let scratch = scratch();
     let root = scratch.path().canonicalize().unwrap();
     let copy = root.join(page.file_name().unwrap());
-    fs::write(&copy, &text).unwrap();
+    let masked = times::mask(&text);
+    fs::write(&copy, &masked).unwrap();
     // trycmd starts a page's commands in the folder of this name.
     let start = copy.with_extension("in");
     furnish(&start, name(page));
     fs::write(root.join("cwd"), start.to_str().unwrap()).unwrap();
 
-    let mut path = vec![tool_path().parent().unwrap().to_owned()];
-    path.extend(text.contains("--target ").then(|| installed("rust/bin")));
+    let mut path = vec![tool_path().parent().unwrap().to_owned(), installed("rust/bin")];
     path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
     let cases = trycmd::TestCases::new();
     cases.case(&copy).env("PATH", std::env::join_paths(path).unwrap().to_str().unwrap());
@@ -62,8 +64,8 @@ fn check(page: &Path) {
     cases.run();
 
     let updated = fs::read_to_string(&copy).unwrap();
-    if updated != text {
-        fs::write(page, updated).unwrap();
+    if updated != masked {
+        fs::write(page, times::unmask(&updated, &masked, &text)).unwrap();
     }
 }
 
@@ -82,8 +84,6 @@ fn furnish(folder: &Path, page: &str) {
 fn launcher(script: PathBuf, program: &str) -> PathBuf {
     let action = match program {
         "cd" => r#"cd "$1" && pwd >"$DOCS_CWD""#.to_owned(),
-        // In a checkout, `cargo run -- …` is the tool, which is built already.
-        "cargo" => r#"[ "$1 $2" = "run --" ] && shift 2 && exec cargo-instrument "$@"; exec cargo "$@""#.to_owned(),
         _ => format!(r#"exec '{program}' "$@""#),
     };
     let inherited = support::INHERITED_FROM_CARGO.join(" ");
