@@ -37,7 +37,8 @@ fn main() -> io::Result<()> {
 
     let mut sources = vec![LAYOUT.to_owned()];
     for file in fs::read_dir(package.join("runtime"))? {
-        sources.push(format!("runtime/{}", file?.file_name().display()));
+        let name = format!("runtime/{}", file?.file_name().display());
+        sources.extend(name.ends_with(".rs").then_some(name));
     }
     sources.sort();
     embed(&out.join("sources.rs"), sources.into_iter().map(|name| (name.clone(), package.join(name))))

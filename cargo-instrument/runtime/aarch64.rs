@@ -3,8 +3,6 @@
 use core::arch::asm;
 use core::ops::Range;
 
-use crate::linux::Call;
-
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = -0x800..0;
 
@@ -14,8 +12,9 @@ pub unsafe fn return_address(_stack: usize, link_register: usize) -> usize {
     link_register
 }
 
-/// Whether the stack from a later entry up to a function's own still holds that function's return address. A function
-/// that calls another stores it somewhere in its frame, perhaps with a signature in the upper bits.
+/// Whether a function's return address is still on the stack. `stack` runs from the current stack pointer up to the
+/// one at that function's entry. A function that calls another stores the address somewhere in its frame, perhaps with
+/// a pointer authentication code in the upper bits.
 #[inline(always)]
 pub unsafe fn holds_return_address(stack: Range<usize>, address: usize) -> bool {
     const SIGNATURE_BITS: u32 = 25;
@@ -24,11 +23,11 @@ pub unsafe fn holds_return_address(stack: Range<usize>, address: usize) -> bool 
 }
 
 #[inline(always)]
-pub unsafe fn syscall(call: Call, arguments: [usize; 6]) -> isize {
+pub unsafe fn syscall(number: u16, arguments: [usize; 6]) -> isize {
     let result;
     asm!(
         "svc 0",
-        in("x8") call.aarch64 as usize,
+        in("x8") number as usize,
         inlateout("x0") arguments[0] as isize => result,
         in("x1") arguments[1], in("x2") arguments[2], in("x3") arguments[3],
         in("x4") arguments[4], in("x5") arguments[5],
@@ -54,9 +53,10 @@ pub fn ticks() -> u64 {
 
 /// The size of the SVE registers, or 0 without SVE.
 pub fn vector_state_size() -> u32 {
+    const PRCTL: u16 = 167;
     const PR_SVE_GET_VL: usize = 51;
     // SAFETY: the call takes no pointer.
-    let length = unsafe { crate::linux::call(crate::linux::PRCTL, [PR_SVE_GET_VL]) };
+    let length = unsafe { syscall(PRCTL, [PR_SVE_GET_VL, 0, 0, 0, 0, 0]) };
     // There are 32 vectors, and 16 predicates of an eighth of a vector each.
-    length.map_or(0, |length| (length as u32 & 0xffff) * 34)
+    u32::try_from(length).map_or(0, |length| (length & 0xffff) * 34)
 }

@@ -16,15 +16,20 @@ pub fn start(header: &mut Header) {
         let (last_ticks, last_ns) = read_both(MONOTONIC_RAW);
         let elapsed = last_ns.saturating_sub(first_ns);
         if elapsed >= 1_000_000 {
-            // Fixed point, because floating point would set the program's status flags.
-            let per_nanosecond = ((last_ticks - first_ticks) << 24) / elapsed;
-            header.ticks_per_second = (per_nanosecond * NANOSECONDS) >> 24;
+            header.ticks_per_second = per_second(last_ticks - first_ticks, elapsed);
             return;
         }
     }
 }
 
-/// The counter and a clock at one moment: the tightest of a few tries, since any one may be interrupted.
+/// In fixed point, because floating point would set the program's status flags.
+fn per_second(ticks: u64, nanoseconds: u64) -> u64 {
+    let per_nanosecond = (ticks << 24) / nanoseconds;
+    (per_nanosecond * NANOSECONDS) >> 24
+}
+
+/// Reads the tick counter and a system clock at the same moment. A reading may be interrupted, so this takes a few and
+/// keeps the quickest.
 #[inline(never)]
 fn read_both(clock: usize) -> (u64, u64) {
     let mut best = (u64::MAX, 0, 0);
@@ -39,4 +44,15 @@ fn read_both(clock: usize) -> (u64, u64) {
         }
     }
     (best.1, best.2)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn slow_and_fast_counters_get_their_rate_to_five_digits() {
+        for rate in [24_000_000_u64, 1_000_000_000, 5_700_000_000] {
+            let found = super::per_second(rate / 1000, 1_000_000);
+            assert!(found.abs_diff(rate) < rate / 100_000, "{found} for {rate}");
+        }
+    }
 }

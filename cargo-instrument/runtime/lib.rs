@@ -4,7 +4,9 @@
 //! The build compiles it to one object file for each instruction set, and the rewriter links that into its output.
 //! It must not panic or copy large values: either would need a symbol that the object file does not define.
 
-#![no_std]
+#![cfg_attr(not(test), no_std)]
+// On other hosts the workspace builds it as an empty crate.
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #![no_builtins]
 // Nearly every line reads memory that the kernel or the rewriter laid out. Each function states what it relies on.
 #![allow(unsafe_op_in_unsafe_fn)]
@@ -13,53 +15,22 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod clock;
-mod lane;
 #[path = "../src/formats/profile/layout.rs"]
 pub mod layout;
+mod linked;
 mod linux;
 mod path;
 mod profile;
 pub mod settings;
 mod threads;
 mod trace;
+mod track;
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU32};
 
-use settings::{STACK_REGIONS, Settings};
-
-// The rewriter finds these four by their sections.
-
-/// Filled in by the rewriter.
-#[used]
-#[unsafe(link_section = ".data.settings")]
-static mut SETTINGS: core::mem::MaybeUninit<Settings> = core::mem::MaybeUninit::zeroed();
-
-/// The counters that each region of stack uses, or null before its first call.
-#[used]
-#[unsafe(link_section = ".bss.shards")]
-static SHARDS: [AtomicPtr<u64>; STACK_REGIONS] = [const { AtomicPtr::new(null_mut()) }; STACK_REGIONS];
-
-/// Not 0 once hooks may be called.
-#[used]
-#[unsafe(link_section = ".bss.ready")]
-static READY: AtomicU32 = AtomicU32::new(0);
-
-/// The bytes of stack that saving all vector state takes, or 0 if the processor has only the baseline's.
-#[used]
-#[unsafe(link_section = ".bss.vector_state")]
-static VECTOR_STATE: AtomicU32 = AtomicU32::new(0);
-
-fn settings() -> &'static Settings {
-    // SAFETY: the rewriter initialised them, and nothing writes to them.
-    unsafe { &*(&raw const SETTINGS).cast() }
-}
-
-/// The address that a [`Settings`] field gives as a distance from the settings.
-fn placed(distance: u64) -> usize {
-    (&raw const SETTINGS as usize).wrapping_add(distance as usize)
-}
+use linked::{READY, SHARDS, VECTOR_STATE, settings};
+use settings::STACK_REGIONS;
 
 /// Creates the profile, when the program or library starts.
 ///
@@ -98,7 +69,8 @@ pub extern "C" fn __instrument_attach(region: usize) -> *mut u64 {
     shard
 }
 
-/// Marks this thread as inside a hook, and returns the word to clear afterwards. Null if it is in one already.
+/// Marks this thread as inside a hook, and returns the flag that the probe clears afterwards. Returns null if the
+/// thread is in a hook already.
 ///
 /// # Safety
 /// [`READY`] is set.
@@ -113,6 +85,7 @@ pub unsafe extern "C" fn __instrument_guard() -> *mut u32 {
 }
 
 /// Nothing calls it, but the compiler asks for one.
+#[cfg(not(test))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     loop {

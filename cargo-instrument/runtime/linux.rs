@@ -4,17 +4,12 @@ use core::ffi::CStr;
 
 use crate::arch;
 
-/// A system call's numbers.
+/// A system call's number on this processor.
 #[derive(Clone, Copy)]
-pub struct Call {
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub x86_64: u16,
-    #[cfg_attr(not(target_arch = "aarch64"), expect(dead_code))]
-    pub aarch64: u16,
-}
+pub struct Call(u16);
 
 const fn numbers(x86_64: u16, aarch64: u16) -> Call {
-    Call { x86_64, aarch64 }
+    Call(if cfg!(target_arch = "x86_64") { x86_64 } else { aarch64 })
 }
 
 pub const READ: Call = numbers(0, 63);
@@ -67,7 +62,7 @@ impl Errno {
 #[inline(always)]
 pub unsafe fn call<const N: usize>(call: Call, given: [usize; N]) -> Result<usize, Errno> {
     let at = |n: usize| if n < N { given[n] } else { 0 };
-    match arch::syscall(call, [at(0), at(1), at(2), at(3), at(4), at(5)]) {
+    match arch::syscall(call.0, [at(0), at(1), at(2), at(3), at(4), at(5)]) {
         error @ -4095..0 => Err(Errno(-error as usize)),
         result => Ok(result as usize),
     }
@@ -97,7 +92,7 @@ pub fn allocate(length: usize) -> Result<usize, Errno> {
     unsafe { call(MMAP, [0, length, READ_AND_WRITE, PRIVATE_ANONYMOUS_UNRESERVED, usize::MAX]) }
 }
 
-/// Holds signals back while it lives, so that no handler's probe finds the runtime's state half made.
+/// Blocks signals until it is dropped, so that no probe in a signal handler sees the runtime's state half updated.
 pub struct SignalsBlocked(u64);
 
 impl SignalsBlocked {
@@ -154,7 +149,7 @@ impl File {
         const STEP: usize = 1 << 20;
         static mut ZEROS: [u8; STEP] = [0; STEP];
         check_size_limit(offset + length)?;
-        // Where the file system can do this, it makes the writes cheaper. They are what provides the pages.
+        // The writes below allocate the blocks on any file system. Where `fallocate` works, it makes them cheaper.
         // SAFETY: no argument is a pointer.
         let _ = unsafe { call(FALLOCATE, [self.0, 0, offset, length]) };
         let mut done = 0;
@@ -169,7 +164,7 @@ impl File {
     /// Maps `length` bytes of a file that holds `size` so far.
     pub fn map_shared(&self, length: usize, size: usize) -> Result<usize, Errno> {
         const SHARED: usize = 1;
-        // qemu-user with large pages maps no more than the file holds, so for that moment it holds all.
+        // qemu-user with large pages maps nothing past the file's end, so the file is extended while it is mapped.
         let stretch = cfg!(target_arch = "aarch64") && length > size && check_size_limit(length).is_ok();
         // SAFETY: the kernel chooses the address, and no other argument is a pointer.
         unsafe {

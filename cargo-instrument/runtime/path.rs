@@ -131,3 +131,40 @@ impl Search<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(path: &Path) -> &str {
+        CStr::from_bytes_until_nul(&path.bytes).unwrap().to_str().unwrap()
+    }
+
+    #[test]
+    fn a_path_is_built_from_text_and_numbers() {
+        let mut path = Path::EMPTY;
+        path.push_text(c"app.");
+        path.push_number(4090);
+        assert_eq!(text(&path), "app.4090");
+        path.truncate(4);
+        path.push_number(0);
+        assert_eq!(text(&path), "app.0");
+    }
+
+    #[test]
+    fn a_path_that_is_too_long_says_so_and_stays_a_c_string() {
+        let mut path = Path::EMPTY;
+        (0..2 * CAPACITY).for_each(|_| path.push(b'a'));
+        assert!(path.is_full());
+        assert_eq!(text(&path).len(), CAPACITY - 1);
+    }
+
+    #[test]
+    fn only_the_whole_name_of_the_variable_matches() {
+        let mut value = Path::EMPTY;
+        let mut search = Search { matched: 0, value: &mut value };
+        let environment = b"MY_INSTRUMENT_PROFILE_DIR=a\0INSTRUMENT_PROFILE_DIRS=b\0INSTRUMENT_PROFILE_DIR=c=d\0E=f\0";
+        assert!(environment.iter().any(|&byte| search.feed(byte)));
+        assert_eq!(text(&value), "c=d");
+    }
+}

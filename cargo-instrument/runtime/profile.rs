@@ -6,9 +6,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use crate::layout::Header;
+use crate::linked::{resolve, settings};
 use crate::linux::{self, Errno, File, SignalsBlocked};
 use crate::path::Path;
-use crate::{placed, settings};
 
 const UNOPENED: u32 = 0;
 const OPENING: u32 = 1;
@@ -28,7 +28,7 @@ pub fn header() -> *mut Header {
 /// Hands out the shards in turn, so that threads that run together seldom share a cache line.
 pub fn next_shard() -> *mut u64 {
     // SAFETY: the header is mapped for the life of the process.
-    let Some(header) = (unsafe { header().as_ref() }) else { return placed(settings().spare_shard) as *mut u64 };
+    let Some(header) = (unsafe { header().as_ref() }) else { return resolve(settings().spare_shard) as *mut u64 };
     let shard = SHARDS_TAKEN.fetch_add(1, Relaxed) & header.shard_count.wrapping_sub(1);
     (&raw const *header as u64 + header.counters_offset + shard * header.shard_stride) as *mut u64
 }
@@ -58,7 +58,8 @@ pub unsafe fn grow(offset: usize, length: usize) -> Result<(), Errno> {
     const POPULATE_WRITE: usize = 23;
     let path = &raw const PATH;
     File::open((*path).as_ptr(), File::UPDATE)?.fill(offset, length)?;
-    // One call in place of a fault for each page. It also fails if the path now names another file.
+    // This saves a page fault for each page. It fails if the mapped file did not grow, because the path now names
+    // another file.
     match linux::call(linux::MADVISE, [header() as usize + offset, length, POPULATE_WRITE]) {
         Err(Errno::FAULT) => Err(Errno::FAULT),
         _ => Ok(()),
@@ -81,7 +82,7 @@ unsafe fn create(path: &mut Path) -> Result<*mut Header, Errno> {
 
 unsafe fn create_unique(path: &mut Path) -> Result<File, Errno> {
     path.push(b'/');
-    path.push_c_string(placed(settings().name) as *const u8);
+    path.push_c_string(resolve(settings().name) as *const u8);
     path.push(b'.');
     path.push_number(linux::ask(linux::GETPID));
     let stem = path.length();
@@ -106,12 +107,12 @@ unsafe fn create_unique(path: &mut Path) -> Result<File, Errno> {
 unsafe fn fill_and_map(file: &File) -> Result<*mut Header, Errno> {
     const PAGE: u64 = 4096;
     let template = &settings().header;
-    let shard_count = shard_count();
+    let shard_count = shards_for(processor_count());
     // Aligned chunks let the kernel use larger pages.
     let end = (template.counters_offset + shard_count * template.shard_stride)
         .next_multiple_of(template.chunk_size.max(PAGE));
     file.write_at(0, &raw const *template as usize, size_of::<Header>())?;
-    file.write_at(template.catalog_offset as usize, placed(settings().catalog), template.catalog_length as usize)?;
+    file.write_at(template.catalog_offset as usize, resolve(settings().catalog), template.catalog_length as usize)?;
     file.fill(template.counters_offset as usize, (end - template.counters_offset) as usize)?;
     // Under a limit on address space, a shorter trace is better than no counts.
     let mut chunk_limit = template.chunk_limit;
@@ -131,12 +132,15 @@ unsafe fn fill_and_map(file: &File) -> Result<*mut Header, Errno> {
 }
 
 /// A power of two, with room for two threads on each processor.
-fn shard_count() -> u64 {
+fn shards_for(processors: u32) -> u64 {
+    u64::from((2 * processors).clamp(8, 64).next_power_of_two())
+}
+
+fn processor_count() -> u32 {
     let mut processors = [0_u64; 4];
     // SAFETY: the pointer is to a mask of the stated size. The call fails on a machine with more processors.
     let known = unsafe { linux::call(linux::SCHED_GETAFFINITY, [0, 32, processors.as_mut_ptr() as usize]) };
-    let count: u32 = if known.is_ok() { processors.iter().map(|word| word.count_ones()).sum() } else { 256 };
-    u64::from((2 * count).clamp(8, 64).next_power_of_two())
+    if known.is_ok() { processors.iter().map(|word| word.count_ones()).sum() } else { 256 }
 }
 
 unsafe fn warn(path: &Path, error: Errno) {
@@ -158,4 +162,12 @@ unsafe fn warn(path: &Path, error: Errno) {
     message.push_text(c"; running on without it (INSTRUMENT_PROFILE_DIR chooses the folder)");
     linux::print(message.as_ptr(), message.length());
     linux::warn(c"\n");
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn shards_are_a_power_of_two_between_8_and_64() {
+        assert_eq!([1, 4, 5, 12, 32, 256].map(super::shards_for), [8, 8, 16, 32, 64, 64]);
+    }
 }

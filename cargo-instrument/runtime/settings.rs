@@ -7,12 +7,14 @@ use super::layout::Header;
 pub const STACK_REGION_SHIFT: u32 = 18;
 pub const STACK_REGIONS: usize = 1 << 16;
 
-/// Farther up the stack than this, a frame could be on a coroutine's stack that is no longer mapped.
+/// A probe reads a caller's return address only within this many bytes of the stack pointer. A frame farther up could
+/// be on a coroutine's stack that is no longer mapped.
 pub const NEAR_FRAME: i32 = 4096;
 
-/// Where a thread's record is, and the offsets in it of the fields that a probe uses, most of them in its first lane.
+/// How the fast path finds a thread's record, and the offsets of the fields that it uses. `BUSY` to `CAPACITY` are in
+/// the thread's first track writer.
 pub mod thread {
-    /// The top bits of the thread pointer times this factor are the first place to look in the table.
+    /// The top bits of the thread pointer times this factor are the index of the first slot to try.
     pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
     pub const TABLE_BITS: u32 = 16;
     pub const SIZE: i32 = 320;
@@ -20,17 +22,17 @@ pub mod thread {
     pub const KEY: i32 = 0;
     pub const ID_WORD: i32 = 8;
     pub const ID: i32 = 16;
-    pub const BUSY: i32 = 32;
-    pub const NEXT: i32 = 40;
-    pub const END: i32 = 48;
-    pub const BASE_TICKS: i32 = 64;
-    pub const FRAMES: i32 = 72;
-    pub const DEPTH: i32 = 80;
-    pub const CAPACITY: i32 = 88;
-    pub const SHARD: i32 = 296;
+    pub const BUSY: i32 = 24;
+    pub const NEXT: i32 = 32;
+    pub const END: i32 = 40;
+    pub const BASE_TICKS: i32 = 56;
+    pub const FRAMES: i32 = 64;
+    pub const DEPTH: i32 = 72;
+    pub const CAPACITY: i32 = 80;
+    pub const SHARD: i32 = 288;
 }
 
-/// The offsets in a frame of a lane's shadow stack.
+/// The offsets in a frame of a shadow stack.
 pub mod frame {
     pub const FUNCTION: i32 = 0;
     pub const STACK: i32 = 8;
@@ -38,19 +40,24 @@ pub mod frame {
     pub const SIZE: i32 = 24;
 }
 
-/// A field that names a place holds its distance from this structure, so that nothing needs relocating.
+/// An address, given as its distance from the [`Settings`] so that it needs no relocation.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
+pub struct RelativePointer(pub u64);
+
+/// What the rewriter tells the runtime about one output.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Settings {
     /// The profile's header, but for the fields that depend on the run.
     pub header: Header,
-    pub catalog: u64,
+    pub catalog: RelativePointer,
     /// The C string that the profile's name starts with.
-    pub name: u64,
+    pub name: RelativePointer,
     /// One shard of private memory, for counting when there is no profile.
-    pub spare_shard: u64,
+    pub spare_shard: RelativePointer,
     /// An empty function with the trace probe, for measuring the probe's cost.
-    pub sample: u64,
+    pub sample: RelativePointer,
     /// 0 in a program without a C library, whose threads have no thread pointer.
     pub has_thread_pointer: u64,
 }

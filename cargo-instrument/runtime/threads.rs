@@ -6,11 +6,15 @@ use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
-use crate::lane::{LANES, Lane};
+use crate::linked::settings;
 use crate::linux::{self, Errno, SignalsBlocked};
 use crate::settings::thread;
-use crate::{arch, profile, settings};
+use crate::track::TrackWriter;
+use crate::{arch, profile};
 
+/// A signal handler that interrupts a probe cannot use the same writer, so it takes the thread's next one.
+pub const WRITERS: usize = 3;
+/// How many slots of the hash table are tried for one thread.
 const SEARCH_LENGTH: usize = 128;
 
 /// The rewriter finds it by its section.
@@ -20,16 +24,16 @@ static TABLE: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 
 #[repr(C, align(64))]
 pub struct Thread {
+    /// The owner's thread pointer.
     key: AtomicUsize,
-    /// Where the C library keeps the thread's id, or else [`NO_ID`]. The word changes when another thread reuses the
-    /// thread pointer and in the child of a `fork`, which shows both without a system call.
+    /// Where the C library keeps the thread's id, or else [`NO_ID`]. That word changes in the child of a `fork`, and
+    /// when a new thread reuses the thread pointer. Comparing it with `id` detects both without a system call.
     id_word: *const u32,
     /// The kernel's id of the owner, or 0. A thread takes the record by swapping its own in.
     pub id: AtomicU32,
-    pub process: u32,
     pub in_hook: u32,
-    pub lanes: [Lane; LANES],
-    /// The counters for the calls that a trace's probes record themselves.
+    pub writers: [TrackWriter; WRITERS],
+    /// The counters that the fast path counts into.
     shard: *mut u64,
 }
 
@@ -40,6 +44,7 @@ const _: () = {
     assert!(offset_of!(Thread, key) == thread::KEY as usize);
     assert!(offset_of!(Thread, id_word) == thread::ID_WORD as usize);
     assert!(offset_of!(Thread, id) == thread::ID as usize);
+    assert!(offset_of!(Thread, writers) == thread::BUSY as usize);
     assert!(offset_of!(Thread, shard) == thread::SHARD as usize);
     assert!(size_of::<Thread>() == thread::SIZE as usize);
 };
@@ -56,11 +61,11 @@ pub fn create_table() -> bool {
 #[inline(always)]
 pub unsafe fn current() -> *mut Thread {
     let key = if settings().has_thread_pointer != 0 { arch::thread_pointer() } else { linux::ask(linux::GETTID) };
-    if is_ours(home(key), key) { home(key) } else { search(home(key), key) }
+    if is_ours(first_slot(key), key) { first_slot(key) } else { search(first_slot(key), key) }
 }
 
 #[inline(always)]
-unsafe fn home(key: usize) -> *mut Thread {
+unsafe fn first_slot(key: usize) -> *mut Thread {
     TABLE.load(Relaxed).add(key.wrapping_mul(thread::HASH_FACTOR as usize) >> (usize::BITS - thread::TABLE_BITS))
 }
 
@@ -71,8 +76,8 @@ unsafe fn is_ours(record: *mut Thread, key: usize) -> bool {
 
 #[cold]
 #[inline(never)]
-unsafe fn search(home: *mut Thread, key: usize) -> *mut Thread {
-    let candidates = || (0..SEARCH_LENGTH).map(|n| home.add(n));
+unsafe fn search(first: *mut Thread, key: usize) -> *mut Thread {
+    let candidates = || (0..SEARCH_LENGTH).map(|n| first.add(n));
     let known = candidates().find(|&record| (*record).key.load(Relaxed) == key);
     if let Some(record) = known.filter(|&record| is_ours(record, key)) {
         return record;
@@ -108,15 +113,15 @@ unsafe fn search(home: *mut Thread, key: usize) -> *mut Thread {
 unsafe fn adopt(record: *mut Thread, key: usize, process: u32, forked: bool) {
     let id_word = find_id_word(key, (*record).id.load(Relaxed));
     (*record).id_word = if id_word.is_null() { &raw const NO_ID } else { id_word };
-    (*record).process = process;
     (*record).shard = profile::next_shard();
     (*record).in_hook &= u32::from(forked);
-    for lane in &mut (*record).lanes {
-        lane.restart(forked);
+    for writer in &mut (*record).writers {
+        writer.restart(process, (*record).id.load(Relaxed), forked);
     }
     (*record).key.store(key, Relaxed);
 }
 
+/// Finds the word of the C library's thread descriptor that holds `id`. Returns null if that is in doubt.
 unsafe fn find_id_word(thread_pointer: usize, id: u32) -> *const u32 {
     const GET_TID_ADDRESS: usize = 40;
     const PAGE: usize = 4096;

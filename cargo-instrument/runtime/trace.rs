@@ -1,29 +1,30 @@
-//! What the probes of a trace call at entries and exits. On x86-64 a probe records the usual case itself, in the
-//! same steps: see `native/x86_64/shortcut.rs`.
+//! What the probes of a trace call at entries and exits. On x86-64 this is the slow path: the probe records the usual
+//! case itself, in the same steps (see `src/rewrite/native/x86_64/fast_path.rs`).
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::compiler_fence;
 
 use crate::arch::ticks;
-use crate::lane::{LANES, Lane, STOPPED, note_dropped, on_this_stack};
 use crate::layout::{ENTER, EXIT};
-use crate::threads::{self, Thread};
-use crate::{linux, placed, profile, settings};
+use crate::linked::{resolve, settings};
+use crate::threads::{self, WRITERS};
+use crate::track::{STOPPED, TrackWriter, note_dropped, on_this_stack};
+use crate::{linux, profile};
 
 /// # Safety
 /// The runtime is ready, and `stack` is the stack pointer at the function's entry.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_register: usize) {
-    with_lane(stack, |thread, lane| {
-        if lane.depth != 0 && lane.frame(lane.depth - 1).may_be_gone(stack) {
-            lane.close_gone_frames(thread, stack);
+    with_writer(stack, |writer| {
+        if writer.depth != 0 && writer.frame(writer.depth - 1).may_be_gone(stack) {
+            writer.close_gone_frames(stack);
         }
-        if lane.depth == lane.capacity && !lane.grow_frames() {
-            return lane.stop();
+        if writer.depth == writer.capacity && !writer.grow_frames() {
+            return writer.stop();
         }
-        lane.open_frame(function, stack, link_register);
-        lane.record(thread, ENTER, function.into(), lane.depth + 1);
+        writer.open_frame(function, stack, link_register);
+        writer.record(ENTER, function.into(), writer.depth + 1);
     });
 }
 
@@ -31,58 +32,61 @@ pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_re
 /// As for [`__instrument_enter`].
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
-    with_lane(stack, |thread, lane| {
+    with_writer(stack, |writer| {
         // No frame matches if the entry came before the runtime was ready, or a coroutine was resumed.
-        let Some(ours) = (0..lane.depth).rfind(|&depth| lane.frame(depth).is(function, stack)) else { return };
-        if ours + 1 != lane.depth {
-            lane.unwind_to(thread, ours + 1);
+        let Some(ours) = (0..writer.depth).rfind(|&depth| writer.frame(depth).is(function, stack)) else { return };
+        if ours + 1 != writer.depth {
+            writer.unwind_to(ours + 1);
         }
-        lane.record(thread, EXIT, function.into(), ours);
+        writer.record(EXIT, function.into(), ours);
     });
 }
 
+/// Runs `work` on one of this thread's writers, marked busy so that a signal handler's probes keep off it.
 #[inline(always)]
-unsafe fn with_lane(stack: usize, work: impl FnOnce(*const Thread, &mut Lane)) {
+unsafe fn with_writer(stack: usize, work: impl FnOnce(&mut TrackWriter)) {
     let thread = threads::current();
     if thread.is_null() {
         return note_dropped();
     }
-    let mut lane = (&raw mut (*thread).lanes).cast::<Lane>();
-    if (&raw const (*lane).busy).read_volatile() != 0 {
-        lane = lane_for_interruption(thread, lane, stack);
-        if lane.is_null() {
+    let mut writer = (&raw mut (*thread).writers).cast::<TrackWriter>();
+    if (&raw const (*writer).busy).read_volatile() != 0 {
+        writer = writer_for_interruption(writer, stack);
+        if writer.is_null() {
             return note_dropped();
         }
     }
-    (&raw mut (*lane).busy).write_volatile(stack);
+    (&raw mut (*writer).busy).write_volatile(stack);
     compiler_fence(SeqCst);
-    if (*lane).track == 0 {
-        (*lane).open_track(thread);
+    if (*writer).track == 0 {
+        (*writer).open_track();
     }
-    if (*lane).track != STOPPED {
-        work(thread, &mut *lane);
+    if (*writer).track != STOPPED {
+        work(&mut *writer);
     }
     compiler_fence(SeqCst);
-    (&raw mut (*lane).busy).write_volatile(0);
+    (&raw mut (*writer).busy).write_volatile(0);
 }
 
+/// The writer to use when the thread's first is busy, or null if all are.
 #[cold]
 #[inline(never)]
-unsafe fn lane_for_interruption(thread: *const Thread, lanes: *mut Lane, stack: usize) -> *mut Lane {
-    for n in 0..LANES {
-        let busy = (*lanes.add(n)).busy;
+unsafe fn writer_for_interruption(writers: *mut TrackWriter, stack: usize) -> *mut TrackWriter {
+    for n in 0..WRITERS {
+        let busy = (*writers.add(n)).busy;
         if busy == 0 {
-            return lanes.add(n);
+            return writers.add(n);
         }
-        // A probe at or below our place on the same stack will never finish: its handler left by `siglongjmp`.
+        // A probe that we interrupted would be higher up the stack. One that is not will never finish: a signal
+        // handler interrupted it and left by `siglongjmp`.
         if busy <= stack && on_this_stack(busy) {
             let _blocked = linux::SignalsBlocked::new();
-            (*lanes.add(n)).settle();
-            for handlers in (n + 1..LANES).map(|later| lanes.add(later)) {
+            (*writers.add(n)).settle();
+            for handlers in (n + 1..WRITERS).map(|later| writers.add(later)) {
                 (*handlers).settle();
-                (*handlers).unwind_to(thread, 0);
+                (*handlers).unwind_to(0);
             }
-            return lanes.add(n);
+            return writers.add(n);
         }
     }
     null_mut()
@@ -97,19 +101,19 @@ pub unsafe fn calibrate() {
     if thread.is_null() {
         return;
     }
-    let lane = (&raw mut (*thread).lanes).cast::<Lane>();
-    let sample: extern "C" fn() = core::mem::transmute(placed(settings().sample));
+    let writer = (&raw mut (*thread).writers).cast::<TrackWriter>();
+    let sample: extern "C" fn() = core::mem::transmute(resolve(settings().sample));
     let scratch = (&raw mut SCRATCH).cast::<u64>();
-    (*lane).open_track(thread);
+    (*writer).open_track();
     let mut fastest = u64::MAX;
     for _ in 0..8 {
         let start = ticks();
-        ((*lane).next, (*lane).end, (*lane).base_ticks) = (scratch, scratch.add(2 * CALLS), start);
+        ((*writer).next, (*writer).end, (*writer).base_ticks) = (scratch, scratch.add(2 * CALLS), start);
         (0..CALLS).for_each(|_| sample());
         fastest = fastest.min(ticks().wrapping_sub(start));
     }
     let start = ticks();
-    (*lane).take_chunk(thread);
+    (*writer).take_chunk();
     let for_chunk = ticks().wrapping_sub(start);
     let for_probes = 1000 * fastest / CALLS as u64;
     // The chunk is timed only once, so an interruption must not count in full.

@@ -4,8 +4,6 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count, _rdtsc};
 use core::ops::Range;
 
-use crate::linux::Call;
-
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = 0..0x400;
 
@@ -15,18 +13,19 @@ pub unsafe fn return_address(stack: usize, _link_register: usize) -> usize {
     *(stack as *const usize)
 }
 
-/// Whether the stack from a later entry up to a function's own still holds that function's return address.
+/// Whether a function's return address is still on the stack. `stack` runs from the current stack pointer up to the
+/// one at that function's entry.
 #[inline(always)]
 pub unsafe fn holds_return_address(stack: Range<usize>, address: usize) -> bool {
     (stack.end as *const usize).read_volatile() == address
 }
 
 #[inline(always)]
-pub unsafe fn syscall(call: Call, arguments: [usize; 6]) -> isize {
+pub unsafe fn syscall(number: u16, arguments: [usize; 6]) -> isize {
     let result;
     asm!(
         "syscall",
-        inlateout("rax") call.x86_64 as isize => result,
+        inlateout("rax") number as isize => result,
         in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
         in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
         lateout("rcx") _, lateout("r11") _,

@@ -75,7 +75,7 @@ pub struct ChunkHeader {
     pub base_ticks: u64,
 }
 
-/// An event holds its kind in the low bits, then the function's place in the catalog, then ticks since `base_ticks`.
+/// An event holds its kind in the low bits, then the function's index in the catalog, then ticks since `base_ticks`.
 pub const KIND_BITS: u32 = 3;
 pub const FUNCTION_BITS: u32 = 21;
 pub const TICK_BITS: u32 = 64 - KIND_BITS - FUNCTION_BITS;

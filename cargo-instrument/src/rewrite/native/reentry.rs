@@ -19,7 +19,7 @@ pub fn unsafe_callers(program: &Program, plan: &Plan, probes: &Probes) -> HashSe
     let root_of = |id| root(&entry(id).function.symbol, &entry(id).name);
     let is_standard = |id| root_of(id).is_some_and(|root| path::is_standard_crate(&root));
 
-    // Every path through the library itself leads to a panic's message, which is not the hook's printing.
+    // The search stops at the standard library, nearly all of which can reach printing by way of a panic's message.
     let hooks = program.bodies.iter().filter(|body| probes.calls().any(|call| call.callee.is(body)));
     let called = reach(program, hooks.map(|hook| hook.id), |id| !is_standard(id));
     let mut callees = called.iter().flat_map(|id| &program.survey.shapes[*id].callees);
@@ -28,7 +28,7 @@ pub fn unsafe_callers(program: &Program, plan: &Plan, probes: &Probes) -> HashSe
     }
     let is_in_std = |id: &FunctionId| {
         let function = &entry(*id).function;
-        // A thread starts in a shim, which only a vtable names.
+        // A thread starts in a `FnOnce` vtable shim of `core`, which no direct call leads to.
         [&function.symbol].into_iter().chain(&function.aliases).any(|symbol| {
             let name = names::demangle(symbol);
             root(symbol, &name).is_some_and(|root| root == "std" || (root == "core" && name.contains("vtable")))
@@ -38,7 +38,7 @@ pub fn unsafe_callers(program: &Program, plan: &Plan, probes: &Probes) -> HashSe
     reach(program, std, |id| root_of(id).is_none_or(|root| path::is_standard_crate(&root)))
 }
 
-/// The first functions, and those that they lead to through functions that fit.
+/// The `first` functions and all that they call, directly or not, going only through functions for which `fits` holds.
 fn reach(
     program: &Program,
     first: impl Iterator<Item = FunctionId>,

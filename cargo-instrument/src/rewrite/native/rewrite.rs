@@ -9,7 +9,7 @@ use super::job::{Identity, Job, Label, Probes, Target};
 use super::probes::{self, IMPORT_SLOTS};
 use super::program::{Outline, Program};
 use super::runtime::Runtime;
-use super::runtime::settings::Settings;
+use super::runtime::settings::{RelativePointer, Settings};
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
 use super::{reentry, startup};
@@ -92,12 +92,13 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     });
     let constants_start = (tables.index_address + tables.index.len() as u64).align_up(8);
     let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
+    let relative = |address| RelativePointer(address - layout.start);
     runtime.set(&Settings {
         header: header(plan, catalog.len() as u64, shard_stride),
-        catalog: constants_start - layout.start,
-        name: constants_start + catalog.len() as u64 - layout.start,
-        spare_shard: runtime.reserved + IMPORT_SLOTS - layout.start,
-        sample: outcome.sample - layout.start,
+        catalog: relative(constants_start),
+        name: relative(constants_start + catalog.len() as u64),
+        spare_shard: relative(runtime.reserved + IMPORT_SLOTS),
+        sample: relative(outcome.sample),
         has_thread_pointer: startup::has_thread_pointer(elf).into(),
     });
     let Runtime { data, zeroed, text, .. } = runtime;

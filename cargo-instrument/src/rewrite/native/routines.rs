@@ -15,8 +15,9 @@ pub struct Routines {
 
 #[derive(Clone, Copy)]
 pub struct Counters {
+    /// The table that gives each region of stack its shard.
     pub shards: Address,
-    /// The routine that fills an empty place in that table.
+    /// The routine that fills an empty slot of that table.
     pub attach: Address,
 }
 

@@ -14,7 +14,7 @@ use crate::model::function::Address;
 #[path = "../../../runtime/settings.rs"]
 pub mod settings;
 
-/// The runtime, placed at its addresses.
+/// The runtime, laid out and relocated.
 pub struct Runtime<'a> {
     /// The initial contents of the data segment.
     pub data: Vec<u8>,
@@ -37,7 +37,7 @@ impl<'a> Runtime<'a> {
     pub fn link(isa: &dyn Isa, object: &'a [u8], start: Address, reserve: u64) -> Result<Self> {
         let object = Elf::parse_headers(object)?;
         let mut addresses = index_vec![Address(0); object.sections.len()];
-        let mut place = |from: Address, wanted: &dyn Fn(&Section) -> bool| {
+        let mut lay_out = |from: Address, wanted: &dyn Fn(&Section) -> bool| {
             let mut end = from;
             for (section, address) in object.sections.iter().zip(&mut addresses) {
                 if section.has(abi::SHF_ALLOC) && wanted(section) {
@@ -48,11 +48,11 @@ impl<'a> Runtime<'a> {
             end.align_up(64)
         };
         let is_frames = |section: &Section| section.name == b".eh_frame";
-        let data_end = place(start, &|section| section.has(abi::SHF_WRITE) && section.kind != abi::SHT_NOBITS);
-        let reserved = place(data_end, &|section| section.kind == abi::SHT_NOBITS);
+        let data_end = lay_out(start, &|section| section.has(abi::SHF_WRITE) && section.kind != abi::SHT_NOBITS);
+        let reserved = lay_out(data_end, &|section| section.kind == abi::SHT_NOBITS);
         let text_start = (reserved + reserve).align_up(isa.page());
-        let frames_address = place(text_start, &|section| !section.has(abi::SHF_WRITE) && !is_frames(section));
-        let end = place(frames_address, &is_frames);
+        let frames_address = lay_out(text_start, &|section| !section.has(abi::SHF_WRITE) && !is_frames(section));
+        let end = lay_out(frames_address, &is_frames);
 
         let mut runtime = Self {
             data: vec![0; (data_end - start) as usize],
@@ -97,9 +97,9 @@ impl<'a> Runtime<'a> {
                 format!("this build's runtime needs `{}`: please report it with `rustc -V`", symbol.name.escape_ascii())
             })?;
             let target = (self.addresses[section] + symbol.address.0).offset(relocation.addend);
-            let place = self.addresses[index] + relocation.place.0;
+            let at = self.addresses[index] + relocation.place.0;
             let word: &mut [u8; 4] = bytes[relocation.place.0 as usize..].first_chunk_mut().expect("rustc wrote it");
-            *word = isa.link(relocation.kind, u32::from_le_bytes(*word), place, target)?.to_le_bytes();
+            *word = isa.link(relocation.kind, u32::from_le_bytes(*word), at, target)?.to_le_bytes();
         }
         Ok(bytes)
     }
@@ -116,10 +116,10 @@ impl<'a> Runtime<'a> {
         self.addresses[index.expect("the runtime defines it")]
     }
 
-    /// The settings are its only data with an initial value.
+    /// Fills in the settings. They are its only data with an initial value, so they start the data segment.
     pub fn set(&mut self, settings: &settings::Settings) {
         let settings::Settings { header, catalog, name, spare_shard, sample, has_thread_pointer } = *settings;
-        let words = header.words().into_iter().chain([catalog, name, spare_shard, sample, has_thread_pointer]);
+        let words = header.words().into_iter().chain([catalog.0, name.0, spare_shard.0, sample.0, has_thread_pointer]);
         self.data.splice(..size_of::<settings::Settings>(), words.flat_map(u64::to_le_bytes));
     }
 }

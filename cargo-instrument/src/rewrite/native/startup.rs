@@ -14,10 +14,11 @@ use crate::model::function::Address;
 #[derive(Clone, Copy)]
 pub struct Startup {
     pub caller: Caller,
-    /// Takes the environment, or null.
+    /// `__instrument_start`, if the routine is to call it.
     pub start: Option<Address>,
+    /// `__instrument_ready`, likewise.
     pub ready: Option<Address>,
-    /// Without one, the routine returns.
+    /// The input's own code, which it jumps to at the end. Without any, it returns.
     pub then: Option<Address>,
 }
 
@@ -51,9 +52,9 @@ pub fn install(
         let later = initialiser.filter(|_| elf.is_static() && ready.is_some());
         let now = ready.filter(|_| later.is_none());
         image.set_entry(emit(Startup { caller: Caller::Kernel, start, ready: now, then: Some(elf.entry()) })?);
-        if let Some((place, function)) = later {
+        if let Some((slot, function)) = later {
             image.set_pointer(
-                place,
+                slot,
                 emit(Startup { caller: Caller::Other, start: None, ready, then: Some(function) })?,
             )?;
         }
@@ -63,8 +64,8 @@ pub fn install(
         if elf.dynamic.has_room_for(abi::DT_INIT) {
             let then = elf.dynamic.value(abi::DT_INIT).map(Address);
             image.set_tag(abi::DT_INIT, emit(Startup { caller, start, ready, then })?);
-        } else if let Some((place, function)) = initialiser {
-            image.set_pointer(place, emit(Startup { caller, start, ready, then: Some(function) })?)?;
+        } else if let Some((slot, function)) = initialiser {
+            image.set_pointer(slot, emit(Startup { caller, start, ready, then: Some(function) })?)?;
         } else {
             return Ok(elf.is_program());
         }
@@ -72,12 +73,12 @@ pub fn install(
     Ok(true)
 }
 
-/// The first entry of the arrays of initialisers: its place, and the function that it points to.
+/// The first entry of the arrays of initialisers: its address, and the function that it points to.
 fn first_initialiser(elf: &Elf) -> Option<(Address, Address)> {
     let mut arrays =
         [abi::SHT_PREINIT_ARRAY, abi::SHT_INIT_ARRAY].into_iter().filter_map(|kind| elf.section_of_kind(kind));
-    let place = arrays.find(|array| array.size != 0)?.address;
-    Some((place, elf.pointer_at(place)?))
+    let slot = arrays.find(|array| array.size != 0)?.address;
+    Some((slot, elf.pointer_at(slot)?))
 }
 
 impl Elf<'_> {

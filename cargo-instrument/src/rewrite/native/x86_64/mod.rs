@@ -4,12 +4,12 @@
 mod asm;
 mod decode;
 mod detour;
+mod fast_path;
 mod flags;
 mod patch;
 mod patch_sites;
 mod redirect;
 mod saving;
-mod shortcut;
 mod thunks;
 
 use std::ops::Range;

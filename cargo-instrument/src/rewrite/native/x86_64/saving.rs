@@ -82,9 +82,10 @@ fn is_plain(instruction: &iced_x86::Instruction) -> bool {
 /// Registers that are stored below `rbp`.
 pub struct Saved {
     clobbers: Clobbers,
-    /// The bytes below `rbp` that were in use before.
+    /// How many bytes below `rbp` the thunk uses for itself. The registers go below those.
     above: i32,
-    /// `None` for the runtime, which uses the baseline's registers alone.
+    /// The runtime's variable that holds the size of the `xsave` area. `None` if the callee is the runtime itself, which
+    /// uses nothing newer than SSE.
     vector_state: Option<Address>,
 }
 
@@ -182,5 +183,33 @@ impl Saved {
         baseline(asm)?;
         asm.bind(done);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rewrite::native::callees::Linkage;
+
+    fn clobbers(emit: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> Clobbers {
+        let mut assembler = CodeAssembler::new(64).unwrap();
+        emit(&mut assembler).unwrap();
+        let code = [(Address(0), assembler.assemble(0).unwrap())].into();
+        Clobbers::of(&Callee { linkage: Linkage::Direct(Address(0)), code: Some(code) })
+    }
+
+    #[test]
+    fn only_registers_that_are_written_need_saving() {
+        let found = clobbers(|a| a.add(r8d, esi));
+        assert_eq!((found.general, found.xmm, found.all_vector_state), (bit(r8), 0, false));
+        let found = clobbers(|a| a.movups(xmm3, ptr(rdi)));
+        assert_eq!((found.general, found.xmm, found.all_vector_state), (0, 1 << 3, false));
+    }
+
+    #[test]
+    fn arithmetic_on_floats_avx_and_x87_need_all_vector_state_saved() {
+        assert!(clobbers(|a| a.addsd(xmm0, xmm1)).all_vector_state, "it sets the bits of MXCSR");
+        assert!(clobbers(|a| a.vpxor(xmm0, xmm0, xmm0)).all_vector_state, "it clears the upper half of ymm0");
+        assert!(clobbers(|a| a.fld1()).all_vector_state);
     }
 }

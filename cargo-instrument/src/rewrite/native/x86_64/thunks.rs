@@ -6,7 +6,7 @@ use iced_x86::code_asm::*;
 
 use super::asm::{Asm, operand};
 use super::saving::{Clobbers, Saved};
-use super::{CONVENTIONS, RED_ZONE, flags, shortcut};
+use super::{CONVENTIONS, RED_ZONE, fast_path, flags};
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
@@ -16,8 +16,8 @@ use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
 use crate::rewrite::native::unwind::{Cfa, Row, Rule};
 
-/// What a site puts on the stack before it calls a thunk: the address that backtraces are to show, `rdi`, `rsi`, two
-/// words for keeping the flags, and the red zone above them.
+/// How far a site moves the stack pointer before it calls a thunk. From the bottom, that room holds the address that
+/// backtraces are to show, `rdi`, `rsi`, two words for preserving the flags, and the function's red zone.
 pub const SITE: i32 = RED_ZONE + 40;
 pub const SITE_RDI: i32 = 8;
 const SITE_RSI: i32 = 16;
@@ -26,7 +26,8 @@ const SITE_FLAGS: i32 = 32;
 /// From a thunk's `rbp` to what the site put on the stack.
 const TO_SITE: i32 = 16;
 
-/// The exit's thunk keeps the flags. The entry's leaves that to the few sites that need them.
+/// The exit thunk always preserves the status flags. The entry thunk does not: the few entries at which they are live
+/// save them around the call.
 pub struct Thunks(Routines);
 
 impl Thunks {
@@ -34,7 +35,7 @@ impl Thunks {
         let call = |text: &mut Text, call: &Call, counters| call_thunk(&mut Asm::new(text), probes, call, counters);
         let attach = |text: &mut Text, counting: &Counting| attach_thunk(&mut Asm::new(text), counting);
         let mut routines = Routines::emit(asm.text, probes, call, attach)?;
-        // A shortcut counts too.
+        // A trace's fast path counts the call itself, so the site must not.
         routines.counting.take_if(|_| probes.enter.as_ref().is_some_and(|call| call.threads.is_some()));
         Ok(Self(routines))
     }
@@ -75,7 +76,8 @@ pub fn move_stack(asm: &mut Asm, row: Option<&Row>, from: i32, to: i32) -> Resul
     Ok(())
 }
 
-/// `counter` counts from a shard in `rcx`. Returns the address to jump to.
+/// Emits a counting probe. `counter` is relative to `rcx`, which will hold the shard. The slow path is laid out first,
+/// so this returns the address at which the probe starts.
 fn count(
     asm: &mut Asm,
     row: Option<&Row>,
@@ -203,7 +205,7 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     const RAX: i32 = 8;
     const FLAGS: i32 = 16;
     if let Some(threads) = hook.threads {
-        shortcut::emit(asm, threads, hook.is_exit)?;
+        fast_path::emit(asm, threads, hook.is_exit)?;
         if let Some(counters) = counters.filter(|_| !hook.is_exit) {
             let to_count = asm.forward(Code::Jmp_rel32_64)?;
             let start = count(asm, Some(&CONVENTIONS.entry_row()), counters, rcx + rdi * 8, false)?;

@@ -1,5 +1,6 @@
-//! Records the usual case of a trace's event with four registers, where a call into the runtime has to save a dozen.
-//! It takes the steps of `runtime/trace.rs` in their order, and leaves anything unusual to that code.
+//! The fast path of a trace probe. It records the usual event with four registers, where a call into the runtime has
+//! to save a dozen. It takes the same steps as `runtime/trace.rs`, in the same order, and falls through to that code
+//! for anything unusual.
 
 use anyhow::Result;
 use iced_x86::Code;
@@ -13,14 +14,14 @@ use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
 use crate::model::function::Address;
 use crate::rewrite::native::runtime::settings::{NEAR_FRAME, frame, thread};
 
-/// It calls nothing, so it saves these in its own red zone.
+/// The registers that it uses, and where it saves them. It calls nothing, so it has a red zone of its own.
 const BORROWED: [(AsmRegister64, i32); 4] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32)];
 const FLAGS: i32 = -40;
 /// From the stack pointer to what the site put on the stack.
 const TO_SITE: i32 = 8;
 
-/// Starts a thunk, which takes the function's counter in `edi`. It records and counts and returns, or else runs on
-/// with nothing changed but, at an entry, the flags.
+/// Emits the start of a thunk, which takes the function's counter in `edi`. Either it records the event and returns,
+/// or it falls through to the slow path with every register restored. At an entry it may change the flags.
 pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
     asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
     BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
@@ -38,7 +39,7 @@ pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
     };
     let release = |asm: &mut Asm| asm.emit(|a| a.mov(qword_ptr(rcx + thread::BUSY), 0));
 
-    let no_lane = take_lane(asm, threads)?;
+    let no_writer = take_writer(asm, threads)?;
     let mut unusual = if is_exit { match_frame(asm)? } else { open_frame(asm)? };
     unusual.extend(record(asm, is_exit)?);
     release(asm)?;
@@ -48,12 +49,12 @@ pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
 
     unusual.into_iter().for_each(|branch| asm.bind(branch));
     release(asm)?;
-    no_lane.into_iter().for_each(|branch| asm.bind(branch));
+    no_writer.into_iter().for_each(|branch| asm.bind(branch));
     restore(asm)
 }
 
-/// Leaves the thread's record in `rcx` with its first lane marked busy, and the function's stack pointer in `rsi`.
-fn take_lane(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
+/// Leaves the thread's record in `rcx` with its first writer marked busy, and the function's stack pointer in `rsi`.
+fn take_writer(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
     asm.emit_at(threads, |a| a.mov(rdx, operand()))?;
     asm.emit(|a| a.test(rdx, rdx))?;
     let too_early = asm.forward(Code::Je_rel32_64)?;
@@ -76,7 +77,7 @@ fn take_lane(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
     Ok([too_early, elsewhere, new_owner, interrupted])
 }
 
-/// Leaves the end of the innermost frame in `rdx`, and branches if there is none.
+/// Takes the depth in `rax`, and leaves the top of the shadow stack in `rdx`. Branches if that stack is empty.
 fn find_frames_end(asm: &mut Asm) -> Result<Forward> {
     asm.emit(|a| a.imul_3(rdx, rax, frame::SIZE))?;
     asm.emit(|a| a.add(rdx, rcx + thread::FRAMES))?;
@@ -84,7 +85,7 @@ fn find_frames_end(asm: &mut Asm) -> Result<Forward> {
     asm.forward(Code::Je_rel32_64)
 }
 
-/// Fills in the frame above the innermost, unless that one may be gone.
+/// Fills in the next frame of the shadow stack. Branches if it is full, or if the caller's frame may have ended.
 fn open_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
     asm.emit(|a| a.mov(rax, rcx + thread::DEPTH))?;
     asm.emit(|a| a.cmp(rax, rcx + thread::CAPACITY))?;

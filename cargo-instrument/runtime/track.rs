@@ -1,5 +1,5 @@
-//! One track of a trace as it is written. A shadow stack shows which frames were left without an exit, so that the
-//! track's events always nest.
+//! Writes one track of a trace. The writer keeps a shadow stack of the open frames. From it the writer can tell which
+//! frames an exception or `longjmp` has left, and closes them, so that the track's events always nest.
 
 use core::mem::offset_of;
 use core::ptr::null_mut;
@@ -9,31 +9,31 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::arch::{self, ticks};
 use crate::layout::{self, ChunkHeader, ENTER, INHERITED, TICK_BITS, UNWOUND};
 use crate::settings::{NEAR_FRAME, frame, thread};
-use crate::threads::Thread;
 use crate::{linux, profile};
 
-/// A signal handler that interrupts a probe records into the thread's next lane.
-pub const LANES: usize = 3;
-
-/// One track that is being written.
 #[repr(C)]
-pub struct Lane {
-    /// The stack pointer of the probe that is using the lane, or 0.
+pub struct TrackWriter {
+    /// The stack pointer of the probe that is using the writer, or 0.
     pub busy: usize,
+    /// Where the next event goes, and the end of its chunk.
     pub next: *mut u64,
     pub end: *mut u64,
     chunk: *mut ChunkHeader,
     pub base_ticks: u64,
+    /// The shadow stack, with `depth` frames in use and room for `capacity`.
     frames: *mut Frame,
     pub depth: usize,
     pub capacity: usize,
     /// 0 before the first event, and [`STOPPED`] when there is no room for more.
     pub track: u64,
-    /// What [`Lane::parity`] is between probes.
-    settled_parity: usize,
-    /// The chunks that it has started, and those after the current one that are reserved for it.
-    chunks_used: u32,
-    chunks_reserved: u32,
+    process: u32,
+    thread: u32,
+    /// How many chunks it has started.
+    chunks_used: u16,
+    /// How many chunks after the current one are reserved for it.
+    chunks_reserved: u8,
+    /// What [`Self::parity`] is whenever no event is half recorded.
+    settled_parity: bool,
 }
 
 pub const STOPPED: u64 = u64::MAX;
@@ -41,19 +41,20 @@ pub const STOPPED: u64 = u64::MAX;
 #[repr(C)]
 pub struct Frame {
     function: u64,
+    /// The stack pointer at the function's entry.
     stack: usize,
     return_address: usize,
 }
 
 const _: () = {
-    const FIRST: usize = offset_of!(Thread, lanes);
-    assert!(FIRST + offset_of!(Lane, busy) == thread::BUSY as usize);
-    assert!(FIRST + offset_of!(Lane, next) == thread::NEXT as usize);
-    assert!(FIRST + offset_of!(Lane, end) == thread::END as usize);
-    assert!(FIRST + offset_of!(Lane, base_ticks) == thread::BASE_TICKS as usize);
-    assert!(FIRST + offset_of!(Lane, frames) == thread::FRAMES as usize);
-    assert!(FIRST + offset_of!(Lane, depth) == thread::DEPTH as usize);
-    assert!(FIRST + offset_of!(Lane, capacity) == thread::CAPACITY as usize);
+    const FIRST: usize = thread::BUSY as usize;
+    assert!(FIRST + offset_of!(TrackWriter, busy) == thread::BUSY as usize);
+    assert!(FIRST + offset_of!(TrackWriter, next) == thread::NEXT as usize);
+    assert!(FIRST + offset_of!(TrackWriter, end) == thread::END as usize);
+    assert!(FIRST + offset_of!(TrackWriter, base_ticks) == thread::BASE_TICKS as usize);
+    assert!(FIRST + offset_of!(TrackWriter, frames) == thread::FRAMES as usize);
+    assert!(FIRST + offset_of!(TrackWriter, depth) == thread::DEPTH as usize);
+    assert!(FIRST + offset_of!(TrackWriter, capacity) == thread::CAPACITY as usize);
     assert!(offset_of!(Frame, function) == frame::FUNCTION as usize);
     assert!(offset_of!(Frame, stack) == frame::STACK as usize);
     assert!(offset_of!(Frame, return_address) == frame::RETURN_ADDRESS as usize);
@@ -80,7 +81,7 @@ impl Frame {
         self.stack == stack && self.function == u64::from(function)
     }
 
-    /// Whether a function entered at `stack` cannot be running inside this frame, if both are on one stack.
+    /// Whether an entry at `stack` shows that this frame has ended, provided that both are on the same stack.
     #[inline(always)]
     pub unsafe fn may_be_gone(&self, stack: usize) -> bool {
         self.stack <= stack
@@ -89,9 +90,10 @@ impl Frame {
     }
 }
 
-impl Lane {
+impl TrackWriter {
     /// Makes the next event start a new track. The child of a `fork` is still inside its parent's frames.
-    pub fn restart(&mut self, keep_frames: bool) {
+    pub fn restart(&mut self, process: u32, thread: u32, keep_frames: bool) {
+        (self.process, self.thread) = (process, thread);
         (self.busy, self.track, self.next, self.end) = (0, 0, null_mut(), null_mut());
         (self.chunks_used, self.chunks_reserved) = (0, 0);
         if !keep_frames {
@@ -104,13 +106,14 @@ impl Lane {
         &*self.frames.add(depth)
     }
 
+    /// Numbers the track, and records the frames that it inherits.
     #[cold]
     #[inline(never)]
-    pub unsafe fn open_track(&mut self, thread: *const Thread) {
+    pub unsafe fn open_track(&mut self) {
         let _blocked = linux::SignalsBlocked::new();
         self.track = AtomicU64::from_ptr(&raw mut (*profile::header()).tracks_taken).fetch_add(1, Relaxed) + 1;
         for depth in 0..core::mem::take(&mut self.depth) {
-            self.record(thread, INHERITED, self.frame(depth).function, depth + 1);
+            self.record(INHERITED, self.frame(depth).function, depth + 1);
         }
     }
 
@@ -122,17 +125,17 @@ impl Lane {
 
     #[cold]
     #[inline(never)]
-    pub unsafe fn close_gone_frames(&mut self, thread: *const Thread, stack: usize) {
+    pub unsafe fn close_gone_frames(&mut self, stack: usize) {
         let is_gone = |frame: &Frame| frame.may_be_gone(stack) && on_this_stack(frame.stack);
         let alive = (0..self.depth).rfind(|&depth| !is_gone(self.frame(depth)));
-        self.unwind_to(thread, alive.map_or(0, |depth| depth + 1));
+        self.unwind_to(alive.map_or(0, |depth| depth + 1));
     }
 
     #[cold]
     #[inline(never)]
-    pub unsafe fn unwind_to(&mut self, thread: *const Thread, depth: usize) {
+    pub unsafe fn unwind_to(&mut self, depth: usize) {
         while self.depth > depth {
-            self.record(thread, UNWOUND, self.frame(self.depth - 1).function, self.depth - 1);
+            self.record(UNWOUND, self.frame(self.depth - 1).function, self.depth - 1);
         }
     }
 
@@ -150,17 +153,17 @@ impl Lane {
         grown.map(|frames| (self.frames, self.capacity) = (frames as *mut Frame, capacity)).is_ok()
     }
 
-    /// Fills in the frame above the innermost. Its event makes it count.
+    /// Fills in the next frame of the shadow stack. It is not open until its event has raised the depth.
     #[inline(always)]
     pub unsafe fn open_frame(&mut self, function: u32, stack: usize, link_register: usize) {
         let return_address = arch::return_address(stack, link_register);
         self.frames.add(self.depth).write(Frame { function: function.into(), stack, return_address });
     }
 
-    pub unsafe fn record(&mut self, thread: *const Thread, kind: u64, function: u64, depth: usize) {
+    pub unsafe fn record(&mut self, kind: u64, function: u64, depth: usize) {
         if !self.record_in_chunk(ticks(), kind, function, depth) {
             // Without another chunk the track has stopped, and only the depth is kept.
-            self.take_chunk(thread);
+            self.take_chunk();
             self.record_in_chunk(self.base_ticks, kind, function, depth);
             self.depth = depth;
         }
@@ -179,12 +182,13 @@ impl Lane {
         true
     }
 
-    /// Each event moves the depth by one, so this changes only while one is half recorded.
-    fn parity(&self) -> usize {
-        (self.depth ^ (self.next as usize / size_of::<u64>())) & 1
+    /// Each event advances `next` by one and changes the depth by one, so their parities change together. This value
+    /// therefore differs from `settled_parity` only between those two stores.
+    fn parity(&self) -> bool {
+        (self.depth ^ (self.next as usize / size_of::<u64>())) & 1 != 0
     }
 
-    /// Finishes what an abandoned probe left undone.
+    /// Repairs the writer after a signal handler interrupted a probe and left by `siglongjmp`.
     pub unsafe fn settle(&mut self) {
         if self.busy != 0 && self.track != STOPPED && !self.next.is_null() && self.parity() != self.settled_parity {
             let entered = *self.next.sub(1) & ((1 << layout::KIND_BITS) - 1) == ENTER;
@@ -193,7 +197,8 @@ impl Lane {
         self.busy = 0;
     }
 
-    /// A busy thread takes several at a time, which the kernel backs with fewer and larger pages.
+    /// Adds chunks to the profile, and returns the first. A busy thread takes several at a time, which the kernel backs
+    /// with fewer and larger pages.
     unsafe fn reserve_chunks(&mut self) -> *mut ChunkHeader {
         let header = profile::header();
         let wanted = u64::from(self.chunks_used / 16).clamp(1, 32);
@@ -203,13 +208,13 @@ impl Lane {
         if count == 0 || profile::grow(offset, (count * (*header).chunk_size) as usize).is_err() {
             return null_mut();
         }
-        self.chunks_reserved = count as u32;
+        self.chunks_reserved = count as u8;
         header.byte_add(offset).cast()
     }
 
     #[cold]
     #[inline(never)]
-    pub unsafe fn take_chunk(&mut self, thread: *const Thread) {
+    pub unsafe fn take_chunk(&mut self) {
         let header = profile::header();
         if self.track == STOPPED {
             return;
@@ -226,8 +231,8 @@ impl Lane {
         self.base_ticks = ticks();
         chunk.write(ChunkHeader {
             track: self.track,
-            process: (*thread).process.into(),
-            thread: (*thread).id.load(Relaxed).into(),
+            process: self.process.into(),
+            thread: self.thread.into(),
             base_ticks: self.base_ticks,
         });
         (self.next, self.end) = (chunk.add(1).cast(), chunk.byte_add(size).cast());
