@@ -9,11 +9,11 @@ const MOST_LEVELS = 60;
 const flame = new Chart("flame");
 /** The time at which the next frame of each depth starts. */
 const nextStart = [0, 0];
-const flameFrames = data.frames.map(([place, depth, total, calls]) => {
+const flameFrames = data.frames.map(([index, depth, total, calls]) => {
   const start = nextStart[depth];
   nextStart[depth] += total;
   nextStart[depth + 1] = start;
-  return { item: functions[place], depth, start, total, calls };
+  return { item: functions[index], depth, start, total, calls };
 });
 const wholeTrace = { depth: 0, start: 0, total: nextStart[1] };
 let zoomed = wholeTrace;

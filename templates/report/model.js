@@ -60,8 +60,8 @@ export const traced = data.threads !== null;
 /** @type {Item[][]} */
 const membersOf = data.labels.map(() => []);
 
-export const functions = data.functions.map(([name, place, size, calls, total, self, inlined, reason, file, line], index) => {
-  const label = data.labels[place][0];
+export const functions = data.functions.map(([name, labelIndex, size, calls, total, self, inlined, reason, file, line], index) => {
+  const label = data.labels[labelIndex][0];
   const source = file === null ? "" : data.files[file] + (line ? `:${line}` : "");
   const [abridged, lastLength, ...endings] = data.short_names[index];
   const listed = abridged ?? name;
@@ -71,7 +71,7 @@ export const functions = data.functions.map(([name, place, size, calls, total, s
     parts: [listed.slice(0, -lastLength), listed.slice(-lastLength)],
     captions: [listed, ...endings],
     // Steps of the golden angle keep neighbouring labels far apart in colour.
-    hue: (250 + place * 137.5) % 360,
+    hue: (250 + labelIndex * 137.5) % 360,
     status: calls === null ? "skipped" : calls > 0 ? "ran" : "unused",
     unusedSize: calls === 0 ? size : 0,
     calls: calls ?? 0,
@@ -79,7 +79,7 @@ export const functions = data.functions.map(([name, place, size, calls, total, s
     text: `${name}\n${label}\n${source}`.toLowerCase(),
     found: true,
   };
-  membersOf[place].push(item);
+  membersOf[labelIndex].push(item);
   return item;
 });
 
@@ -97,8 +97,8 @@ export function countRan(items) {
 }
 
 /** @type {Item[]} */
-export const labels = data.labels.map(([name, total], place) => {
-  const members = membersOf[place].sort((a, b) => b.size - a.size);
+export const labels = data.labels.map(([name, total], labelIndex) => {
+  const members = membersOf[labelIndex].sort((a, b) => b.size - a.size);
   const skipped = members.some((member) => member.status === "skipped");
   return {
     ...members[0], name, total, members,

@@ -14,9 +14,9 @@ let openLabel = null;
  * @template {{size: number}} Part
  * @param {Part[]} parts
  * @param {Box} box
- * @param {(part: Part, box: Box) => void} place
+ * @param {(part: Part, box: Box) => void} draw
  */
-function squarify(parts, { x, y, width, height }, place) {
+function squarify(parts, { x, y, width, height }, draw) {
   parts = parts.filter((part) => part.size > 0);
   const scale = (width * height) / parts.reduce((total, part) => total + part.size, 0);
   for (let start = 0, end = 0; start < parts.length && width > 0 && height > 0; start = end) {
@@ -33,7 +33,7 @@ function squarify(parts, { x, y, width, height }, place) {
     let along = 0;
     for (const part of parts.slice(start, end)) {
       const length = (part.size * scale) / thickness;
-      place(part, upright ? { x, y: y + along, width: thickness, height: length } : { x: x + along, y, width: length, height: thickness });
+      draw(part, upright ? { x, y: y + along, width: thickness, height: length } : { x: x + along, y, width: length, height: thickness });
       along += length;
     }
     if (upright) [x, width] = [x + thickness, width - thickness];
@@ -96,7 +96,7 @@ export function drawTreemap() {
     });
     const inner = { x: box.x, y: box.y + heading, width: box.width - gap, height: box.height - heading - gap };
     squarify(statuses.sort((a, b) => b.size - a.size), inner, ({ members }, area) => {
-      squarify(members, area, (item, place) => drawFunction(label, item, place));
+      squarify(members, area, (item, cell) => drawFunction(label, item, cell));
     });
   });
 }

@@ -152,15 +152,15 @@ fn no_damaged_word_causes_a_panic() {
     let folder = scratch();
     let whole = two_threads(["main", "walk", "leaf"], "tree").bytes(true);
     let chunks = whole.len() - 9 * CHUNK_SIZE;
-    let places = (0..size_of::<crate::layout::Header>()).chain(chunks..chunks + CHUNK_SIZE).step_by(8);
-    for (index, place) in places.enumerate() {
+    let offsets = (0..size_of::<crate::layout::Header>()).chain(chunks..chunks + CHUNK_SIZE).step_by(8);
+    for (index, offset) in offsets.enumerate() {
         for (turn, value) in [0, 1, 1 << 40 | 1, u64::MAX].into_iter().enumerate() {
             let mut bytes = whole.clone();
-            bytes[place..place + 8].copy_from_slice(&value.to_le_bytes());
+            bytes[offset..offset + 8].copy_from_slice(&value.to_le_bytes());
             fs::write(folder.path().join("a.iprof"), bytes).unwrap();
             let format = ["table", "firefox", "chrome", "flamegraph", "html"][(index + turn) % 5];
             let outcome = report(&folder, ". --format").arg(format).outcome();
-            assert!(matches!(outcome.status.code(), Some(0 | 1)), "{value} at {place}: {}", outcome.stderr);
+            assert!(matches!(outcome.status.code(), Some(0 | 1)), "{value} at {offset}: {}", outcome.stderr);
         }
     }
 }

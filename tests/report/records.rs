@@ -32,12 +32,12 @@ impl Record {
     }
 
     /// Sets a field of one function in the catalog.
-    pub fn with(mut self, place: usize, field: &str, value: impl Into<Value>) -> Self {
-        self.catalog["functions"][place][field] = value.into();
+    pub fn with(mut self, index: usize, field: &str, value: impl Into<Value>) -> Self {
+        self.catalog["functions"][index][field] = value.into();
         self
     }
 
-    /// Adds a thread of process 7. Each event is a kind, a function's place and a time in nanoseconds.
+    /// Adds a thread of process 7. Each event is a kind, a function's index and a time in nanoseconds.
     pub fn track(mut self, thread: u64, events: &[(u64, u64, u64)]) -> Self {
         self.header.tracks_taken += 1;
         for events in events.chunks(CHUNK_EVENTS) {

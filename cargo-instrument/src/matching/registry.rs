@@ -12,6 +12,7 @@ use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 index_vec::define_index_type! {
     /// A function among those of all the profiles that are read together.
     pub struct RowId = u32;
+    DEFAULT = RowId::new(0);
 }
 
 /// The row of each of a catalog's functions.

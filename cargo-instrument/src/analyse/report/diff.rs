@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Report;
 use super::groups::Group;
 use super::table::{OVERVIEW_ROWS, Printer};
-use super::text::{Column, HEADING, Line, Table, duration};
+use super::text::{Column, HEADING, Row, Table, duration};
 use crate::matching::RowId;
 
 /// A row may sum any number of instances.
@@ -91,7 +91,7 @@ impl<'a> Diff<'a> {
                 if is_new && change.new.is_none() {
                     change.ids.clear();
                 }
-                change.ids.push(report.summary.registry.function(group.first.into()).id.0);
+                change.ids.push(report.summary.registry.function(group.first).id.0);
                 if is_new { &mut change.new } else { &mut change.old }.get_or_insert_default().add(group, timed);
             }
         }
@@ -121,7 +121,7 @@ impl<'a> Diff<'a> {
 
     pub fn print(&self, printer: &mut Printer) -> io::Result<()> {
         let (screen, view) = (printer.screen, printer.report.view);
-        let line = |change: &Change| {
+        let row = |change: &Change| {
             let [old, new] = change.sides();
             let count = |number| screen.count(number);
             let mut cells = vec![signed(old.calls, new.calls, count), count(old.calls), count(new.calls)];
@@ -132,7 +132,7 @@ impl<'a> Diff<'a> {
             remarks.extend((change.ids.len() > IDS_SHOWN).then(|| "…".to_owned()));
             remarks.extend(change.old.is_none().then(|| "not in the old profile".to_owned()));
             remarks.extend(change.new.is_none().then(|| "not in the new profile".to_owned()));
-            Line { cells, name: change.name.to_owned(), remarks, ..Line::default() }
+            Row { cells, name: change.name.to_owned(), remarks, ..Row::default() }
         };
         printer.headline()?;
         let sections =
@@ -142,8 +142,8 @@ impl<'a> Diff<'a> {
             if self.timed {
                 columns.extend([Column::figure("self"), Column::detail("old self"), Column::detail("new self")]);
             }
-            let lines = changes.iter().take(view.limit().unwrap_or(OVERVIEW_ROWS)).map(line).collect();
-            printer.section(Some(title), &Table { columns, name_heading: view.by().noun(), lines }, changes.len())?;
+            let rows = changes.iter().take(view.limit().unwrap_or(OVERVIEW_ROWS)).map(row).collect();
+            printer.section(Some(title), &Table { columns, name_heading: view.by().noun(), rows }, changes.len())?;
         }
         if sections.iter().all(|(_, changes)| changes.is_empty()) {
             screen.paragraph(printer.out, HEADING, "No difference from the old run.")?;

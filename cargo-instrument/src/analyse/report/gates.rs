@@ -24,7 +24,7 @@ impl Gates {
         let gates = self.fail_if_unused.iter().map(|label| (label, true));
         for (label, must_run) in gates.chain(self.fail_if_used.iter().map(|label| (label, false))) {
             summary.check_label(label)?;
-            let members: Vec<_> = summary.rows().map(|row| row.function.label == *label).collect();
+            let members = summary.rows().map(|row| row.function.label == *label).collect();
             let functions = Grouping::each(summary, &members);
             let group = functions.whole();
             if group.called > 0 && !must_run {

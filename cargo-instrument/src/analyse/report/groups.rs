@@ -2,15 +2,26 @@
 
 use std::cmp::Reverse;
 
+use index_vec::IndexVec;
 use indexmap::IndexMap;
 
-use super::summary::{Row, Summary};
+use super::summary::{FunctionTotals, Summary};
+use crate::matching::RowId;
+
+index_vec::define_index_type! {
+    /// A group among those of one [`Grouping`].
+    pub struct GroupId = u32;
+    DEFAULT = GroupId::new(0);
+}
+
+/// Whether each function passes the filters.
+pub type Shown = IndexVec<RowId, bool>;
 
 #[derive(Clone, Default)]
 pub struct Group {
     pub name: String,
     /// The row of its first function.
-    pub first: usize,
+    pub first: RowId,
     pub functions: usize,
     pub called: usize,
     /// Functions with no count.
@@ -22,8 +33,9 @@ pub struct Group {
     pub calls: u64,
     /// The calls that a trace has events for.
     pub timed_calls: u64,
-    /// The time with any of its functions on the stack, and with one of them innermost.
+    /// The time with any of its functions on the stack.
     pub total_ns: u64,
+    /// The time with one of them innermost.
     pub self_ns: u64,
 }
 
@@ -43,7 +55,7 @@ impl Group {
         self.functions - self.called - self.skipped
     }
 
-    fn add(&mut self, row: &Row) {
+    fn add(&mut self, row: &FunctionTotals) {
         self.functions += 1;
         self.inlined |= row.inlined;
         self.size = self.size.saturating_add(row.function.size);
@@ -77,34 +89,35 @@ pub enum Sort {
 
 #[derive(Clone, Default)]
 pub struct Grouping {
-    pub groups: Vec<Group>,
+    pub groups: IndexVec<GroupId, Group>,
     /// The group of each row of the summary, unless it is filtered out.
-    pub of_row: Vec<Option<usize>>,
+    pub group_of: IndexVec<RowId, Option<GroupId>>,
 }
 
 impl Grouping {
     /// One group for each shown function.
-    pub fn each(summary: &Summary, shown: &[bool]) -> Self {
-        Self::new(summary, shown, |index, row| (index, row.function.name.clone()))
+    pub fn each(summary: &Summary, shown: &Shown) -> Self {
+        Self::new(summary, shown, |id, row| (Some(id), row.function.name.clone()))
     }
 
     /// One group for each name that `name` gives.
-    pub fn by(summary: &Summary, shown: &[bool], name: impl Fn(&Row) -> String) -> Self {
-        Self::new(summary, shown, |_, row| (0, name(row)))
+    pub fn by(summary: &Summary, shown: &Shown, name: impl Fn(&FunctionTotals) -> String) -> Self {
+        Self::new(summary, shown, |_, row| (None, name(row)))
     }
 
-    fn new(summary: &Summary, shown: &[bool], key: impl Fn(usize, &Row) -> (usize, String)) -> Self {
+    fn new(summary: &Summary, shown: &Shown, key: impl Fn(RowId, &FunctionTotals) -> (Option<RowId>, String)) -> Self {
         let mut groups = IndexMap::new();
-        let group = |(index, row): (usize, Row)| {
-            shown[index].then(|| {
-                let entry = groups.entry(key(index, &row));
-                let place = entry.index();
-                entry.or_insert_with(|| Group { first: index, ..Group::default() }).add(&row);
-                place
+        let group = |(id, &is_shown): (RowId, &bool)| {
+            is_shown.then(|| {
+                let row = summary.row(id);
+                let entry = groups.entry(key(id, &row));
+                let group = GroupId::new(entry.index());
+                entry.or_insert_with(|| Group { first: id, ..Group::default() }).add(&row);
+                group
             })
         };
-        let of_row = summary.rows().enumerate().map(group).collect();
-        Self { groups: groups.into_iter().map(|((_, name), group)| Group { name, ..group }).collect(), of_row }
+        let group_of = shown.iter_enumerated().map(group).collect();
+        Self { groups: groups.into_iter().map(|((_, name), group)| Group { name, ..group }).collect(), group_of }
     }
 
     /// The sum of the groups. It has no total time, as their frames may enclose each other.

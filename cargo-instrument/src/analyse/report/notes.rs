@@ -13,9 +13,9 @@ const INLINING: &str = "A call is an entry to a function's own code: copies that
 pub const EXCLUDE_ADVICE: &str = "These tiny hot functions cost about as much to time as to run. To leave them out, add \
     this to your configuration:";
 
-/// A function is worth excluding when it has this many calls, a hundredth of all, and each is nearly as short as the
-/// probe itself.
+/// A function is worth excluding if it is both hot and tiny. A hot one has this many calls, and a hundredth of all.
 const HOT_CALLS: u64 = 1_000;
+/// A tiny function's mean call is shorter than this many times the probe's cost, or than [`TINY_NS`].
 const TINY_PROBES: f64 = 4.0;
 const TINY_NS: f64 = 100.0;
 

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::summary::{Summary, Traced};
 use crate::formats::profile::layout::Header;
 use crate::formats::profile::trace::{Event, EventKind, Events, Track};
+use crate::matching::RowId;
 
 /// Far above what any thread's stack can hold.
 const MAX_DEPTH: usize = 1 << 23;
@@ -16,7 +17,7 @@ const MAX_DEPTH: usize = 1 << 23;
 #[derive(Clone, Copy)]
 pub struct Step {
     pub kind: EventKind,
-    pub row: usize,
+    pub row: RowId,
     /// Since the first profile began. It never runs backwards within a thread.
     pub ns: u64,
 }
@@ -30,7 +31,7 @@ impl Step {
 /// A thread of the traced program. It has a track in each instrumented module that it ran in.
 pub struct Thread<'a> {
     pub process: u64,
-    /// The system's number for it, unless an earlier thread of the report has that one.
+    /// Its id in the operating system. If an earlier thread of the report has the same, it gets a spare number.
     pub id: u64,
     /// The first encloses the others in time, and its clock serves them all.
     tracks: Vec<(&'a Traced, Track)>,
@@ -100,7 +101,8 @@ impl Thread<'_> {
         &self.tracks[0].0.module
     }
 
-    /// Process ids repeat from run to run, so the two clocks must also agree on the date.
+    /// Whether `other` is from another module of the same process. Process ids repeat from run to run, so the time
+    /// between the two profiles' starts must also be the same by their tick counters as by the wall clock.
     fn shares_a_process_with(&self, other: &Traced) -> bool {
         let (ours, theirs) = (&self.tracks[0].0.trace.header, &other.trace.header);
         let by_clock = (theirs.start_ticks as f64 - ours.start_ticks as f64) * ns_per_tick(ours);
@@ -114,8 +116,8 @@ impl Thread<'_> {
         let header = &self.tracks[0].0.trace.header;
         let scale = ns_per_tick(header);
         let mut cursors = self.tracks.iter().map(Cursor::new).collect::<Result<Vec<_>>>()?;
-        // Each open frame's row and cursor.
-        let mut stack: Vec<(usize, usize)> = Vec::new();
+        // Each open frame's function, and the position in `cursors` of the track that it is from.
+        let mut stack: Vec<(RowId, usize)> = Vec::new();
         let mut ns = 0;
         while let Some((index, event)) = earliest(&cursors) {
             let cursor = &mut cursors[index];
@@ -124,14 +126,15 @@ impl Thread<'_> {
             ns = self.origin_ns.saturating_add(elapsed).max(ns);
             if let EventKind::Enter | EventKind::Inherited = event.kind {
                 ensure!(stack.len() < MAX_DEPTH, "calls in `{}` nest over {MAX_DEPTH} deep", self.module());
-                let row = cursor.rows[event.function].index();
+                let row = cursor.rows[event.function];
                 cursor.open += 1;
                 stack.push((row, index));
                 visit(Step { kind: event.kind, row, ns })?;
             } else if cursor.closed_early > 0 {
                 cursor.closed_early -= 1;
             } else if cursor.open > 0 {
-                // Another module's frames above this one were left by unwinding, which it has yet to notice.
+                // If frames of another module lie above this one, unwinding left them. That module writes their exit
+                // events only later, so they are closed here and those events are ignored.
                 while let Some((row, owner)) = stack.pop() {
                     cursors[owner].open -= 1;
                     if owner == index {

@@ -6,7 +6,7 @@ use crate::model::names::path::{outside_brackets, plain_forms};
 
 /// The name that all instances of a generic function or template share. C++ overloads stay apart.
 pub fn fold_generics(name: &str) -> String {
-    let has_parameters = outside_brackets(name).any(|place| name.as_bytes()[place] == b'(');
+    let has_parameters = outside_brackets(name).any(|offset| name.as_bytes()[offset] == b'(');
     if !has_parameters {
         return replace_arguments(name, "", 0);
     }
@@ -42,13 +42,13 @@ pub fn abridge(name: &str, width: usize) -> String {
 
 /// The last `count` parts of a path, or all of it.
 pub fn last_parts(name: &str, count: usize) -> &str {
-    separators(name).iter().rev().nth(count - 1).map_or(name, |&place| &name[place + "::".len()..])
+    separators(name).iter().rev().nth(count - 1).map_or(name, |&offset| &name[offset + "::".len()..])
 }
 
-/// The places of the `::` between a path's parts. Generic arguments and closures belong to the part before them.
+/// The offsets of the `::` between a path's parts. Generic arguments and closures belong to the part before them.
 fn separators(name: &str) -> Vec<usize> {
     let separates = |text: &[u8]| matches!(text, [b':', b':', next, ..] if !b"<{".contains(next));
-    outside_brackets(name).filter(|&place| separates(&name.as_bytes()[place..])).collect()
+    outside_brackets(name).filter(|&offset| separates(&name.as_bytes()[offset..])).collect()
 }
 
 /// Drops as few modules after the crate as make a path fit, and keeps its last two parts.
@@ -104,12 +104,12 @@ fn within(mut room: usize) -> impl FnMut(&char) -> bool {
 fn map_brackets(name: &str, open: u8, mut replace: impl FnMut(&mut String, &str)) -> String {
     let mut result = String::new();
     let mut copied = 0;
-    let mut places = outside_brackets(name);
-    while let Some(place) = places.next() {
-        if name.as_bytes()[place] == open && !name[..place].trim_end_matches(char::from(open)).ends_with("operator") {
-            let Some(close) = places.next() else { break };
-            result += &name[copied..place];
-            replace(&mut result, &name[place..=close]);
+    let mut offsets = outside_brackets(name);
+    while let Some(offset) = offsets.next() {
+        if name.as_bytes()[offset] == open && !name[..offset].trim_end_matches(char::from(open)).ends_with("operator") {
+            let Some(close) = offsets.next() else { break };
+            result += &name[copied..offset];
+            replace(&mut result, &name[offset..=close]);
             copied = close + 1;
         }
     }

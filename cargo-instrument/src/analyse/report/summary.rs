@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use index_vec::IndexVec;
 
 use super::text::printable;
 use crate::formats::profile::catalog::CatalogFunction;
 use crate::formats::profile::trace::Trace;
 use crate::formats::profile::{self, Reader, Record};
-use crate::matching::{Registry, RowsOf};
+use crate::matching::{Registry, RowId, RowsOf};
 use crate::model::suggest;
 
 #[derive(Default)]
 pub struct Summary {
     pub registry: Registry,
-    tallies: Vec<Tally>,
+    tallies: IndexVec<RowId, Tally>,
     pub traces: Vec<Traced>,
     /// The number of files that held counts.
     pub profiles: usize,
@@ -32,19 +33,19 @@ struct Tally {
     inlined: bool,
 }
 
-/// A trace, and what its events refer to.
+/// A trace, and the row of each function that its events name.
 pub struct Traced {
     pub trace: Trace,
     pub module: String,
     pub rows: RowsOf,
 }
 
-/// One function, over all the profiles.
+/// One function's totals over all the profiles.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct FunctionTotals<'a> {
     pub function: &'a CatalogFunction,
     pub module: &'a str,
-    /// `None` if no call was counted but it may have run, where it had no probe.
+    /// `None` if it is unknown: no call was counted, but in some profile the function had no probe.
     pub calls: Option<u64>,
     pub skipped: Option<&'a str>,
     pub inlined: bool,
@@ -85,7 +86,7 @@ impl Summary {
         let rows = self.registry.add(&record.catalog);
         self.tallies.resize(self.registry.len(), Tally::default());
         for ((function, calls), &row) in record.functions().zip(rows.iter()) {
-            let tally = &mut self.tallies[row.index()];
+            let tally = &mut self.tallies[row];
             let sum = tally.calls.checked_add(calls.unwrap_or(0));
             self.saturated |= sum.is_none();
             tally.calls = sum.unwrap_or(u64::MAX);
@@ -99,19 +100,19 @@ impl Summary {
         self.traces.extend(record.trace.map(|trace| Traced { trace, module, rows }));
     }
 
-    pub fn row(&self, row: usize) -> Row<'_> {
+    pub fn row(&self, row: RowId) -> FunctionTotals<'_> {
         let tally = &self.tallies[row];
-        Row {
-            function: self.registry.function(row.into()),
-            module: self.registry.module(row.into()),
+        FunctionTotals {
+            function: self.registry.function(row),
+            module: self.registry.module(row),
             calls: (tally.calls > 0 || tally.skipped.is_none()).then_some(tally.calls),
             skipped: tally.skipped.as_deref(),
             inlined: tally.inlined,
         }
     }
 
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
-        (0..self.tallies.len()).map(|row| self.row(row))
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = FunctionTotals<'_>> {
+        self.tallies.indices().map(|row| self.row(row))
     }
 
     /// Whether this file is one of those read.

@@ -7,8 +7,8 @@ use anstyle::Style;
 
 use super::groups::{Group, Sort};
 use super::notes::EXCLUDE_ADVICE;
-use super::text::{Column, FAINT, HEADING, Line, Screen, Table, UNUSED, bytes, duration, percent, printable};
-use super::tree::ROOT;
+use super::text::{Column, FAINT, HEADING, Row, Screen, Table, UNUSED, bytes, duration, percent, printable};
+use super::tree::{NodeId, ROOT};
 use super::{By, Report};
 use crate::model::wording::counted;
 
@@ -119,14 +119,14 @@ impl Printer<'_> {
         let mut unused = self.report.functions.sorted(Sort::Size);
         unused.retain(|group| group.is_unused());
         let shared = shared_names(&unused[..unused.len().min(limit)]);
-        let line = |group: &&Group| {
-            let Line { name, remarks, .. } = self.function_line(group, shared.contains(group.name.as_str()));
+        let row = |group: &&Group| {
+            let Row { name, remarks, .. } = self.function_row(group, shared.contains(group.name.as_str()));
             let label = self.report.summary.row(group.first).function.label.clone();
-            Line { cells: vec![bytes(group.size), label], name, remarks, ..Line::default() }
+            Row { cells: vec![bytes(group.size), label], name, remarks, ..Row::default() }
         };
-        let lines = unused.iter().take(limit).map(line).collect();
+        let rows = unused.iter().take(limit).map(row).collect();
         let columns = vec![Column::figure("size"), Column::text("label")];
-        self.section(Some(&title), &Table { columns, name_heading: "function", lines }, unused.len())
+        self.section(Some(&title), &Table { columns, name_heading: "function", rows }, unused.len())
     }
 
     /// A table of groups of the kind that the view chose.
@@ -139,9 +139,9 @@ impl Printer<'_> {
         self.section(None, &table, groups.len())
     }
 
-    /// Writes a table that holds the first of `rows` rows, unless there are none.
-    pub fn section(&mut self, title: Option<&str>, table: &Table, rows: usize) -> io::Result<()> {
-        if rows == 0 {
+    /// Writes a table that holds the first of `all` rows, unless there are none.
+    pub fn section(&mut self, title: Option<&str>, table: &Table, all: usize) -> io::Result<()> {
+        if all == 0 {
             return Ok(());
         }
         writeln!(self.out)?;
@@ -149,7 +149,7 @@ impl Printer<'_> {
             self.screen.paragraph(self.out, HEADING, title)?;
         }
         table.write(self.out, self.screen)?;
-        self.more(rows - table.lines.len())
+        self.more(all - table.rows.len())
     }
 
     fn more(&mut self, left_out: usize) -> io::Result<()> {
@@ -187,30 +187,30 @@ impl Printer<'_> {
 
     fn function_table(&self, groups: &[&Group]) -> Table {
         let shared = shared_names(groups);
-        let lines = groups.iter().map(|group| self.function_line(group, shared.contains(group.name.as_str())));
+        let rows = groups.iter().map(|group| self.function_row(group, shared.contains(group.name.as_str())));
         let mut columns = self.figure_columns();
         columns.extend([self.size_column(), Column::text("label")]);
-        Table { columns, name_heading: "function", lines: lines.collect() }
+        Table { columns, name_heading: "function", rows: rows.collect() }
     }
 
-    fn function_line(&self, group: &Group, has_namesake: bool) -> Line {
-        let row = self.report.summary.row(group.first);
+    fn function_row(&self, group: &Group, has_namesake: bool) -> Row {
+        let totals = self.report.summary.row(group.first);
         let mut cells = self.figures(group);
-        cells.extend([bytes(group.size), row.function.label.clone()]);
+        cells.extend([bytes(group.size), totals.function.label.clone()]);
         let mut remarks = Vec::new();
         if group.functions > 1 {
             remarks.push(format!("{} of {} instances ran", group.called, group.functions));
         } else if has_namesake {
             let several = self.report.summary.modules.len() > 1;
-            remarks.push(format!("{}#{}", if several { row.module } else { "" }, row.function.id.0));
+            remarks.push(format!("{}#{}", if several { totals.module } else { "" }, totals.function.id.0));
         }
-        remarks.extend(row.skipped.filter(|_| group.functions == 1).map(|reason| format!("skipped: {reason}")));
+        remarks.extend(totals.skipped.filter(|_| group.functions == 1).map(|reason| format!("skipped: {reason}")));
         remarks.extend(group.inlined.then(|| "inlined too".to_owned()));
-        Line { cells, name: group.name.clone(), remarks, style: style(group), indent: 0 }
+        Row { cells, name: group.name.clone(), remarks, style: style(group), indent: 0 }
     }
 
     fn group_table(&self, groups: &[&Group], name_heading: &'static str) -> Table {
-        let line = |group: &&Group| {
+        let row = |group: &&Group| {
             let mut cells = self.figures(group);
             cells.extend([
                 format!("{}/{}", group.called, group.functions),
@@ -221,22 +221,22 @@ impl Printer<'_> {
                 0 => group.is_unused().then(|| "never ran".to_owned()),
                 skipped => Some(format!("{skipped} skipped")),
             };
-            Line { cells, name: group.name.clone(), remarks: Vec::from_iter(remark), style: style(group), indent: 0 }
+            Row { cells, name: group.name.clone(), remarks: Vec::from_iter(remark), style: style(group), indent: 0 }
         };
         let mut columns = self.figure_columns();
         columns.extend([Column::figure("ran"), self.size_column(), Column::figure("unused")]);
-        Table { columns, name_heading, lines: groups.iter().map(line).collect() }
+        Table { columns, name_heading, rows: groups.iter().map(row).collect() }
     }
 
     fn tree(&mut self, limit: usize) -> io::Result<()> {
         let Report { tree, .. } = self.report;
         // The time of a function that is filtered out stays in its caller here, so this can exceed the headline's.
         let whole_ns = tree.totals()[ROOT];
-        let line = |(index, total_ns): (usize, u64)| {
+        let row = |(index, total_ns): (NodeId, u64)| {
             let node = &tree.nodes[index];
             let share = percent(total_ns, whole_ns);
             let recursive = node.recursive && self.report.view.by() == By::Function;
-            Line {
+            Row {
                 cells: vec![duration(total_ns), duration(node.self_ns), self.screen.count(node.calls), share],
                 indent: 2 * (node.depth - 1),
                 name: self.report.chosen().groups[node.group].name.clone(),
@@ -244,10 +244,10 @@ impl Printer<'_> {
                 style: Style::new(),
             }
         };
-        let lines = tree.heaviest(limit).into_iter().map(line).collect();
+        let rows = tree.heaviest(limit).into_iter().map(row).collect();
         let columns =
             vec![Column::figure("total"), Column::figure("self"), Column::figure("calls"), Column::detail("total%")];
-        self.section(None, &Table { columns, name_heading: "call tree", lines }, tree.nodes.len() - 1)
+        self.section(None, &Table { columns, name_heading: "call tree", rows }, tree.nodes.len() - 1)
     }
 
     pub fn notes(&mut self) -> io::Result<()> {

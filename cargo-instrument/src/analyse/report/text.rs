@@ -18,7 +18,7 @@ const NAME_WIDTH: usize = 34;
 const REMARK_WIDTH: usize = 14;
 const GAP: &str = "  ";
 
-/// What the reader of the text is like.
+/// Where the text goes: a terminal of some width, or a pipe or a file.
 #[derive(Clone, Copy)]
 pub struct Screen {
     /// `None` for a pipe or a file, where names stay whole.
@@ -108,7 +108,7 @@ impl Column {
 
 /// A table's row. The name comes last, and takes the room that is left.
 #[derive(Default)]
-pub struct Line {
+pub struct Row {
     pub cells: Vec<String>,
     pub indent: usize,
     pub name: String,
@@ -120,7 +120,7 @@ pub struct Line {
 pub struct Table {
     pub columns: Vec<Column>,
     pub name_heading: &'static str,
-    pub lines: Vec<Line>,
+    pub rows: Vec<Row>,
 }
 
 impl Table {
@@ -129,17 +129,17 @@ impl Table {
         let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
         let room = screen.width.map(|width| width.saturating_sub(taken).max(1));
         let cells = self.columns.iter().map(|column| column.heading.to_owned()).collect();
-        let heading = Line { cells, name: self.name_heading.to_owned(), style: HEADING, ..Line::default() };
-        for line in [&heading].into_iter().chain(&self.lines) {
-            write!(out, "{}", line.style)?;
-            for ((column, width), cell) in self.columns.iter().zip(&widths).zip(&line.cells) {
+        let heading = Row { cells, name: self.name_heading.to_owned(), style: HEADING, ..Row::default() };
+        for row in [&heading].into_iter().chain(&self.rows) {
+            write!(out, "{}", row.style)?;
+            for ((column, width), cell) in self.columns.iter().zip(&widths).zip(&row.cells) {
                 let Some(width) = *width else { continue };
                 let cell = fit(&printable(cell), width);
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
                 if column.text { write!(out, "{cell}{padding}{GAP}") } else { write!(out, "{padding}{cell}{GAP}") }?;
             }
-            let (name, remark) = line.name_within(room);
-            write!(out, "{name}{:#}", line.style)?;
+            let (name, remark) = row.name_within(room);
+            write!(out, "{name}{:#}", row.style)?;
             if remark.is_empty() { writeln!(out) } else { writeln!(out, " {FAINT}{remark}{FAINT:#}") }?;
         }
         Ok(())
@@ -148,17 +148,17 @@ impl Table {
     /// Each column's width, or `None` where it must give way to the names.
     fn widths(&self, screen: Screen) -> Vec<Option<usize>> {
         let natural = |(index, column): (usize, &Column)| {
-            let cells = self.lines.iter().map(|line| printable(&line.cells[index]).width());
+            let cells = self.rows.iter().map(|row| printable(&row.cells[index]).width());
             let widest = cells.fold(column.heading.len(), usize::max);
             Some(screen.width.filter(|_| column.text).map_or(widest, |width| widest.min(width / 5)))
         };
         let mut widths: Vec<_> = self.columns.iter().enumerate().map(natural).collect();
         let Some(screen) = screen.width else { return widths };
-        let wanted = |line: &Line| {
-            let remarks = line.remarks.iter().map(|remark| remark.width() + " []".len()).sum::<usize>();
-            (line.indent + line.name.width()).min(NAME_WIDTH) + remarks.min(REMARK_WIDTH)
+        let wanted = |row: &Row| {
+            let remarks = row.remarks.iter().map(|remark| remark.width() + " []".len()).sum::<usize>();
+            (row.indent + row.name.width()).min(NAME_WIDTH) + remarks.min(REMARK_WIDTH)
         };
-        let needed = self.lines.iter().map(wanted).max().unwrap_or(0);
+        let needed = self.rows.iter().map(wanted).max().unwrap_or(0);
         for (spare_essentials, needed) in [(true, needed), (false, needed.min(12))] {
             for (index, column) in self.columns.iter().enumerate().skip(1).rev() {
                 let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
@@ -171,7 +171,7 @@ impl Table {
     }
 }
 
-impl Line {
+impl Row {
     fn name_within(&self, room: Option<usize>) -> (String, String) {
         let (name, remarks) = (printable(&self.name), self.remarks.join(", "));
         let remark = |room: usize| match room.checked_sub("[]".len()) {
@@ -179,7 +179,7 @@ impl Line {
             _ => String::new(),
         };
         let Some(room) = room else { return (format!("{:1$}{name}", "", self.indent), remark(usize::MAX)) };
-        // Past half of the room a tree's indentation starts again, after a mark.
+        // A deep tree would leave no room for names, so at half of the room its indentation wraps round, marked by `»`.
         let most = (room / 2).max(2);
         let indent = match self.indent {
             indent if indent <= most => " ".repeat(indent.min(room - 1)),

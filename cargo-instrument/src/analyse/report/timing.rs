@@ -1,28 +1,29 @@
 //! Replays the traces once, to find each group's time and the call tree.
 
 use anyhow::Result;
+use index_vec::{IndexVec, index_vec};
 
-use super::groups::Grouping;
+use super::groups::{GroupId, Grouping};
 use super::replay::{Step, Thread};
 use super::tree::CallTree;
 use crate::formats::profile::trace::EventKind;
+use crate::matching::RowId;
 
 /// Fills in the times of each grouping, and grows `tree` over the last of them.
 pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Option<&mut CallTree>) -> Result<()> {
-    let rows = groupings.first().map_or(0, |grouping| grouping.of_row.len());
+    let rows = groupings.first().map_or(0, |grouping| grouping.group_of.len());
     let mut clocks: Vec<_> = groupings.iter().map(|grouping| Stopwatches::new(grouping)).collect();
-    // The timed calls and self time of each row.
-    let mut own = vec![(0u64, 0u64); rows];
-    let mut stack: Vec<usize> = Vec::new();
+    let mut own: IndexVec<RowId, Own> = index_vec![Own::default(); rows];
+    let mut stack: Vec<RowId> = Vec::new();
     let mut now_ns = 0;
     for thread in threads {
         thread.replay(|step| {
             if let Some(&innermost) = stack.last() {
-                own[innermost].1 = own[innermost].1.saturating_add(step.ns - now_ns);
+                own[innermost].self_ns = own[innermost].self_ns.saturating_add(step.ns - now_ns);
             }
             now_ns = step.ns;
             if step.opens() {
-                own[step.row].0 += u64::from(step.kind == EventKind::Enter);
+                own[step.row].timed_calls += u64::from(step.kind == EventKind::Enter);
                 stack.push(step.row);
             } else {
                 stack.pop();
@@ -40,9 +41,9 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
         for (group, watch) in grouping.groups.iter_mut().zip(clock.0) {
             group.total_ns = watch.total_ns;
         }
-        for (group, &(calls, self_ns)) in grouping.of_row.iter().zip(&own) {
+        for (group, &Own { timed_calls, self_ns }) in grouping.group_of.iter().zip(&own) {
             if let Some(group) = group.map(|group| &mut grouping.groups[group]) {
-                group.timed_calls += calls;
+                group.timed_calls += timed_calls;
                 group.self_ns = group.self_ns.saturating_add(self_ns);
             }
         }
@@ -50,8 +51,15 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
     Ok(())
 }
 
+/// What one function adds to each group that it is in.
+#[derive(Clone, Default)]
+struct Own {
+    timed_calls: u64,
+    self_ns: u64,
+}
+
 /// A group's watch runs while any frame of it is open, so recursion is not counted twice.
-struct Stopwatches(Vec<Stopwatch>);
+struct Stopwatches(IndexVec<GroupId, Stopwatch>);
 
 #[derive(Clone, Default)]
 struct Stopwatch {
@@ -62,12 +70,12 @@ struct Stopwatch {
 
 impl Stopwatches {
     fn new(grouping: &Grouping) -> Self {
-        Self(vec![Stopwatch::default(); grouping.groups.len()])
+        Self(index_vec![Stopwatch::default(); grouping.groups.len()])
     }
 
     #[inline]
     fn step(&mut self, step: Step, grouping: &Grouping) {
-        let Some(group) = grouping.of_row[step.row] else { return };
+        let Some(group) = grouping.group_of[step.row] else { return };
         let watch = &mut self.0[group];
         if step.opens() {
             if watch.open == 0 {

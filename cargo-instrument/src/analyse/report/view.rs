@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::groups::{Grouping, Sort};
+use super::groups::{Grouping, Shown, Sort};
 use super::shorten::fold_generics;
-use super::summary::{Row, Summary};
+use super::summary::{FunctionTotals, Summary};
 use crate::model::patterns::{Patterns, Spellings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -85,7 +85,7 @@ impl View {
         filtered || self.by.is_some() || self.sort.is_some() || self.fold_generics
     }
 
-    /// Whether a call within a row is no new frame of the call tree, as one within a label is not.
+    /// Whether the call tree ignores a call that stays within one row, as between two functions of one label.
     pub(super) fn folds_calls(&self) -> bool {
         self.by() != By::Function
     }
@@ -103,9 +103,9 @@ impl View {
     }
 
     /// Whether each row of the summary passes the filters.
-    pub(super) fn shown(&self, summary: &Summary) -> Result<Vec<bool>> {
+    pub(super) fn shown(&self, summary: &Summary) -> Result<Shown> {
         let (kept, hidden) = (matcher(&self.filter)?, matcher(&self.hide)?);
-        let shown = |row: Row| {
+        let shown = |row: FunctionTotals| {
             (self.label.is_empty() || self.label.contains(&row.function.label))
                 && (self.filter.is_empty() || kept(&row))
                 && (self.hide.is_empty() || !hidden(&row))
@@ -115,9 +115,9 @@ impl View {
         Ok(summary.rows().map(shown).collect())
     }
 
-    /// The rows that it asks for, unless they are the functions or the labels, which every report has.
-    pub(super) fn other_grouping(&self, summary: &Summary, shown: &[bool]) -> Option<Grouping> {
-        let name: fn(&Row) -> String = match self.by() {
+    /// The crates or the folded functions, if it asks for them. Every report has the functions and the labels already.
+    pub(super) fn other_grouping(&self, summary: &Summary, shown: &Shown) -> Option<Grouping> {
+        let name: fn(&FunctionTotals) -> String = match self.by() {
             By::Crate => |row| spellings(row).root().unwrap_or("(none)").to_owned(),
             By::Function if self.fold_generics => |row| fold_generics(&row.function.name),
             By::Function | By::Label => return None,
@@ -126,14 +126,14 @@ impl View {
     }
 }
 
-fn spellings<'a>(row: &Row<'a>) -> Spellings<'a> {
+fn spellings<'a>(row: &FunctionTotals<'a>) -> Spellings<'a> {
     Spellings::new(&row.function.symbol, &row.function.name, &row.function.aliases)
 }
 
 /// A test of whether any of the patterns takes a function.
-fn matcher(patterns: &[String]) -> Result<impl Fn(&Row) -> bool> {
+fn matcher(patterns: &[String]) -> Result<impl Fn(&FunctionTotals) -> bool> {
     let globs = Patterns::new(patterns.iter().map(String::as_str))?;
-    Ok(move |row: &Row| {
+    Ok(move |row: &FunctionTotals| {
         patterns.iter().any(|text| row.function.name.contains(text)) || !globs.matching(spellings(row).all()).is_empty()
     })
 }

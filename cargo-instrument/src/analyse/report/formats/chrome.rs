@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::Result;
+use index_vec::IndexVec;
 use serde_json::json;
 
 use crate::analyse::report::Report;
+use crate::analyse::report::groups::GroupId;
 use crate::formats::profile::trace::EventKind;
 
 /// Viewers hold the whole file in memory, at about 200 bytes of it a call.
@@ -20,7 +22,7 @@ pub fn size_warning(report: &Report) -> Option<String> {
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let grouping = report.chosen();
-    let identities: Vec<_> = (grouping.groups.iter())
+    let identities: IndexVec<GroupId, _> = (grouping.groups.iter())
         .map(|group| {
             let label = &report.summary.row(group.first).function.label;
             format!(r#""name":{},"cat":{}"#, json!(group.name), json!(label))
@@ -40,7 +42,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         let ids = format!(r#""pid":{pid},"tid":{tid}"#);
         // Begin and end events keep their nesting where a coarse clock gives several the same time.
         thread.replay(|step| {
-            let Some(group) = grouping.of_row[step.row] else { return Ok(()) };
+            let Some(group) = grouping.group_of[step.row] else { return Ok(()) };
             let (phase, args) = match step.kind {
                 EventKind::Enter => ("B", ""),
                 EventKind::Inherited => ("B", r#","args":{"inherited":true}"#),

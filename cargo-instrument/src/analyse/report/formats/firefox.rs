@@ -1,5 +1,6 @@
 //! The Firefox Profiler's processed format. Each stretch of time on one stack is a sample weighted by its length.
 //! Version 47 keeps all tables in their thread, so threads are written one at a time; the profiler upgrades it.
+//! The crate fxprof-processed-profile cannot write this: its weights are whole milliseconds.
 //! <https://github.com/firefox-devtools/profiler/blob/main/docs-developer/CHANGELOG-formats.md>
 
 use std::io::Write;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::analyse::report::Report;
 use crate::analyse::report::replay::{self, Thread};
-use crate::analyse::report::tree::{CallTree, ROOT};
+use crate::analyse::report::tree::{CallTree, NodeId, ROOT};
 
 const FORMAT_VERSION: u32 = 47;
 const COLOURS: [&str; 8] = ["blue", "green", "orange", "purple", "yellow", "lightblue", "magenta", "brown"];
@@ -58,9 +59,9 @@ struct Samples {
 
 impl Samples {
     /// Lays the times of a slice's nodes end to end, and empties it.
-    fn push(&mut self, mut start_ns: u64, slice: &mut IndexMap<usize, u64>) {
+    fn push(&mut self, mut start_ns: u64, slice: &mut IndexMap<NodeId, u64>) {
         for (node, ns) in slice.drain(..) {
-            self.stack.push(node - 1);
+            self.stack.push(node.index() - 1);
             self.time.push(ms(start_ns));
             self.weight.push(ms(ns));
             self.length += 1;
@@ -115,10 +116,10 @@ fn write_thread(report: &Report, thread: &Thread, slice_steps: u64, out: &mut dy
 
 /// A stack for each node of the tree but its root, and a frame and a function for each group in it.
 fn tables(report: &Report, tree: &CallTree) -> Value {
-    let nodes = &tree.nodes[1..];
+    let nodes = &tree.nodes.raw[1..];
     let mut used = IndexSet::new();
     let frames: Vec<_> = nodes.iter().map(|node| used.insert_full(node.group).0).collect();
-    let prefixes: Vec<_> = nodes.iter().map(|node| node.parent.checked_sub(1)).collect();
+    let prefixes: Vec<_> = nodes.iter().map(|node| node.parent.index().checked_sub(1)).collect();
     let mut strings = IndexSet::new();
     let (mut names, mut files, mut lines, mut categories) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for group in used.iter().map(|&group| &report.chosen().groups[group]) {
@@ -126,7 +127,7 @@ fn tables(report: &Report, tree: &CallTree) -> Value {
         names.push(strings.insert_full(group.name.as_str()).0);
         files.push(function.and_then(|function| function.file.as_deref()).map(|file| strings.insert_full(file).0));
         lines.push(function.and_then(|function| function.line));
-        categories.push(report.labels.of_row[group.first].map_or(0, |label| label + 1));
+        categories.push(report.labels.group_of[group.first].map_or(0, |label| label.index() + 1));
     }
     let length = used.len();
     let all = |value: Value| vec![value; length];

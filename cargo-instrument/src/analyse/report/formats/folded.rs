@@ -4,9 +4,11 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
+use index_vec::{IndexVec, index_vec};
 use inferno::flamegraph;
 
 use crate::analyse::report::text::printable;
+use crate::analyse::report::tree::NodeId;
 use crate::analyse::report::{By, Report};
 
 /// More frames than a screen has room to tell apart.
@@ -50,7 +52,7 @@ fn each_stack(report: &Report, limit: usize, mut visit: impl FnMut(&str, u64) ->
     }
     let nodes = &report.tree.nodes;
     let kept = report.tree.heaviest(limit);
-    let mut below = vec![0u64; nodes.len()];
+    let mut below: IndexVec<NodeId, _> = index_vec![0u64; nodes.len()];
     for &(index, total) in &kept {
         below[nodes[index].parent] = below[nodes[index].parent].saturating_add(total);
     }

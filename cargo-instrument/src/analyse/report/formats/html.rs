@@ -8,8 +8,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::analyse::report::Report;
+use crate::analyse::report::groups::GroupId;
 use crate::analyse::report::notes::EXCLUDE_ADVICE;
 use crate::analyse::report::shorten::{abridge, last_parts};
+use crate::analyse::report::tree::NodeId;
 use crate::formats::javascript::{Bundle, template};
 
 /// Each module after those that it imports.
@@ -44,12 +46,12 @@ struct Data<'a> {
     /// For each function.
     short_names: Vec<ShortNames>,
     /// Each before its children: function, depth, total time and calls.
-    frames: Vec<(usize, usize, u64, u64)>,
+    frames: Vec<(GroupId, usize, u64, u64)>,
 }
 
 /// Name, label, size, calls, total time, self time, whether inlined too, why skipped, file and line.
 type Function<'a> =
-    (&'a str, Option<usize>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>);
+    (&'a str, Option<GroupId>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>);
 
 /// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its
 /// last two parts and its last.
@@ -72,7 +74,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         let row = report.summary.row(group.first);
         functions.push((
             group.name.as_str(),
-            report.labels.of_row[group.first],
+            report.labels.group_of[group.first],
             group.size,
             (group.called > 0 || group.is_unused()).then_some(group.calls),
             group.total_ns,
@@ -83,7 +85,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             row.function.line,
         ));
     }
-    let frame = |(index, total_ns): (usize, u64)| {
+    let frame = |(index, total_ns): (NodeId, u64)| {
         let node = &report.tree.nodes[index];
         (node.group, node.depth, total_ns, node.calls)
     };
@@ -96,7 +98,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         labels: report.labels.groups.iter().map(|label| (label.name.as_str(), label.total_ns)).collect(),
         files,
         functions,
-        short_names: report.chosen().groups.par_iter().map(|group| ShortNames::of(&group.name)).collect(),
+        short_names: report.chosen().groups.raw.par_iter().map(|group| ShortNames::of(&group.name)).collect(),
         frames: report.tree.heaviest(FRAMES).into_iter().map(frame).collect(),
     };
     // Without a `<`, no name can end the script element or open a comment in it.
