@@ -2,7 +2,7 @@
 
 mod sources;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sources::{Module, Sources};
 use support::repository;
@@ -51,15 +51,15 @@ fn no_files_import_each_other_in_a_circle() {
 #[test]
 fn only_the_command_line_prints() {
     let prints = |path: &[String]| match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [.., "shell", "warn" | "note" | "status" | "verbose" | "error" | "progress"] => true,
+        ["indicatif", "ProgressBar" | "MultiProgress", ..] => true,
         [.., "io" | "anstream", "stdout" | "stderr"] => true,
         [.., name] => ["print", "println", "eprint", "eprintln", "dbg"].iter().any(|it| name == format!("{it}!")),
         [] => false,
     };
     let sources = tool();
-    // `io` holds the means of printing.
+    // `io::files` writes an output whose name is `-` to stdout.
     let below =
-        sources.files.iter().filter(|(module, _)| module.first().is_some_and(|top| top != "cli" && top != "io"));
+        sources.files.iter().filter(|(module, _)| !module.starts_with(&["cli".into()]) && **module != ["io", "files"]);
     let found: BTreeSet<_> = below
         .flat_map(|(module, file)| file.paths.iter().filter(|path| prints(path)).map(move |path| (module, path)))
         .map(|(module, path)| format!("{} uses {}", module.join("::"), path.join("::")))
@@ -67,23 +67,25 @@ fn only_the_command_line_prints() {
     assert!(found.is_empty(), "{found:#?}");
 }
 
-/// The sets of files that can all reach each other. A file may use what the `mod.rs` files above it define.
+/// The shortest circle through each file that is on one. A file may use what the `mod.rs` files above it define.
 fn circles(imports: &BTreeSet<(Module, Module)>) -> BTreeSet<String> {
     let mut direct: BTreeMap<&Module, Vec<&Module>> = BTreeMap::new();
     for (from, to) in imports.iter().filter(|(from, to)| !from.starts_with(to)) {
         direct.entry(from).or_default().push(to);
     }
-    let reached_from = |start| {
-        let (mut reached, mut pending) = (BTreeSet::new(), vec![start]);
-        while let Some(file) = pending.pop() {
-            pending.extend(direct.get(file).into_iter().flatten().filter(|&&next| reached.insert(next)));
+    let shortest = |start: &Module| {
+        let (mut reached, mut routes) = (BTreeSet::new(), VecDeque::from([vec![start]]));
+        while let Some(mut route) = routes.pop_front() {
+            let next = direct.get(route[route.len() - 1]).map_or(&[][..], Vec::as_slice);
+            if next.contains(&start) {
+                // Every file on the circle then spells it the same way.
+                let first = (0..route.len()).min_by_key(|&index| route[index])?;
+                route.rotate_left(first);
+                return Some(Vec::from_iter(route.iter().map(|file| file.join("::"))).join(" -> "));
+            }
+            routes.extend(next.iter().filter(|&&file| reached.insert(file)).map(|file| [&route[..], &[file]].concat()));
         }
-        reached
+        None
     };
-    let reach: BTreeMap<_, _> = direct.keys().map(|&file| (file, reached_from(file))).collect();
-    let circle = |(file, reached): (&&Module, &BTreeSet<&Module>)| {
-        let mutual = reached.iter().filter(|other| reach.get(*other).is_some_and(|back| back.contains(file)));
-        mutual.map(|other| other.join("::")).collect::<Vec<_>>().join(", ")
-    };
-    reach.iter().map(circle).filter(|circle| !circle.is_empty()).collect()
+    direct.keys().filter_map(|file| shortest(file)).collect()
 }

@@ -28,7 +28,8 @@ impl Sources {
             let mut module: Module = stem.iter().map(|part| part.to_str().unwrap().to_owned()).collect();
             module.pop_if(|last| last == "mod" || last == "lib");
             let mut file = File::default();
-            file.visit_file(&syn::parse_file(&std::fs::read_to_string(&path).unwrap()).unwrap());
+            let parsed = syn::parse_file(&std::fs::read_to_string(&path).unwrap());
+            file.visit_file(&parsed.unwrap_or_else(|error| panic!("{}: {error}", path.display())));
             (module, file)
         });
         Self { files: files.filter(|(module, _)| module.last().is_none_or(|name| name != "tests")).collect() }

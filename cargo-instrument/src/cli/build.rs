@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
+use super::shell;
 use crate::build::cargo::Goal;
-use crate::io::{files, shell};
+use crate::io::files;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,11 +6,10 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 
-use super::{report, summary};
+use super::{report, shell, summary};
 use crate::build::cargo::{self, CargoBuild, Console, Execution, Finished, Freshness, Goal, Update, Verbosity};
 use crate::instrument::config;
 use crate::io::files::{self, relative};
-use crate::io::shell;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]

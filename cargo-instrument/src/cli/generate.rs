@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::shell;
 use crate::build::rules::{self, BuildSystem, Change, File};
 use crate::io::files::normalised;
-use crate::io::shell;
 
 const EXAMPLES: &str = "\
 Examples:

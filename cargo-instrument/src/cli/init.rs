@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use super::shell;
 use crate::instrument::config::starter::{self, Outcome};
-use crate::io::{files, shell};
+use crate::io::files;
 
 const EXAMPLES: &str = "\
 Examples:

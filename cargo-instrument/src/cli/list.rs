@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::summary;
+use super::{shell, summary};
 use crate::build::cargo;
 use crate::formats::maps::Status;
 use crate::instrument::config::Config;
 use crate::instrument::pipeline::{DryRun, Job, ListedFunction, Summary};
 use crate::instrument::select::Scope;
-use crate::io::{files, shell};
+use crate::io::files;
 
 const EXAMPLES: &str = "\
 Examples:

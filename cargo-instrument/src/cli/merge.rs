@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use super::shell;
 use crate::analyse::merge::input::Input;
 use crate::analyse::merge::{self, Options};
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::llvm::{Encoding, Kind, Profdata};
 use crate::formats::renames::Renames;
-use crate::io::{files, shell};
+use crate::io::files;
 use crate::model::wording::counted;
 
 const EXAMPLES: &str = "\

@@ -11,6 +11,7 @@ mod remap;
 mod report;
 mod rewrite;
 mod run;
+mod shell;
 mod summary;
 mod symbolicate;
 mod test;
@@ -23,7 +24,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::build::cargo::{Failed, exit_as, serve};
 use crate::instrument::config;
-use crate::io::shell;
 
 const EXAMPLES: &str = "\
 With no command, `build` is meant. `cargo instrument help COMMAND` lists a command's flags.

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::shell;
 use crate::analyse::remap::read_inventory;
 use crate::formats::llvm::Profdata;
-use crate::io::{files, shell};
+use crate::io::files;
 use crate::matching::{self, Rules};
 
 const EXAMPLES: &str = "\

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use super::shell;
 use crate::analyse::report::{Format, Gates, Report, Screen, Summary, View};
 use crate::build::cargo;
 use crate::formats::profile;
-use crate::io::{gzip, shell};
+use crate::io::gzip;
 
 const EXAMPLES: &str = "\
 Examples:

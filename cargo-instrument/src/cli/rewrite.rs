@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::summary;
+use super::{shell, summary};
 use crate::formats::maps::depfile;
 use crate::instrument::config::{self, Config, foreign};
 use crate::instrument::pipeline::{self, Extras, Input, Job, Prepared};
 use crate::instrument::select::Scope;
-use crate::io::{files, shell};
+use crate::io::files;
 
 const EXAMPLES: &str = "\
 Examples:

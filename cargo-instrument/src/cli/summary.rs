@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 
+use super::shell;
 use crate::instrument::config::probe_name;
 use crate::instrument::pipeline::Summary;
-use crate::io::shell;
 use crate::model::wording::counted;
 
 /// How many warnings of one kind, and names in one warning, are shown without `-v`.

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use super::shell;
 use crate::analyse::symbolicate::{self, Options, Resolver, Symbols};
-use crate::io::{files, gzip, shell};
+use crate::io::{files, gzip};
 use crate::model::wording::counted;
 
 const EXAMPLES: &str = "\

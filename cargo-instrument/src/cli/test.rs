@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use super::shell;
 use crate::build::cargo::{self, Goal};
-use crate::io::shell;
 
 const EXAMPLES: &str = "\
 Doctests are not run.

@@ -30,7 +30,7 @@ fn refusal(bytes: &[u8]) -> &'static str {
         [0xfe, 0xed, 0xfa, 0xce | 0xcf, ..]
         | [0xce | 0xcf, 0xfa, 0xed, 0xfe, ..]
         // A Java class has the same magic number, and then a version of 45 or more where this has a count.
-        | [0xca, 0xfe, 0xba, 0xbe | 0xbf, 0, 0, 0, ..45, ..] => {
+        | [0xca, 0xfe, 0xba, 0xbe | 0xbf, 0, 0, 0, 0..45, ..] => {
             "this is a Mach-O file, for macOS or iOS, and only Linux ELF files and wasm modules can be instrumented; \
              build for a Linux or wasm target"
         }

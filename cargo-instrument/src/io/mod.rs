@@ -1,8 +1,7 @@
-//! Files, text, compression and the terminal.
+//! Files, text, compression, threads, and messages for the user.
 
 pub mod files;
 pub mod gzip;
 pub mod lines;
 pub mod message;
-pub mod shell;
 pub mod threads;
