@@ -22,10 +22,14 @@ fn ripgrep_searches_as_before_and_its_counts_equal_its_hooks() {
     };
     let expected = search("rg", 1).outcome.stdout;
     assert!(expected.lines().count() > 5);
-    for (probe, least_share) in [("count", 0.995), ("hooks", 0.99)] {
+    for (probe, without_caller) in [("count", None), ("hooks", Some("_start"))] {
         shop.rewrite(&format!("rg -o {probe} --probe {probe}"));
-        let (all, skipped) = (shop.map(probe).len() as f64, shop.skipped(probe));
-        assert!(all > 7000.0 && 1.0 - skipped.len() as f64 / all >= least_share, "{skipped:?}");
+        assert!(shop.map(probe).len() > 7000);
+        // Whether padding follows a function of one byte depends on the compiler's version.
+        let (one_byte, others): (Vec<_>, Vec<_>) =
+            shop.skipped(probe).into_iter().partition(|(_, reason)| reason.contains("its one byte"));
+        assert!(one_byte.len() <= 2, "{one_byte:?}");
+        assert_eq!(Vec::from_iter(others.iter().map(|(name, _)| name.as_str())), without_caller.as_slice());
         assert_eq!(sorted(&search(probe, 4).outcome.stdout), sorted(&expected), "{probe}");
     }
 
@@ -43,6 +47,6 @@ fn ripgrep_searches_as_before_and_its_counts_equal_its_hooks() {
             differing.push((function["name"].clone(), function["calls"].clone(), enters));
         }
     }
-    // Hash tables are seeded anew in each run, so a few functions that probe them run more or less often.
-    assert!(compared > 500 && differing.len() < 5, "{compared} ran: {differing:?}");
+    assert_eq!(differing, []);
+    assert!(compared > 700, "only {compared} functions ran");
 }

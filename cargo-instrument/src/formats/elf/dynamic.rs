@@ -45,7 +45,7 @@ impl<'a> Dynamic<'a> {
         for section in elf.sections.iter().filter(|section| section.is_loaded()) {
             match section.kind {
                 abi::SHT_RELA => relocations.extend(section.relocations()),
-                abi::SHT_RELR => read_packed(elf, section, &mut relocations),
+                abi::SHT_RELR => relocations.extend(packed_relocations(elf, section)),
                 _ => {}
             }
         }
@@ -86,25 +86,28 @@ impl Section<'_> {
     }
 }
 
-/// In `SHT_RELR` an even word is an address to relocate. An odd word is a bitmap of the 63 words that follow.
-fn read_packed(elf: &Elf, section: &Section, relocations: &mut Vec<Relocation>) {
+/// The relative relocations of a `SHT_RELR` section. Their addends are the words that they change.
+fn packed_relocations(elf: &Elf, section: &Section) -> impl Iterator<Item = Relocation> {
+    let words = entries::<U64<LE>>(section.bytes).iter().map(|word| word.get(LE));
+    unpack(words).filter_map(|place| {
+        Some(Relocation {
+            place,
+            kind: elf.relocation_kinds().relative,
+            symbol: SymbolIndex::new(0),
+            addend: i64::from_le_bytes(elf.read_array(place)?),
+            addend_at: elf.file_range(place..place + 8)?.start as u64,
+        })
+    })
+}
+
+/// An even word is an address to relocate. An odd word is a bitmap of the 63 words that follow the last ones.
+fn unpack(words: impl Iterator<Item = u64>) -> impl Iterator<Item = Address> {
     let mut next = Address(0);
-    for word in entries::<U64<LE>>(section.bytes).iter().map(|word| word.get(LE)) {
+    words.flat_map(move |word| {
         let (start, bits, span) = if word & 1 == 0 { (Address(word), 1, 1) } else { (next, word >> 1, 63) };
-        for place in (0..span).filter(|n| bits >> n & 1 != 0).map(|n| start + 8 * n) {
-            if let (Some(stored), Some(addend)) = (elf.file_range(place..place + 8), elf.read_array(place)) {
-                let (kind, addend) = (elf.relocation_kinds().relative, i64::from_le_bytes(addend));
-                relocations.push(Relocation {
-                    place,
-                    kind,
-                    symbol: SymbolIndex::new(0),
-                    addend,
-                    addend_at: stored.start as u64,
-                });
-            }
-        }
         next = start + 8 * span;
-    }
+        (0..span).filter(move |n| bits >> n & 1 != 0).map(move |n| start + 8 * n)
+    })
 }
 
 impl Elf<'_> {
@@ -148,5 +151,17 @@ impl Elf<'_> {
     pub fn section_of_tag(&self, tag: abi::DynamicTag) -> Option<SectionIndex> {
         let address = Address(self.dynamic.value(tag)?);
         self.sections.position(|section| section.is_loaded() && section.address == address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bitmaps_of_packed_relocations_continue_from_the_last_address() {
+        let words = [0x1000, 0b1011, 0b11, 0x4000];
+        let expected = [0x1000, 0x1008, 0x1018, 0x1008 + 63 * 8, 0x4000].map(Address);
+        assert_eq!(unpack(words.into_iter()).collect::<Vec<_>>(), expected);
     }
 }

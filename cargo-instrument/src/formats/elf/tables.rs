@@ -58,3 +58,33 @@ pub fn add_string(table: &mut Vec<u8>, text: &[u8]) -> u32 {
     table.push(0);
     offset
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_string_ends_at_its_zero_or_at_the_end_of_the_table() {
+        let mut table = vec![0];
+        let offset = add_string(&mut table, b"main");
+        assert_eq!(string_at(&table, offset), b"main");
+        assert_eq!(string_at(&table[..3], offset), b"ma");
+        assert_eq!(string_at(&table, 99), b"");
+    }
+
+    #[test]
+    fn a_table_past_the_end_of_the_file_is_named_in_the_error() {
+        assert_eq!(table::<u8>(b"abcd", 1, 3, "the names").unwrap(), b"bcd");
+        for (offset, count) in [(1, 4), (5, 1), (0, u64::MAX)] {
+            let error = table::<u8>(b"abcd", offset, count, "the names").unwrap_err().to_string();
+            assert!(error.contains(&format!("the names at offset {offset}")), "{error}");
+        }
+    }
+
+    #[test]
+    fn names_may_share_bytes_only_up_to_the_limit() {
+        let file = [b'x'; 100];
+        assert!(check_names(&file, [0; 16].into_iter(), &file).is_ok());
+        assert!(check_names(&file, [0; 17].into_iter(), &file).is_err());
+    }
+}

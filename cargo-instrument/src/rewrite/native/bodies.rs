@@ -27,7 +27,7 @@ pub struct Body<'a> {
     pub names: Vec<&'a [u8]>,
     /// The source file of a local symbol.
     unit: Option<&'a [u8]>,
-    /// Why its bounds are in doubt.
+    /// The reason to skip it, if its bounds are in doubt.
     pub flaw: Option<&'static str>,
 }
 
@@ -48,7 +48,7 @@ impl Body<'_> {
 pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
     let symbols = function_symbols(code);
     let groups: Vec<_> = symbols.chunk_by(|a, b| a.0.address == b.0.address).collect();
-    let mut bodies = Vec::with_capacity(groups.len());
+    let mut bodies = Bodies::with_capacity(groups.len());
     for (n, group) in groups.iter().enumerate() {
         let (first, unit) = group[0];
         let entry = first.address;
@@ -71,7 +71,7 @@ pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
     }
     let mut bodies = join_cold_parts(code, bodies);
     bodies.iter_mut().zip(0..).for_each(|(body, id)| body.id = FunctionId(id));
-    bodies.into()
+    bodies
 }
 
 /// The symbols that name code, each with its source file, by address and then by preference.
@@ -90,7 +90,7 @@ fn function_symbols<'a, 'b>(code: &'b Code<'a>) -> Vec<(&'b Symbol<'a>, Option<&
         }
     }
     symbols.sort_by_key(|(symbol, _)| {
-        // `malloc` before `__libc_malloc`, and a resolver's own name before that of the function it resolves.
+        // Prefer `malloc` to `__libc_malloc`, and a resolver's own name to that of the function it resolves.
         let internal = symbol.name.starts_with(b"__") || symbol.name.ends_with(b".localalias");
         let resolved = symbol.kind == abi::STT_GNU_IFUNC;
         (symbol.address, resolved, internal, symbol.binding == abi::STB_LOCAL, symbol.name.len(), symbol.name)
@@ -111,22 +111,22 @@ fn parent_name(name: &[u8]) -> Option<&[u8]> {
     }
 }
 
-fn join_cold_parts<'a>(code: &Code, mut bodies: Vec<Body<'a>>) -> Vec<Body<'a>> {
-    // A part that holds nothing shares its address with what follows, so only a body with no other name is a part.
+fn join_cold_parts<'a>(code: &Code, mut bodies: Bodies<'a>) -> Bodies<'a> {
+    // An empty part shares its address with the function after it. So a body is a part only if it has no other name.
     for body in bodies.iter_mut().filter(|body| body.names.iter().any(|name| parent_name(name).is_none())) {
         body.names.retain(|name| parent_name(name).is_none());
     }
-    let parts: Vec<usize> = (0..bodies.len()).filter(|&n| parent_name(bodies[n].names[0]).is_some()).collect();
+    let parts: Vec<FunctionId> = bodies.indices().filter(|&n| parent_name(bodies[n].names[0]).is_some()).collect();
     if parts.is_empty() {
         return bodies;
     }
-    let mut by_name: HashMap<&[u8], Vec<usize>> = HashMap::default();
-    for (n, body) in bodies.iter().enumerate().filter(|(_, body)| parent_name(body.names[0]).is_none()) {
+    let mut by_name: HashMap<&[u8], Vec<FunctionId>> = HashMap::default();
+    for (n, body) in bodies.iter_enumerated().filter(|(_, body)| parent_name(body.names[0]).is_none()) {
         body.names.iter().for_each(|name| by_name.entry(name).or_default().push(n));
     }
     for part in parts {
         let named = bodies[part].names.iter().filter_map(|name| by_name.get(parent_name(name)?));
-        let candidates: Vec<usize> = named.flatten().copied().collect();
+        let candidates: Vec<FunctionId> = named.flatten().copied().collect();
         match parent(code, &bodies, &bodies[part], &candidates) {
             Parent::Is(parent) => {
                 let ranges = std::mem::take(&mut bodies[part].parts);
@@ -144,13 +144,14 @@ fn join_cold_parts<'a>(code: &Code, mut bodies: Vec<Body<'a>>) -> Vec<Body<'a>> 
 }
 
 enum Parent {
-    Is(usize),
+    Is(FunctionId),
     /// LLVM also gives the name `f.cold.N` to real functions.
     CallsIt,
     Unknown,
 }
 
-fn parent(code: &Code, bodies: &[Body], part: &Body, candidates: &[usize]) -> Parent {
+/// Picks a part's function among those with the right name. Static functions of several files may share one.
+fn parent(code: &Code, bodies: &Bodies, part: &Body, candidates: &[FunctionId]) -> Parent {
     let any_instruction = |body: &Body, wanted: &dyn Fn(Flow) -> bool| {
         body.parts.iter().any(|range| code.instructions(range.clone()).iter().any(|found| wanted(found.flow)))
     };
@@ -193,4 +194,30 @@ pub fn describe(code: &Code, bodies: &Bodies) -> Vec<Function> {
 /// The function that starts at an address.
 pub fn starting_at(bodies: &Bodies, address: Address) -> Option<FunctionId> {
     bodies.binary_search_by_key(&address, |body| body.entry).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_is_named_after_its_function() {
+        for part in ["f.cold", "f.cold.12", "f.eh", "f.__part.3"] {
+            assert_eq!(parent_name(part.as_bytes()), Some(&b"f"[..]), "{part}");
+        }
+        assert_eq!(parent_name(b"f.isra.0.cold"), Some(&b"f.isra.0"[..]));
+    }
+
+    #[test]
+    fn a_clone_is_not_a_part() {
+        for function in ["f", "f.part.0", "f.constprop.1", "f.cold.", "f.cold1", "cold", "7"] {
+            assert_eq!(parent_name(function.as_bytes()), None, "{function}");
+        }
+    }
+
+    #[test]
+    fn a_version_is_not_part_of_a_name() {
+        assert_eq!(unversioned(b"memcpy@@GLIBC_2.14"), b"memcpy");
+        assert_eq!(unversioned(b"@odd"), b"@odd");
+    }
 }

@@ -10,13 +10,14 @@ use super::unwind::Frames;
 use crate::formats::elf::Elf;
 use crate::model::function::{Function, Shape};
 
-/// The first half of the analysis, which decodes almost nothing.
+/// The file's functions and unwind tables. This is enough to list and select functions, and quick to read.
 pub struct Outline<'a> {
     code: Code<'a>,
     frames: Frames<'a>,
     bodies: Bodies<'a>,
 }
 
+/// An outline, and what decoding all of its code shows.
 pub struct Program<'a> {
     pub code: Code<'a>,
     pub frames: Frames<'a>,
@@ -29,7 +30,7 @@ impl<'a> Outline<'a> {
         let code = Code::new(Elf::parse(bytes)?);
         let frames = Frames::of(&code.elf, code.isa.conventions())?;
         let bodies = bodies::find(&code, &frames);
-        // A stripped library still names what it exports, which is worth having. A stripped program names next to nothing.
+        // A stripped library still names what it exports. A stripped program names almost nothing.
         ensure!(
             !bodies.is_empty() && (code.elf.is_library() || code.elf.section_of_kind(abi::SHT_SYMTAB).is_some()),
             "this ELF file has no function symbols, so it was probably stripped: instrument the unstripped file (link \

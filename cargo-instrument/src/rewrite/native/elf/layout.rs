@@ -1,7 +1,8 @@
 //! Decides where the new segments go, and makes room for their program headers.
 //!
-//! The program headers stay at the start of the file, where old kernels and `strip` expect them. They grow over the
-//! sections that follow if those can move, and otherwise into a new first page.
+//! The program headers stay at the start of the file, where old kernels and `strip` expect them. There are more of them
+//! than before, so the sections that follow them move to the new segments. If one of those cannot move, the headers go
+//! into a new page in front of the file.
 
 use anyhow::{Context, Result, bail, ensure};
 use object::LittleEndian as LE;

@@ -57,3 +57,24 @@ pub(super) fn shift(table: &mut [u8], section: SectionIndex, distance: u64) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::elf::tables::{entries, string_at};
+
+    #[test]
+    fn new_locals_go_before_the_globals_and_move_with_their_section() {
+        let symbol = |name: &str, address| NewSymbol { name: name.into(), address: Address(address), size: 1 };
+        let (mut table, mut names) = (Vec::new(), vec![0]);
+        let (first, second) = (SectionIndex::new(1), SectionIndex::new(2));
+        insert_locals(&mut table, &mut names, SymbolIndex::new(0), first, &[symbol("a", 1), symbol("global", 2)]);
+        insert_locals(&mut table, &mut names, SymbolIndex::new(1), second, &[symbol("b", 3)]);
+        shift(&mut table, second, 100);
+        let found: Vec<_> = entries::<Sym64<LE>>(&table)
+            .iter()
+            .map(|raw| (string_at(&names, raw.st_name.get(LE)), raw.st_value.get(LE)))
+            .collect();
+        assert_eq!(found, [(&b"a"[..], 1), (b"b", 103), (b"global", 2)]);
+    }
+}

@@ -1,4 +1,5 @@
-//! What follows the loaded part of the output, in pieces, so that large ones are not copied.
+//! The part of the output that follows the input's loaded bytes. It is a list of pieces, so that large ranges of the
+//! input, such as its debug information, are not copied in memory.
 
 use std::ops::Range;
 
@@ -52,5 +53,20 @@ impl Tail {
                 start -= bytes.len() as u64;
                 start == offset && !bytes.is_empty()
             })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_are_aligned_and_can_be_found_again() {
+        let mut tail = Tail::new(10..21);
+        assert_eq!(tail.append(vec![1, 2, 3]), 24);
+        assert_eq!(tail.append(vec![4]), 32);
+        assert_eq!(tail.end(), 33);
+        assert_eq!(tail.written_at(24), Some(&[1, 2, 3][..]));
+        assert_eq!(tail.written_at(10), None);
     }
 }

@@ -81,3 +81,17 @@ pub(super) fn outside_code(lookup: &Lookup) -> Vec<(Address, Mention)> {
         .filter(|&(address, _)| lookup.code.span.contains(&address) && !lookup.is_entry(address))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_has_each_mention_from_its_start_up_to_its_end_once() {
+        let at = |address, how| (Address(address), how);
+        let (entered, stored) = (Mention::Entered, Mention::Stored);
+        let mentions = Mentions::new(vec![at(9, stored), at(4, stored), at(3, stored), at(4, entered), at(4, stored)]);
+        assert_eq!(mentions.within(Address(4)..Address(9)), [at(4, entered), at(4, stored)]);
+        assert_eq!(mentions.within(Address(5)..Address(9)), []);
+    }
+}
