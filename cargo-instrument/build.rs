@@ -15,6 +15,8 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={input}");
     }
     println!("cargo::rerun-if-env-changed={}", recipe::OTHER_RUSTC);
+    // The layout of a profile derives more here than in the runtime, which has no dependencies.
+    println!("cargo::rustc-cfg=host");
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
     for (folder, variable) in [("rules", "RULES_DIR"), ("templates", "TEMPLATES_DIR")] {
         // Links bring these folders into the packaged crate. A checkout on Windows may hold no links.

@@ -34,7 +34,7 @@ fn v0_symbols_are_paired_and_none_wrongly() {
     let (folder, builds) = (Folder::with(&[]), builds());
     folder.tool("remap -o out.remap").args(&builds).succeeds();
     let pairs = crate::pairs(&folder.read("out.remap"));
-    assert!(share(&pairs, &builds.each_ref().map(symbols)) >= 0.97);
+    assert!(share(&pairs, &builds.each_ref().map(symbols)) >= 0.995);
     assert!(pairs.keys().filter(|old| old.contains("-cgu.")).count() > 1000, "locals lack their `unit;symbol` form");
     for (old, new) in &pairs {
         assert_eq!(name(old), name(new));
@@ -43,9 +43,21 @@ fn v0_symbols_are_paired_and_none_wrongly() {
     folder.run("llvm-profdata-19 merge empty.proftext -r out.remap -o out.profdata").succeeds();
 }
 
-/// Leaves each v0 name only its last segment, which is less than legacy mangling does, so that the code must tell.
 #[test]
-fn instances_that_share_a_name_are_told_apart_by_their_code() {
+fn legacy_instances_are_told_apart_by_their_code() {
+    let share = share_under_legacy_symbols(|path| path.join("::"));
+    assert!(share >= 0.75, "{share}");
+}
+
+/// Under such names any method in a vtable might be a merged instance, and is left ambiguous. So fewer are paired.
+#[test]
+fn no_pair_is_wrong_where_names_say_even_less() {
+    let share = share_under_legacy_symbols(|path| format!("rg::{}", path.last().unwrap()));
+    assert!(share >= 0.42, "{share}");
+}
+
+/// Gives the v0 builds legacy symbols, which hide the instance, and checks each pair against the v0 name.
+fn share_under_legacy_symbols(shorten: impl Fn(&[String]) -> String) -> f64 {
     let (folder, builds) = (Folder::with(&[]), builds());
     let mut truth = BTreeMap::new();
     let hidden = [0, 1].map(|side| {
@@ -55,7 +67,7 @@ fn instances_that_share_a_name_are_told_apart_by_their_code() {
             let (instance, suffix) = symbol.split_at(symbol.find(".llvm.").unwrap_or(symbol.len()));
             let next = (hashes.len() as u64 * 2 + side as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             let hash = *hashes.entry(instance.to_owned()).or_insert(next);
-            let disguise = legacy(&format!("rg::{}", last_segment(&name(&symbol))), hash) + suffix;
+            let disguise = legacy(&shorten(&segments(&name(&symbol))), hash) + suffix;
             renames += &format!("{symbol} {disguise}\n");
             truth.insert(disguise, name(&symbol));
         }
@@ -65,25 +77,26 @@ fn instances_that_share_a_name_are_told_apart_by_their_code() {
         symbols(folder.0.path().join(output))
     });
     let pairs = folder.remap("rg-0 rg-1");
-    // Under such names every method in a vtable might be a merged instance, and is left ambiguous.
-    assert!(share(&pairs, &hidden) >= 0.4);
     let instance = |symbol: &String| truth.get(symbol).cloned().unwrap_or_else(|| name(symbol));
     for (old, new) in pairs.iter().filter(|(old, _)| !old.contains(';')) {
         assert_eq!(instance(old), instance(new));
     }
+    share(&pairs, &hidden)
 }
 
-/// The function's own identifier, without its module, type, trait or arguments.
-fn last_segment(name: &str) -> String {
-    let mut depth = 0;
-    let outside = name.replace("->", "").chars().fold(String::new(), |mut outside, character| {
+/// The identifiers of a name's module, type, trait and function, without generic arguments and closure numbers.
+fn segments(name: &str) -> Vec<String> {
+    let (mut plain, mut depth) = (String::new(), 0);
+    for character in name.replace("->", "").chars() {
+        // The bracket of `<Type as Trait>` opens the name, and is not one of generic arguments.
         match character {
+            '<' if plain.is_empty() => {}
             '<' | '{' => depth += 1,
-            '>' | '}' => depth -= 1,
-            _ if depth == 0 => outside.push(character),
+            '>' | '}' if depth > 0 => depth -= 1,
+            _ if depth == 0 => plain.push(character),
             _ => {}
         }
-        outside
-    });
-    outside.rsplit("::").find(|segment| !segment.is_empty()).unwrap().to_owned()
+    }
+    let words = plain.split(|character: char| !character.is_alphanumeric() && character != '_');
+    words.filter(|word| word.starts_with(|first: char| !first.is_ascii_digit())).map(str::to_owned).collect()
 }

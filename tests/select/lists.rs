@@ -57,7 +57,7 @@ fn hot_only_keeps_what_ran_in_this_build_or_another() {
     assert_eq!(folder.selected(&format!("trio {some} --hot-only one.iprof"), &[]), ["foo", "local"]);
 
     folder.sh("gcc -O0 other.c trio.c -o rebuilt");
-    assert_eq!(folder.selected(&format!("rebuilt {some} --hot-only runs"), &[]), ["foo", "local"]);
+    assert_eq!(folder.selected(&format!("rebuilt {some} --hot-only runs"), &[]), ["foo", "local", "local"]);
 
     folder.sh("INSTRUMENT_PROFILE_DIR=runs ./counted all");
     assert_eq!(folder.selected(&format!("trio {some} --hot-only runs"), &[]).len(), 5);

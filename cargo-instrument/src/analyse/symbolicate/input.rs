@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use anyhow::{Result, ensure};
-use encoding_rs::Encoding;
 
 use crate::io::{files, gzip};
 
@@ -18,8 +17,9 @@ const START: usize = 32;
 
 /// Decompresses gzip, and turns text that has a byte-order mark into plain UTF-8. Other bytes stay, valid or not.
 /// `size` is the input's length, or 0 if that is unknown.
-pub fn unpack(mut input: impl Read, size: u64) -> Result<Vec<u8>> {
+pub fn unpack(input: impl Read, size: u64) -> Result<Vec<u8>> {
     check_size(size)?;
+    let mut input = files::as_utf8(input);
     let mut bytes = Vec::new();
     let has_more = input.by_ref().take(START as u64).read_to_end(&mut bytes)? == START;
     if !bytes.starts_with(&gzip::MAGIC) {
@@ -32,11 +32,9 @@ pub fn unpack(mut input: impl Read, size: u64) -> Result<Vec<u8>> {
     }
     check_size(bytes.len() as u64)?;
     if bytes.starts_with(&gzip::MAGIC) {
-        bytes = gzip::expand(&bytes, check_growth)?;
+        let plain = gzip::expand(&std::mem::take(&mut bytes), check_growth)?;
+        files::as_utf8(&plain[..]).read_to_end(&mut bytes)?;
         check_text(&bytes)?;
-    }
-    if Encoding::for_bom(&bytes).is_some() {
-        return Ok(files::decode(&bytes)?.into_bytes());
     }
     Ok(bytes)
 }
@@ -54,7 +52,7 @@ fn check_size(size: u64) -> Result<()> {
 
 fn check_text(bytes: &[u8]) -> Result<()> {
     ensure!(
-        Encoding::for_bom(bytes).is_some() || bytes.iter().take(START).all(|&byte| byte != 0),
+        bytes.iter().take(START).all(|&byte| byte != 0),
         "it is binary, or UTF-16 without a byte-order mark; give a profile as JSON, or a trace as text"
     );
     Ok(())

@@ -15,7 +15,7 @@ const PART_LIMIT: usize = 16;
 /// Attributes may take no bytes, so a short entry could be slow to read. Real ones have under 30.
 pub(super) const MOST_ATTRIBUTES: usize = 256;
 
-/// Offsets are into `.debug_info`, and places are into the artifact's functions.
+/// Offsets are into `.debug_info`, and a function is known by its index in the artifact.
 #[derive(Default)]
 pub(super) struct UnitScan<'a> {
     pub offset: usize,
@@ -23,11 +23,11 @@ pub(super) struct UnitScan<'a> {
     /// The offset of each subprogram, kept apart to make searches quick.
     pub offsets: Vec<usize>,
     pub files: Vec<Arc<str>>,
-    /// The place of a function, and the offset of the entry for its code.
+    /// The index of a function, and the offset of the entry for its code.
     pub instances: Vec<(usize, usize)>,
     /// The offsets of the entries of functions that were inlined.
     pub inlined: Vec<usize>,
-    /// The place, file and first line of each function, for a unit that has line tables only.
+    /// The index, file and first line of each function, for a unit that has line tables only.
     pub first_lines: Vec<(usize, Option<Arc<str>>, u32)>,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Subprogram<'a> {
     pub origin: Option<NonZeroUsize>,
     pub symbol: Option<Text<'a>>,
     pub name: Option<Text<'a>>,
-    /// A place in [`UnitScan::files`].
+    /// An index into [`UnitScan::files`].
     pub file: Option<u32>,
     pub line: Option<u32>,
 }
@@ -137,7 +137,7 @@ struct Scanner<'a, 'u> {
     unit: UnitRef<'u, Reader<'a>>,
     budget: &'u Budget,
     places: &'u HashMap<u64, usize>,
-    /// The place of each of the line table's files that has come up.
+    /// The index of each of the line table's files that has come up.
     files: HashMap<u64, Option<u32>>,
     scan: UnitScan<'a>,
 }

@@ -7,6 +7,7 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"\x89IPROF\r\n");
 pub const VERSION: u64 = 1;
 
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
 #[repr(C)]
 pub struct Header {
     pub magic: u64,
@@ -38,34 +39,9 @@ pub struct Header {
     pub events_dropped: u64,
 }
 
-impl Header {
-    /// The fields, in the order in which they are stored.
-    pub const fn words(&self) -> [u64; size_of::<Self>() / 8] {
-        [
-            self.magic,
-            self.version,
-            self.length,
-            self.catalog_offset,
-            self.catalog_length,
-            self.counters_offset,
-            self.shard_count,
-            self.shard_stride,
-            self.chunks_offset,
-            self.chunk_size,
-            self.chunk_limit,
-            self.chunks_taken,
-            self.tracks_taken,
-            self.ticks_per_second,
-            self.start_ticks,
-            self.start_unix_ns,
-            self.probe_cost_ps,
-            self.events_dropped,
-        ]
-    }
-}
-
 /// Opens a chunk. Events follow as `u64`s, up to the first 0 or the chunk's end. A chunk of zeros is unused.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
 #[repr(C)]
 pub struct ChunkHeader {
     /// Numbers a thread's stream of events, from 1. A track's chunks are in file order, and its events nest.

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use catalog::{Catalog, CatalogFunction};
+use layout::Header;
 pub use read::Reader;
 use trace::Trace;
 
@@ -69,6 +70,19 @@ pub fn find_by_extension(folder: &Path, extensions: &[&str]) -> Result<Vec<PathB
         }
     }
     Ok(found)
+}
+
+impl Header {
+    /// The fields, in the order in which they are stored.
+    pub fn words(&self) -> [u64; size_of::<Self>() / 8] {
+        zerocopy::transmute!(*self)
+    }
+}
+
+/// The first `N` little-endian numbers in `bytes`. Those that are cut off are 0.
+fn first_words<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    let mut words = words(bytes);
+    std::array::from_fn(|_| words.next().unwrap_or(0))
 }
 
 /// The whole little-endian numbers in `bytes`.

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use super::catalog::Catalog;
 use super::layout::{FUNCTION_BITS, Header, MAGIC, VERSION};
 use super::trace::Trace;
-use super::{Profile, Record, words};
+use super::{Profile, Record, first_words, words};
 use crate::formats::kind::Format;
 use crate::io::gzip;
 
@@ -151,28 +151,7 @@ impl<R: Read + Seek> Source<'_, R> {
         let magic = bytes.iter().zip(MAGIC.to_le_bytes()).all(|(&found, expected)| found == expected);
         ensure!(magic || self.start == 0, "there is no record at byte {}", self.start);
         ensure!(magic, "{}", refusal(&bytes));
-        let mut words = words(&bytes);
-        let mut next = || words.next().unwrap_or(0);
-        let header = Header {
-            magic: next(),
-            version: next(),
-            length: next(),
-            catalog_offset: next(),
-            catalog_length: next(),
-            counters_offset: next(),
-            shard_count: next(),
-            shard_stride: next(),
-            chunks_offset: next(),
-            chunk_size: next(),
-            chunk_limit: next(),
-            chunks_taken: next(),
-            tracks_taken: next(),
-            ticks_per_second: next(),
-            start_ticks: next(),
-            start_unix_ns: next(),
-            probe_cost_ps: next(),
-            events_dropped: next(),
-        };
+        let header: Header = zerocopy::transmute!(first_words::<{ size_of::<Header>() / 8 }>(&bytes));
         ensure!(
             header.version <= VERSION,
             "it has format version {}, and this release reads up to version {VERSION}: upgrade cargo-instrument",

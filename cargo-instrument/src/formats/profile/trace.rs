@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::first_words;
 use super::layout::{ChunkHeader, ENTER, EXIT, FUNCTION_BITS, Header, INHERITED, KIND_BITS, TICK_BITS, UNWOUND, event};
-use super::words;
 
 const CHUNK_HEADER: usize = size_of::<ChunkHeader>();
 const FUNCTION_MASK: u64 = event(0, (1 << FUNCTION_BITS) - 1, 0);
@@ -110,9 +110,7 @@ impl Trace {
     fn read_chunk(&self, file: &mut File, offset: u64, length: u64, bytes: &mut Vec<u8>) -> Result<ChunkHeader> {
         bytes.resize(length.min(self.end - offset) as usize, 0);
         file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(bytes)).with_context(|| self.unreadable())?;
-        let mut words = words(bytes.get(..CHUNK_HEADER).unwrap_or_default());
-        let mut next = || words.next().unwrap_or(0);
-        Ok(ChunkHeader { track: next(), process: next(), thread: next(), base_ticks: next() })
+        Ok(zerocopy::transmute!(first_words::<{ CHUNK_HEADER / 8 }>(bytes.get(..CHUNK_HEADER).unwrap_or_default())))
     }
 
     fn unreadable(&self) -> String {

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 pub use interrupt::is_ignored;
 pub use interrupt::leave_interrupts_to_child;
 pub use outputs::{Mode, Outputs, is_stream, replaces};
-pub use text::{decode, read_text, read_toml};
+pub use text::{as_utf8, decode, read_text, read_toml};
 
 /// Maps a regular file into memory.
 pub fn map(path: &Path) -> Result<memmap2::Mmap> {

@@ -44,8 +44,13 @@ fn read(path: &Path, limit: Limit) -> Result<String> {
 /// The text in a file's bytes, without its byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<String> {
     ensure!(bytes.len() as u64 <= TEXT.bytes, TEXT.refusal);
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!text.contains('\0'), "it is binary, or UTF-16 without a byte-order mark; save it as UTF-8 text");
-    ensure!(!malformed, "it is not valid {} text; save it as UTF-8", encoding.name());
-    Ok(text.into_owned())
+    let mut text = Vec::with_capacity(bytes.len());
+    as_utf8(bytes).read_to_end(&mut text)?;
+    ensure!(!text.contains(&0), "it is binary, or UTF-16 without a byte-order mark; save it as UTF-8 text");
+    String::from_utf8(text).ok().context("it is not valid UTF-8 text; save it as UTF-8")
+}
+
+/// Drops a byte-order mark, and converts from UTF-16 if the mark says so. All other bytes pass, valid or not.
+pub fn as_utf8(input: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
