@@ -45,29 +45,34 @@ fn v0_symbols_are_paired_and_none_wrongly() {
 
 #[test]
 fn legacy_instances_are_told_apart_by_their_code() {
-    let share = share_under_legacy_symbols(|path| path.join("::"));
-    assert!(share >= 0.75, "{share}");
+    let share = share_under_legacy_symbols(legacy_name, false);
+    assert!(share >= 0.78, "{share}");
 }
 
 /// Under such names any method in a vtable might be a merged instance, and is left ambiguous. So fewer are paired.
 #[test]
 fn no_pair_is_wrong_where_names_say_even_less() {
-    let share = share_under_legacy_symbols(|path| format!("rg::{}", path.last().unwrap()));
+    let last_segment = |name: &str| {
+        let name = legacy_name(name.split("::<").next().filter(|it| it.ends_with("drop_in_place")).unwrap_or(name));
+        format!("rg::{}", name.rsplit("::").find(|segment| !segment.starts_with('{')).unwrap())
+    };
+    let share = share_under_legacy_symbols(last_segment, true);
     assert!(share >= 0.42, "{share}");
 }
 
-/// Gives the v0 builds legacy symbols, which hide the instance, and checks each pair against the v0 name.
-fn share_under_legacy_symbols(shorten: impl Fn(&[String]) -> String) -> f64 {
+/// Gives the v0 builds legacy symbols, which hide the instance, and checks each pair against the v0 name. Unless
+/// `rehash_all`, a symbol that did not change keeps its hash, as in real builds.
+fn share_under_legacy_symbols(shorten: impl Fn(&str) -> String, rehash_all: bool) -> f64 {
     let (folder, builds) = (Folder::with(&[]), builds());
     let mut truth = BTreeMap::new();
+    let mut hashes = BTreeMap::new();
     let hidden = [0, 1].map(|side| {
-        let mut hashes = BTreeMap::new();
         let mut renames = String::new();
         for symbol in symbols(&builds[side]).into_iter().filter(|symbol| symbol.starts_with("_R")) {
             let (instance, suffix) = symbol.split_at(symbol.find(".llvm.").unwrap_or(symbol.len()));
-            let next = (hashes.len() as u64 * 2 + side as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let hash = *hashes.entry(instance.to_owned()).or_insert(next);
-            let disguise = legacy(&shorten(&segments(&name(&symbol))), hash) + suffix;
+            let next = (hashes.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let hash = *hashes.entry((instance.to_owned(), rehash_all.then_some(side))).or_insert(next);
+            let disguise = legacy(&escape(&shorten(&name(&symbol))), hash) + suffix;
             renames += &format!("{symbol} {disguise}\n");
             truth.insert(disguise, name(&symbol));
         }
@@ -84,19 +89,36 @@ fn share_under_legacy_symbols(shorten: impl Fn(&[String]) -> String) -> f64 {
     share(&pairs, &hidden)
 }
 
-/// The identifiers of a name's module, type, trait and function, without generic arguments and closure numbers.
-fn segments(name: &str) -> Vec<String> {
+/// A v0 name without what legacy mangling leaves out: generic arguments, other than drop glue's, and closure numbers.
+fn legacy_name(name: &str) -> String {
+    if name.starts_with("core::ptr::drop_in_place::<") {
+        return name.replacen("::<", "<", 1);
+    }
     let (mut plain, mut depth) = (String::new(), 0);
     for character in name.replace("->", "").chars() {
-        // The bracket of `<Type as Trait>` opens the name, and is not one of generic arguments.
         match character {
-            '<' if plain.is_empty() => {}
-            '<' | '{' => depth += 1,
-            '>' | '}' if depth > 0 => depth -= 1,
+            // The bracket of `<Type as Trait>` opens the name.
+            '<' if plain.is_empty() => plain.push(character),
+            '<' => depth += 1,
+            '>' if depth > 0 => depth -= 1,
             _ if depth == 0 => plain.push(character),
             _ => {}
         }
     }
-    let words = plain.split(|character: char| !character.is_alphanumeric() && character != '_');
-    words.filter(|word| word.starts_with(|first: char| !first.is_ascii_digit())).map(str::to_owned).collect()
+    if !plain.contains(" as ") {
+        plain.retain(|character| !"<>".contains(character));
+    }
+    let segments = plain.split("::").filter(|segment| !segment.is_empty());
+    Vec::from_iter(segments.map(|segment| if segment.starts_with('{') { "{{closure}}" } else { segment })).join("::")
+}
+
+/// A name as one segment of a legacy symbol.
+fn escape(name: &str) -> String {
+    let escaped = name.chars().map(|character| match character {
+        ':' => ".".to_owned(),
+        _ if character.is_ascii_alphanumeric() || character == '_' => character.to_string(),
+        _ => format!("$u{:x}$", u32::from(character)),
+    });
+    let escaped: String = escaped.collect();
+    if escaped.starts_with('$') { format!("_{escaped}") } else { escaped }
 }

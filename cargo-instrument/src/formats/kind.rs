@@ -3,6 +3,8 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::profile::layout::MAGIC;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
@@ -49,7 +51,7 @@ fn refusal(bytes: &[u8]) -> &'static str {
             "this is a compressed file; unpack it, and give the wasm module or ELF file inside"
         }
         [b'#', b'!', ..] => "this is a script, not a wasm module or an ELF file; give the program that it starts",
-        _ if crate::formats::profile::is_profile(bytes) => {
+        _ if bytes.starts_with(&MAGIC.to_le_bytes()) => {
             "this is a profile, not a wasm module or an ELF file; `cargo instrument report` shows it"
         }
         _ if bytes.starts_with(b"(module") || bytes.starts_with(b";;") => {

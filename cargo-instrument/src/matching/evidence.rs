@@ -10,11 +10,11 @@ use index_vec::IndexVec;
 
 use super::groups::GroupId;
 use super::inventory::CandidateId;
+use super::pairing::Pairing;
 use super::rust_names::v0_skeleton;
 use super::side::Both;
 use super::side::Side::{self, New, Old};
 use super::symbol_table::{Mangling, SymbolId};
-use super::symbols::Pairing;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Clue {

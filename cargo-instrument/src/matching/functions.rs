@@ -6,10 +6,10 @@ use index_vec::{IndexVec, index_vec};
 
 use super::evidence::{self, Clue, Graph};
 use super::inventory::CandidateId;
+use super::pairing::Pairing;
 use super::side::Both;
 use super::side::Side::{self, New, Old};
 use super::symbol_table::SymbolId;
-use super::symbols::Pairing;
 use super::units::{Units, file_name};
 
 /// The functions of two builds, paired.

@@ -7,11 +7,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::inventory::CandidateId;
+use super::pairing::Pairing;
 use super::rust_names::{has_type_parameter, may_be_default_method, names_its_instance};
 use super::side::Both;
 use super::side::Side::{self, New, Old};
 use super::symbol_table::{Mangling, Symbol, SymbolId, SymbolTable};
-use super::symbols::Pairing;
 use crate::model::names::path::is_standard_crate;
 
 pub struct MergedInstances<'a> {

@@ -18,6 +18,7 @@ mod inventory;
 mod itanium;
 mod merged_instances;
 mod outcome;
+mod pairing;
 pub mod profile_names;
 mod program;
 mod registry;
@@ -33,7 +34,7 @@ mod units;
 pub mod tests;
 
 use crate::formats::maps::SymbolMap;
-use symbols::Pairing;
+use pairing::Pairing;
 
 pub use inventory::Inventory;
 pub use outcome::{Outcome, describe};

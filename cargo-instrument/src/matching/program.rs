@@ -14,10 +14,10 @@ use indexmap::IndexMap;
 
 use super::functions::{self, Matching};
 use super::inventory::{Candidate, CandidateId, Inventory};
+use super::pairing::Pairing;
 use super::rules::Rules;
 use super::side::Both;
 use super::side::Side::{New, Old};
-use super::symbols::Pairing;
 use super::units::Units;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::model::function::FunctionId;

@@ -93,14 +93,14 @@ fn constructor(r#type: &str) -> String {
     mark.map_or_else(|| without_arguments(r#type), str::to_owned)
 }
 
-/// Each character with its place and the number of angle brackets around it, its own included.
+/// Each character with its position and the number of angle brackets around it, its own included.
 pub fn depths(text: &str) -> impl Iterator<Item = (usize, char, usize)> {
     let mut depth = 0usize;
-    text.char_indices().map(move |(place, character)| {
+    text.char_indices().map(move |(position, character)| {
         depth += usize::from(character == '<');
         let around = depth;
-        depth = depth.saturating_sub(usize::from(character == '>' && !text[..place].ends_with('-')));
-        (place, character, around)
+        depth = depth.saturating_sub(usize::from(character == '>' && !text[..position].ends_with('-')));
+        (position, character, around)
     })
 }
 
@@ -114,7 +114,7 @@ fn without_ordinals(name: &str) -> String {
 }
 
 /// A v0 symbol without its crates' hashes, and without the back references that shift with their lengths. Beyond the
-/// demangled name it keeps the place of an `impl` and the crate that holds the instance.
+/// demangled name it keeps the position of an `impl` and the crate that holds the instance.
 pub fn v0_skeleton(symbol: &str) -> String {
     let mut skeleton = String::new();
     let mut rest = symbol;

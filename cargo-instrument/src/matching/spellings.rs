@@ -6,9 +6,9 @@ use super::functions;
 use super::inventory::CandidateId;
 use super::merged_instances::MergedInstances;
 use super::outcome::Outcome;
+use super::pairing::Pairing;
 use super::side::Side::{New, Old};
 use super::symbol_table::{Symbol, SymbolTable};
-use super::symbols::Pairing;
 use super::units::{Units, crate_of, file_name};
 
 /// How a profile names a function: by its unit if it is local.

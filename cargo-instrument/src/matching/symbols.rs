@@ -5,26 +5,15 @@ use std::collections::{HashMap, HashSet};
 use index_vec::{IndexVec, index_vec};
 
 use super::evidence::{self, Clue, Graph};
-use super::groups::{self, Group, GroupId, Tier};
+use super::groups::{self, GroupId, Tier};
 use super::inventory::Inventory;
+use super::pairing::Pairing;
 use super::rules::Rules;
-use super::side::Both;
 use super::side::Side::{self, New, Old};
 use super::symbol_table::{Mangling, SymbolId, SymbolTable};
 
 /// Each round of evidence reaches one call further from what is paired. ripgrep needs about a dozen.
 const MAX_ROUNDS: usize = 200;
-
-pub struct Pairing<'a> {
-    pub builds: Both<SymbolTable<'a>>,
-    /// For each symbol, its counterpart. Only rules give several old symbols the same one.
-    pub partners: Both<IndexVec<SymbolId, Option<SymbolId>>>,
-    /// For each symbol that its name did not settle, the group in which it has candidates.
-    pub group_of: Both<IndexVec<SymbolId, Option<GroupId>>>,
-    pub groups: IndexVec<GroupId, Group>,
-    /// For each old symbol, whether its partner is the same symbol or the one that a rule names.
-    pub stated: IndexVec<SymbolId, bool>,
-}
 
 impl<'a> Pairing<'a> {
     pub fn new(old: &'a Inventory, new: &'a Inventory, rules: &mut Rules) -> Self {
@@ -146,29 +135,5 @@ impl<'a> Pairing<'a> {
     fn arguments_differ(&self, old: SymbolId, new: SymbolId) -> bool {
         let [old, new] = [(Old, old), (New, new)].map(|(side, symbol)| &self.builds[side].symbols[symbol].arguments);
         old.is_some() && new.is_some() && old != new
-    }
-
-    fn join(&mut self, old: SymbolId, new: SymbolId) {
-        self.partners[Old][old] = Some(new);
-        self.partners[New][new] = Some(old);
-    }
-
-    fn is_free(&self, side: Side, symbol: SymbolId) -> bool {
-        self.partners[side][symbol].is_none() && self.group_of[side][symbol].is_none()
-    }
-
-    fn is_open(&self, side: Side, symbol: SymbolId, group: GroupId) -> bool {
-        self.partners[side][symbol].is_none() && self.group_of[side][symbol] == Some(group)
-    }
-
-    /// A group's symbols that are still to be paired in it.
-    pub fn open(&self, side: Side, group: GroupId) -> impl Iterator<Item = SymbolId> {
-        self.groups[group][side].iter().copied().filter(move |&symbol| self.is_open(side, symbol, group))
-    }
-
-    /// Whether an unpaired old symbol has candidates left.
-    pub fn is_ambiguous(&self, old: SymbolId) -> bool {
-        self.group_of[Old][old]
-            .is_some_and(|group| self.is_open(Old, old, group) && self.open(New, group).next().is_some())
     }
 }

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::pairing::Pairing;
 use super::side::Side::{self, New, Old};
 use super::symbol_table::{Symbol, SymbolTable};
-use super::symbols::Pairing;
 
 /// The new unit for each old one, both by file name.
 pub struct Units<'a>(HashMap<&'a str, &'a str>);

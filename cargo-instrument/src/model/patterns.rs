@@ -70,12 +70,12 @@ impl Patterns {
     pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let mut globs = GlobSetBuilder::new();
         let mut owners = Vec::new();
-        for (place, pattern) in patterns.into_iter().enumerate() {
+        for (position, pattern) in patterns.into_iter().enumerate() {
             let literal = with_literal_brackets(pattern);
             for reading in [pattern].into_iter().chain((literal != pattern).then_some(literal.as_str())) {
                 if let Ok(glob) = glob(reading) {
                     globs.add(glob);
-                    owners.push(place);
+                    owners.push(position);
                 }
             }
         }
@@ -83,7 +83,7 @@ impl Patterns {
         Ok(Self { globs, owners })
     }
 
-    /// The places of the patterns that match any of the texts, in order.
+    /// The positions of the patterns that match any of the texts, in order.
     pub fn matching<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Vec<usize> {
         let mut found = Vec::new();
         if !self.globs.is_empty() {

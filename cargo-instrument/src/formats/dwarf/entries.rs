@@ -59,7 +59,7 @@ impl<'a> Text<'a> {
     }
 
     /// The same for texts that start at one byte of the file.
-    pub fn place(self) -> usize {
+    pub fn address(self) -> usize {
         self.0.as_ptr().addr()
     }
 
@@ -117,11 +117,11 @@ pub(super) fn ranges<'a>(
 }
 
 impl<'a> UnitScan<'a> {
-    pub fn of(units: &Units<'a>, header: UnitHeader<Reader<'a>>, places: &HashMap<u64, usize>) -> Self {
+    pub fn of(units: &Units<'a>, header: UnitHeader<Reader<'a>>, positions: &HashMap<u64, usize>) -> Self {
         let scan = Self { offset: header.offset().0, ..Self::default() };
         let Some(unit) = units.open(header) else { return scan };
         let unit = unit.unit_ref(&units.dwarf);
-        let mut scanner = Scanner { unit, budget: &units.budget, places, files: HashMap::default(), scan };
+        let mut scanner = Scanner { unit, budget: &units.budget, positions, files: HashMap::default(), scan };
         if scanner.read_entries().is_ok() && scanner.scan.subprograms.iter().all(|entry| entry.line.is_none()) {
             scanner.read_first_lines();
         }
@@ -136,7 +136,7 @@ impl<'a> UnitScan<'a> {
 struct Scanner<'a, 'u> {
     unit: UnitRef<'u, Reader<'a>>,
     budget: &'u Budget,
-    places: &'u HashMap<u64, usize>,
+    positions: &'u HashMap<u64, usize>,
     /// The index of each of the line table's files that has come up.
     files: HashMap<u64, Option<u32>>,
     scan: UnitScan<'a>,
@@ -153,8 +153,8 @@ impl<'a> Scanner<'a, '_> {
                 _ if attributes.len() > MOST_ATTRIBUTES => break,
                 gimli::DW_TAG_subprogram => self.read_subprogram(offset, &mut entries, attributes)?,
                 gimli::DW_TAG_inlined_subroutine => {
-                    let place = attributes.iter().position(|it| it.name() == gimli::DW_AT_abstract_origin);
-                    let (before, rest) = attributes.split_at(place.unwrap_or(attributes.len()));
+                    let position = attributes.iter().position(|it| it.name() == gimli::DW_AT_abstract_origin);
+                    let (before, rest) = attributes.split_at(position.unwrap_or(attributes.len()));
                     entries.skip_attributes(before)?;
                     if let Some((&origin, after)) = rest.split_first() {
                         let origin = reference(self.unit, entries.read_attribute(origin)?.raw_value());
@@ -211,15 +211,15 @@ impl<'a> Scanner<'a, '_> {
         let mut rows = program.rows();
         while let Ok(Some((_, row))) = rows.next_row() {
             let line = row.line().and_then(|line| line.get().try_into().ok()).filter(|_| !row.end_sequence());
-            if let (Some(&place), Some(line)) = (self.places.get(&row.address()), line) {
+            if let (Some(&position), Some(line)) = (self.positions.get(&row.address()), line) {
                 let file = self.file(row.file_index()).map(|file| self.scan.files[file as usize].clone());
-                self.scan.first_lines.push((place, file, line));
+                self.scan.first_lines.push((position, file, line));
             }
         }
     }
 
     fn has_code_at(&mut self, address: u64, offset: usize) {
-        self.scan.instances.extend(self.places.get(&address).map(|&place| (place, offset)));
+        self.scan.instances.extend(self.positions.get(&address).map(|&position| (position, offset)));
     }
 
     fn file(&mut self, index: u64) -> Option<u32> {

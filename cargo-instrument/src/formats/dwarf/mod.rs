@@ -41,7 +41,7 @@ pub struct Source {
     pub inlined: bool,
     /// A legacy Rust symbol that it has, and that symbol's plain name, which holds the generic arguments.
     instance: Option<(String, String)>,
-    /// The place of its unit among [`Units::headers`], and the offset of the entry for its code.
+    /// The position of its unit among [`Units::headers`], and the offset of the entry for its code.
     unit: Option<usize>,
     entry: Option<usize>,
 }
@@ -71,7 +71,7 @@ impl<'a> DebugInfo<'a> {
         let mut symbols: Vec<String> = from_scan(self.sections.as_ref(), |scan, budget| {
             let mut seen = HashSet::default();
             let symbols = scan.inlined().filter_map(|function| function.symbol.or(function.name));
-            symbols.filter(|symbol| seen.insert(symbol.place())).map(|symbol| symbol.decode(budget)).collect()
+            symbols.filter(|symbol| seen.insert(symbol.address())).map(|symbol| symbol.decode(budget)).collect()
         });
         symbols.sort_unstable();
         symbols.dedup();
@@ -123,10 +123,10 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
     let scan = Scan::of(&units, &locations.iter().map(address).zip(0..).collect());
     let mut identities: HashMap<_, Vec<usize>> = HashMap::default();
     for (n, unit) in scan.units.iter().enumerate() {
-        for &(place, offset) in &unit.instances {
+        for &(position, offset) in &unit.instances {
             let Some(function) = scan.resolve(unit, offset) else { continue };
-            let source = &mut sources[place];
-            identities.entry(function.identity(&units.budget)).or_default().push(place);
+            let source = &mut sources[position];
+            identities.entry(function.identity(&units.budget)).or_default().push(position);
             if source.file.is_none() {
                 (source.file, source.line) = (function.file.cloned(), function.line);
                 (source.unit, source.entry) = (Some(n), Some(offset));
@@ -135,8 +135,8 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
                 source.instance = symbol.and_then(|symbol| Some((symbol, function.name?.decode(&units.budget))));
             }
         }
-        for (place, file, line) in &unit.first_lines {
-            let source = &mut sources[*place];
+        for (position, file, line) in &unit.first_lines {
+            let source = &mut sources[*position];
             if source.file.is_none() {
                 (source.file, source.line) = (file.clone(), Some(*line));
                 source.unit = source.unit.or(Some(n));
@@ -144,8 +144,8 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
         }
     }
     for function in scan.inlined() {
-        let places = identities.remove(&function.identity(&units.budget)).unwrap_or_default();
-        places.into_iter().for_each(|place| sources[place].inlined = true);
+        let positions = identities.remove(&function.identity(&units.budget)).unwrap_or_default();
+        positions.into_iter().for_each(|position| sources[position].inlined = true);
     }
     units.budget.check()?;
     Ok(sources)

@@ -64,7 +64,7 @@ fn build_units(old: UnitRef<Reader>, runs: &[&[MovedCode]], sources: &[Source], 
     addresses.sort_unstable();
     addresses.dedup();
     let rows = origins::rows(old, &addresses);
-    let rows_at = |address| addresses.binary_search(&address).ok().and_then(|place| rows[place]);
+    let rows_at = |address| addresses.binary_search(&address).ok().and_then(|position| rows[position]);
     let build = |run: &&[MovedCode]| {
         let mut builder = Builder::new(old, budget, run[0].range.start.0..run[run.len() - 1].range.end.0)?;
         for code in *run {

@@ -46,9 +46,9 @@ pub(super) struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// `places` gives the function that starts at an address.
-    pub fn of(units: &Units<'a>, places: &HashMap<u64, usize>) -> Self {
-        Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, places)).collect() }
+    /// `positions` gives the function that starts at an address.
+    pub fn of(units: &Units<'a>, positions: &HashMap<u64, usize>) -> Self {
+        Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, positions)).collect() }
     }
 
     /// The functions that were inlined, once for each unit that did so.

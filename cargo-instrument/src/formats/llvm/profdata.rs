@@ -28,7 +28,7 @@ impl Profdata {
         // llvm-profdata would take a name that starts with `-` for a flag.
         let input = std::path::absolute(input)?;
         let mut failures = String::new();
-        for (place, program) in programs.iter().enumerate() {
+        for (position, program) in programs.iter().enumerate() {
             let mut command = Command::new(program);
             command.arg("merge").args((kind == Kind::Sample).then_some("--sample"));
             command.args((encoding == Encoding::Text).then_some("--text")).arg(&input).arg("-o").arg(output);
@@ -39,7 +39,7 @@ impl Profdata {
                     for line in warnings.lines() {
                         (self.listener)(Message::Warning(format!("llvm-profdata: {line}")));
                     }
-                    programs[..=place].rotate_right(1);
+                    programs[..=position].rotate_right(1);
                     return Ok(());
                 }
                 Ok(result) => format!("{}\n{}", result.status, String::from_utf8_lossy(&result.stderr)),

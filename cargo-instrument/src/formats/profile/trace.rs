@@ -47,7 +47,7 @@ pub enum EventKind {
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
     pub kind: EventKind,
-    /// The function's place in the catalog.
+    /// The function's position in the catalog.
     pub function: usize,
     pub ticks: u64,
 }
@@ -83,7 +83,7 @@ impl Trace {
         Ok(tracks.into_values().collect())
     }
 
-    /// Starts to read a track, whose events must name places below `functions`.
+    /// Starts to read a track, whose events must name positions below `functions`.
     pub fn events<'a>(&'a self, track: &'a Track, functions: usize) -> Result<Events<'a>> {
         let file = self.open()?;
         Ok(Events { trace: self, file, chunks: &track.chunks, functions, bytes: Vec::new(), at: 0, offset: 0, base: 0 })

@@ -82,7 +82,7 @@ fn in_fdata(text: &str, path: &Path, index: &Index) -> Result<Vec<bool>> {
             bail!("{}:{number}: expected a line of BOLT's .fdata, `{form}`", path.display());
         };
         for end in ends.chunks(3).filter(|end| count > 0 && end[0] != "0") {
-            index.find(end[1]).into_iter().for_each(|place| hot[place] = true);
+            index.find(end[1]).into_iter().for_each(|position| hot[position] = true);
         }
     }
     Ok(hot)

@@ -7,14 +7,14 @@ use crate::model::function::Function;
 use crate::model::names;
 use crate::model::patterns::Spellings;
 
-type Places<'a> = HashMap<&'a str, Vec<usize>>;
+type Positions<'a> = HashMap<&'a str, Vec<usize>>;
 
-/// Answers with places in the artifact's functions. Its tables are built when they are first needed.
+/// Answers with positions in the artifact's functions. Its tables are built when they are first needed.
 pub(super) struct Index<'a> {
     pub functions: &'a [Function],
     spellings: &'a [Spellings<'a>],
-    by_symbol: OnceCell<Places<'a>>,
-    by_name: OnceCell<Places<'a>>,
+    by_symbol: OnceCell<Positions<'a>>,
+    by_name: OnceCell<Positions<'a>>,
 }
 
 impl<'a> Index<'a> {
@@ -44,20 +44,20 @@ impl<'a> Index<'a> {
         let (symbol, file) = rest.split_once('/').map_or((rest, None), |(symbol, file)| (symbol, Some(file)));
         let mut named = self.with_symbol(symbol)?.to_vec();
         // A local that follows no file symbol has no unit either, and looks like a global.
-        if file.is_some() || named.iter().any(|&place| self.functions[place].unit.is_some()) {
+        if file.is_some() || named.iter().any(|&position| self.functions[position].unit.is_some()) {
             let is_meant = |unit: &str| file.is_none_or(|file| file == unit);
-            named.retain(|&place| self.functions[place].unit.as_deref().is_some_and(is_meant));
+            named.retain(|&position| self.functions[position].unit.as_deref().is_some_and(is_meant));
         }
         Some(vec![*named.get(nth)?])
     }
 
-    fn table<I: Iterator<Item = &'a str>>(&self, texts: impl Fn(&'a Spellings<'a>) -> I) -> Places<'a> {
-        let mut table = Places::with_capacity(self.spellings.len());
-        for (place, spellings) in self.spellings.iter().enumerate() {
+    fn table<I: Iterator<Item = &'a str>>(&self, texts: impl Fn(&'a Spellings<'a>) -> I) -> Positions<'a> {
+        let mut table = Positions::with_capacity(self.spellings.len());
+        for (position, spellings) in self.spellings.iter().enumerate() {
             for text in texts(spellings) {
-                let places = table.entry(text).or_default();
-                if places.last() != Some(&place) {
-                    places.push(place);
+                let positions = table.entry(text).or_default();
+                if positions.last() != Some(&position) {
+                    positions.push(position);
                 }
             }
         }

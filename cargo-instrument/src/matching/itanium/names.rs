@@ -168,10 +168,10 @@ impl<'a> Parser<'a> {
             return self.compound("abbreviation", 2, &[]);
         }
         self.expect("S")?;
-        let place = match self.take_until('_')? {
+        let position = match self.take_until('_')? {
             "" => 0,
             digits => usize::from_str_radix(digits, 36).ok()?.checked_add(1)?,
         };
-        self.substitutions.get(place).copied()
+        self.substitutions.get(position).copied()
     }
 }
