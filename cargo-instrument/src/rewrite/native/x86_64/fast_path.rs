@@ -9,7 +9,7 @@ use iced_x86::code_asm::*;
 use super::CONVENTIONS;
 use super::asm::{Asm, Forward, operand};
 use super::flags;
-use super::thunks::{SITE, SITE_RDI};
+use super::site_frame::{SITE, SITE_RDI};
 use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
 use crate::model::function::Address;
 use crate::rewrite::native::runtime::settings::{NEAR_FRAME, frame, thread};

@@ -10,6 +10,7 @@ mod patch;
 mod patch_sites;
 mod redirect;
 mod saving;
+mod site_frame;
 mod thunks;
 
 use std::ops::Range;

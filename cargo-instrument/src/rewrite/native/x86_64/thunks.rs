@@ -6,6 +6,7 @@ use iced_x86::code_asm::*;
 
 use super::asm::{Asm, operand};
 use super::saving::{Clobbers, Saved};
+use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RDI, SITE_RSI};
 use super::{CONVENTIONS, RED_ZONE, fast_path, flags};
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
@@ -16,13 +17,6 @@ use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
 use crate::rewrite::native::unwind::{Cfa, Row, Rule};
 
-/// How far a site moves the stack pointer before it calls a thunk. From the bottom, that room holds the address that
-/// backtraces are to show, `rdi`, `rsi`, two words for preserving the flags, and the function's red zone.
-pub const SITE: i32 = RED_ZONE + 40;
-pub const SITE_RDI: i32 = 8;
-const SITE_RSI: i32 = 16;
-const SITE_RAX: i32 = 24;
-const SITE_FLAGS: i32 = 32;
 /// From a thunk's `rbp` to what the site put on the stack.
 const TO_SITE: i32 = 16;
 
