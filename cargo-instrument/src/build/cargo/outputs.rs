@@ -106,7 +106,8 @@ impl<'a> Stale<'a> {
     /// Writes the new outputs under temporary names.
     pub fn rewrite(self) -> Result<Update<'a>> {
         let Self { job, artifact, input, state, fingerprint } = self;
-        // The remap file starts from the last different build: the one being replaced, or else the one before it.
+        // The remap file starts from the last build with another input. Usually that is the build being replaced. If
+        // only the configuration changed, it is the one before that, whose symbol map was saved.
         let (replaced, earlier) = (with_suffix(job.output, maps::SYMBOLS), state.join("previous.symbols.json"));
         let other_build = |path: &Path| {
             files::read_text(path)

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{FunctionList, Hooks, Label, Logger, Settings, size};
+use super::settings::{FunctionList, Hooks, Label, Logger, Settings};
+use super::size;
 use crate::model::probe::Probe;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]

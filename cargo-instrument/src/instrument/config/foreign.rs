@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::{FunctionList, Logger, Settings};
+use super::settings::{FunctionList, Logger, Settings};
 use crate::model::probe::Probe;
 use crate::model::suggest::nearest;
 

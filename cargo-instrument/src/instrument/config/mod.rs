@@ -3,6 +3,7 @@
 
 mod flags;
 pub mod foreign;
+mod settings;
 mod size;
 pub mod starter;
 mod table;
@@ -10,15 +11,14 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::formats::profile;
 use crate::io::files;
-use crate::model::probe::{Probe, ProbeOptions};
+use crate::model::probe::ProbeOptions;
 pub use flags::Flags;
+pub use settings::{FunctionList, Settings, probe_name};
 use table::Tables;
-
-const DEFAULT_TRACE_LIMIT: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -28,51 +28,6 @@ pub struct Config {
     pub strict: bool,
     /// The `--instrument-config` file.
     own_file: Option<PathBuf>,
-}
-
-/// The keys of one table. `None` leaves a key to the layer below.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub probe: Option<Probe>,
-    pub functions: Option<Vec<String>>,
-    pub exclude: Option<Vec<String>>,
-    pub function_list: Option<FunctionList>,
-    pub hot_only: Option<PathBuf>,
-    pub min_size: Option<u64>,
-    pub labels_in_data: Option<bool>,
-    pub baseline: Option<PathBuf>,
-    pub names: Option<PathBuf>,
-    pub trace_limit: Option<u64>,
-    pub labels: Option<Vec<Label>>,
-    logger: Option<Logger>,
-    hooks: Option<Hooks>,
-}
-
-/// Exact names, each with an optional label.
-#[derive(Clone, Debug)]
-pub enum FunctionList {
-    File(PathBuf),
-    /// `function;label;function;label`
-    Inline(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Label {
-    pub name: String,
-    pub patterns: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Logger {
-    module: Option<String>,
-    name: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Hooks {
-    module: Option<String>,
-    enter: Option<String>,
-    exit: Option<String>,
 }
 
 impl Config {
@@ -130,95 +85,5 @@ impl Config {
         let settings = flags.settings().over(table);
         let options = settings.probe_options()?;
         Ok(Self { options, settings, strict: flags.strict, own_file: flags.instrument_config.clone() })
-    }
-}
-
-impl Settings {
-    fn over(self, below: Self) -> Self {
-        let logger = match (self.logger, below.logger) {
-            (Some(top), Some(below)) => {
-                Some(Logger { module: top.module.or(below.module), name: top.name.or(below.name) })
-            }
-            (top, below) => top.or(below),
-        };
-        let hooks = match (self.hooks, below.hooks) {
-            (Some(top), Some(below)) => Some(Hooks {
-                module: top.module.or(below.module),
-                enter: top.enter.or(below.enter),
-                exit: top.exit.or(below.exit),
-            }),
-            (top, below) => top.or(below),
-        };
-        Self {
-            probe: self.probe.or(below.probe),
-            functions: self.functions.or(below.functions),
-            exclude: self.exclude.or(below.exclude),
-            function_list: self.function_list.or(below.function_list),
-            hot_only: self.hot_only.or(below.hot_only),
-            min_size: self.min_size.or(below.min_size),
-            labels_in_data: self.labels_in_data.or(below.labels_in_data),
-            baseline: self.baseline.or(below.baseline),
-            names: self.names.or(below.names),
-            trace_limit: self.trace_limit.or(below.trace_limit),
-            labels: self.labels.or(below.labels),
-            logger,
-            hooks,
-        }
-    }
-
-    fn probe_options(&self) -> Result<ProbeOptions> {
-        let probe = self.probe.unwrap_or(match (&self.logger, &self.hooks) {
-            (Some(_), _) => Probe::Log,
-            (None, Some(_)) => Probe::Hooks,
-            (None, None) => Probe::Count,
-        });
-        let logger = self.logger.clone().unwrap_or_default();
-        let hooks = self.hooks.clone().unwrap_or_default();
-        // Naming one hook asks for that one alone, and an empty name turns a hook off.
-        let hook = |name: &Option<String>, other: &Option<String>, default: &str| match name {
-            Some(name) => Some(name.clone()).filter(|name| !name.is_empty()),
-            None => other.as_deref().is_none_or(str::is_empty).then(|| default.to_owned()),
-        };
-        let enter_hook = hook(&hooks.enter, &hooks.exit, "__cyg_profile_func_enter");
-        let exit_hook = hook(&hooks.exit, &hooks.enter, "__cyg_profile_func_exit");
-        ensure!(
-            probe != Probe::Hooks || enter_hook.is_some() || exit_hook.is_some(),
-            "the `hooks` probe needs a hook, but the names of both `enter` and `exit` are empty"
-        );
-        Ok(ProbeOptions {
-            probe,
-            labels_in_data: self.labels_in_data.unwrap_or(false),
-            logger_module: logger.module.unwrap_or_else(|| "env".to_owned()),
-            logger_name: logger.name.unwrap_or_else(|| "log_execution".to_owned()),
-            hooks_module: hooks.module.unwrap_or_else(|| "env".to_owned()),
-            enter_hook,
-            exit_hook,
-            trace_limit: self.trace_limit.unwrap_or(DEFAULT_TRACE_LIMIT),
-        })
-    }
-}
-
-/// A probe as users spell it.
-pub fn probe_name(probe: Probe) -> String {
-    clap::ValueEnum::to_possible_value(&probe).expect("no probe is hidden").get_name().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn either_hook_can_be_had_alone() {
-        let hooks = |enter: Option<&str>, exit: Option<&str>| {
-            let hooks = Hooks { module: None, enter: enter.map(Into::into), exit: exit.map(Into::into) };
-            let options = Settings { hooks: Some(hooks), ..Settings::default() }.probe_options().ok()?;
-            Some([options.enter_hook, options.exit_hook].map(Option::unwrap_or_default).join(","))
-        };
-        assert_eq!(hooks(None, None).unwrap(), "__cyg_profile_func_enter,__cyg_profile_func_exit");
-        assert_eq!(hooks(Some("in"), Some("out")).unwrap(), "in,out");
-        assert_eq!(hooks(Some("in"), None).unwrap(), "in,");
-        assert_eq!(hooks(None, Some("out")).unwrap(), ",out");
-        assert_eq!(hooks(None, Some("")).unwrap(), "__cyg_profile_func_enter,");
-        assert_eq!(hooks(Some(""), Some("")), None);
     }
 }

@@ -8,7 +8,8 @@ use anyhow::{Error, Result, anyhow};
 use clap::ValueEnum;
 use toml_edit::{Document, Item, Key};
 
-use super::{FunctionList, Hooks, Label, Logger, Settings, size};
+use super::settings::{FunctionList, Hooks, Label, Logger, Settings, probe_name};
+use super::size;
 use crate::io::files;
 use crate::model::probe::Probe;
 use crate::model::suggest::nearest;
@@ -201,7 +202,7 @@ impl<'a> Node<'a> {
     fn probe(&self) -> Result<Probe> {
         let name = self.string()?;
         Probe::from_str(name, false).map_err(|_| {
-            let known: Vec<_> = Probe::value_variants().iter().map(|&probe| super::probe_name(probe)).collect();
+            let known: Vec<_> = Probe::value_variants().iter().map(|&probe| probe_name(probe)).collect();
             let known: Vec<_> = known.iter().map(String::as_str).collect();
             self.source.error(self.item.span(), &format!("unknown probe `{name}`"), &choices(name, &known))
         })

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 
 use super::analysis::Analysis;
+use super::describe;
 use super::input::{Input, cannot_instrument};
+use super::job::Job;
 use super::names::Names;
-use super::{Job, describe};
 use crate::formats::dwarf::DebugInfo;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Job;
 use super::analyse::analyse;
 use super::describe::Reasons;
 use super::input::Input;
+use super::job::Job;
 use super::summary::Summary;
 use crate::formats::maps::Status;
 use crate::model::function::FunctionId;

@@ -5,41 +5,20 @@ mod analyse;
 mod analysis;
 mod describe;
 mod input;
+mod job;
 mod listing;
 mod names;
 mod stage;
 mod summary;
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Context, Result};
 
 use crate::formats::maps::SymbolMap;
-use crate::instrument::config::Config;
-use crate::instrument::select::Scope;
 use crate::io::files::Outputs;
 pub use input::Input;
+pub use job::{Extras, Job};
 pub use listing::{DryRun, ListedFunction};
 pub use summary::Summary;
-
-#[derive(Clone, Copy)]
-pub struct Job<'a> {
-    pub input: &'a Path,
-    pub output: &'a Path,
-    pub config: &'a Config,
-    pub scope: &'a Scope,
-    /// An earlier symbol map, for the remap file to start from if no baseline is configured.
-    pub previous: Option<&'a Path>,
-}
-
-/// The files that a caller wants beyond the usual ones.
-#[derive(Default)]
-pub struct Extras {
-    /// Write every companion, even one that has nothing to say.
-    pub all_maps: bool,
-    pub labels_file: Option<PathBuf>,
-    pub functions_file: Option<PathBuf>,
-}
 
 /// A finished rewrite. No file changes until `outputs` is committed.
 pub struct Prepared {

@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::analysis::Analysis;
+use super::describe;
 use super::input::Input;
+use super::job::{Extras, Job};
 use super::summary::Summary;
-use super::{Extras, Job, describe};
 use crate::formats::kind::Format;
 use crate::formats::maps::{self, SymbolMap};
 use crate::io::files::{self, Mode, Outputs};

@@ -1,8 +1,8 @@
 //! A set of files that is replaced together: each is first written in full under a temporary name, and only then
 //! are they all renamed.
 //!
-//! Nothing can stop SIGKILL between two renames, so artifacts come last. A new artifact then always has its new maps,
-//! and an old one is still out of date to a build system.
+//! SIGKILL can still come between two renames, so the artifacts are renamed last. A new artifact then always has its
+//! new maps. If the old artifact is left, a build system sees that it is out of date and runs the rewrite again.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -136,7 +136,8 @@ pub fn is_stream(path: &Path) -> bool {
     descriptor || path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// Taking a large file's blocks at once makes it quicker to write, and to rename. If this fails, the writing will say.
+/// Allocating a large file's blocks at once makes it quicker to write and to rename. A failure is ignored here,
+/// because the write that follows reports it.
 #[cfg(target_os = "linux")]
 fn reserve(file: &File, size: usize) {
     use nix::fcntl::{FallocateFlags, fallocate};
@@ -189,7 +190,7 @@ impl Earlier {
         }
     }
 
-    /// The error that made this necessary is the one to report.
+    /// Ignores its own errors, since the caller reports the one that made it necessary.
     fn restore(self, path: &Path) {
         match self {
             Self::Absent => drop(fs::remove_file(path)),

@@ -1,0 +1,144 @@
+//! The configuration's keys, how two sets of them are laid over one another, and their defaults.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::model::probe::{Probe, ProbeOptions};
+
+const DEFAULT_TRACE_LIMIT: u64 = 256 << 20;
+
+/// The keys of one table. `None` leaves a key to the layer below.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub probe: Option<Probe>,
+    pub functions: Option<Vec<String>>,
+    pub exclude: Option<Vec<String>>,
+    pub function_list: Option<FunctionList>,
+    pub hot_only: Option<PathBuf>,
+    pub min_size: Option<u64>,
+    pub labels_in_data: Option<bool>,
+    pub baseline: Option<PathBuf>,
+    pub names: Option<PathBuf>,
+    pub trace_limit: Option<u64>,
+    pub labels: Option<Vec<Label>>,
+    pub(super) logger: Option<Logger>,
+    pub(super) hooks: Option<Hooks>,
+}
+
+/// Exact names, each with an optional label.
+#[derive(Clone, Debug)]
+pub enum FunctionList {
+    File(PathBuf),
+    /// `function;label;function;label`
+    Inline(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub name: String,
+    pub patterns: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Logger {
+    pub module: Option<String>,
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Hooks {
+    pub module: Option<String>,
+    pub enter: Option<String>,
+    pub exit: Option<String>,
+}
+
+impl Settings {
+    pub(super) fn over(self, below: Self) -> Self {
+        let logger = match (self.logger, below.logger) {
+            (Some(top), Some(below)) => {
+                Some(Logger { module: top.module.or(below.module), name: top.name.or(below.name) })
+            }
+            (top, below) => top.or(below),
+        };
+        let hooks = match (self.hooks, below.hooks) {
+            (Some(top), Some(below)) => Some(Hooks {
+                module: top.module.or(below.module),
+                enter: top.enter.or(below.enter),
+                exit: top.exit.or(below.exit),
+            }),
+            (top, below) => top.or(below),
+        };
+        Self {
+            probe: self.probe.or(below.probe),
+            functions: self.functions.or(below.functions),
+            exclude: self.exclude.or(below.exclude),
+            function_list: self.function_list.or(below.function_list),
+            hot_only: self.hot_only.or(below.hot_only),
+            min_size: self.min_size.or(below.min_size),
+            labels_in_data: self.labels_in_data.or(below.labels_in_data),
+            baseline: self.baseline.or(below.baseline),
+            names: self.names.or(below.names),
+            trace_limit: self.trace_limit.or(below.trace_limit),
+            labels: self.labels.or(below.labels),
+            logger,
+            hooks,
+        }
+    }
+
+    pub(super) fn probe_options(&self) -> Result<ProbeOptions> {
+        let probe = self.probe.unwrap_or(match (&self.logger, &self.hooks) {
+            (Some(_), _) => Probe::Log,
+            (None, Some(_)) => Probe::Hooks,
+            (None, None) => Probe::Count,
+        });
+        let logger = self.logger.clone().unwrap_or_default();
+        let hooks = self.hooks.clone().unwrap_or_default();
+        // Naming one hook asks for that one alone, and an empty name turns a hook off.
+        let hook = |name: &Option<String>, other: &Option<String>, default: &str| match name {
+            Some(name) => Some(name.clone()).filter(|name| !name.is_empty()),
+            None => other.as_deref().is_none_or(str::is_empty).then(|| default.to_owned()),
+        };
+        let enter_hook = hook(&hooks.enter, &hooks.exit, "__cyg_profile_func_enter");
+        let exit_hook = hook(&hooks.exit, &hooks.enter, "__cyg_profile_func_exit");
+        ensure!(
+            probe != Probe::Hooks || enter_hook.is_some() || exit_hook.is_some(),
+            "the `hooks` probe needs a hook, but the names of both `enter` and `exit` are empty"
+        );
+        Ok(ProbeOptions {
+            probe,
+            labels_in_data: self.labels_in_data.unwrap_or(false),
+            logger_module: logger.module.unwrap_or_else(|| "env".to_owned()),
+            logger_name: logger.name.unwrap_or_else(|| "log_execution".to_owned()),
+            hooks_module: hooks.module.unwrap_or_else(|| "env".to_owned()),
+            enter_hook,
+            exit_hook,
+            trace_limit: self.trace_limit.unwrap_or(DEFAULT_TRACE_LIMIT),
+        })
+    }
+}
+
+/// A probe as users spell it.
+pub fn probe_name(probe: Probe) -> String {
+    clap::ValueEnum::to_possible_value(&probe).expect("no probe is hidden").get_name().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn either_hook_can_be_had_alone() {
+        let hooks = |enter: Option<&str>, exit: Option<&str>| {
+            let hooks = Hooks { module: None, enter: enter.map(Into::into), exit: exit.map(Into::into) };
+            let options = Settings { hooks: Some(hooks), ..Settings::default() }.probe_options().ok()?;
+            Some([options.enter_hook, options.exit_hook].map(Option::unwrap_or_default).join(","))
+        };
+        assert_eq!(hooks(None, None).unwrap(), "__cyg_profile_func_enter,__cyg_profile_func_exit");
+        assert_eq!(hooks(Some("in"), Some("out")).unwrap(), "in,out");
+        assert_eq!(hooks(Some("in"), None).unwrap(), "in,");
+        assert_eq!(hooks(None, Some("out")).unwrap(), ",out");
+        assert_eq!(hooks(None, Some("")).unwrap(), "__cyg_profile_func_enter,");
+        assert_eq!(hooks(Some(""), Some("")), None);
+    }
+}
