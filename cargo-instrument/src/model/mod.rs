@@ -1,5 +1,6 @@
 //! The terms that every other layer uses: functions, their names, probes and the plan.
 
+pub mod blocks;
 pub mod function;
 pub mod moved;
 pub mod names;

@@ -7,12 +7,21 @@ use serde::{Deserialize, Serialize};
 pub enum Probe {
     /// Count calls
     Count,
+    /// Count basic blocks, for coverage by line and by inlined function
+    Lines,
     /// Call a logger on entry
     Log,
     /// Call hooks on entry and exit
     Hooks,
     /// Record timed entries and exits
     Trace,
+}
+
+impl Probe {
+    /// Whether a run leaves a profile. The other probes call the user's own functions.
+    pub fn writes_profile(self) -> bool {
+        matches!(self, Self::Count | Self::Lines | Self::Trace)
+    }
 }
 
 /// The settings that a rewriter needs, with every default filled in.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::model::blocks::Blocks;
 use crate::model::function::{FunctionId, Location, Shape};
 use crate::model::moved::{Extension, MovedCode};
 
@@ -12,9 +13,9 @@ pub struct Skip {
     pub reason: String,
 }
 
-/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips and each function's
-/// shape. Counter `n` belongs to the `n`th entry of [`crate::model::plan::Plan::selected`], skipped ones included.
-pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip], &[Shape]) -> Vec<u8> + Sync);
+/// Makes the compressed catalog that profiles carry, once the rewriter knows what it skips, each function's
+/// shape, and the blocks. Counter `n` belongs to the `n`th entry of [`crate::model::plan::Plan::selected`], skipped ones included.
+pub type CatalogSource<'a> = &'a (dyn Fn(&[Skip], &[Shape], &Blocks) -> Vec<u8> + Sync);
 
 /// Makes the debug information for moved code.
 pub type DebugSource<'a> = &'a (dyn Fn(&[MovedCode]) -> anyhow::Result<Vec<Extension<'a>>> + Sync);
@@ -31,6 +32,7 @@ pub struct Rewritten {
     pub locations: Vec<Location>,
     /// The shape of each of the plan's entries in the input.
     pub shapes: Vec<Shape>,
+    pub blocks: Blocks,
     pub warnings: Vec<String>,
     /// Further files to write beside the output, by the suffix added to its name, such as `.mjs`.
     pub companions: Vec<(&'static str, Vec<u8>)>,

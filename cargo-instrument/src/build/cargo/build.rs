@@ -17,7 +17,6 @@ use crate::instrument::config::{self, Config};
 use crate::instrument::pipeline::Job;
 use crate::instrument::select::Scope;
 use crate::io::message::Message;
-use crate::model::probe::Probe;
 
 /// The cargo command that a build stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,7 +85,7 @@ impl CargoBuild {
 
     /// Whether the probes record anything themselves, rather than only call the user's code. All wasm probes count.
     pub fn writes_profiles(&self) -> bool {
-        let records = |artifact: &Artifact| matches!(artifact.config.options.probe, Probe::Count | Probe::Trace);
+        let records = |artifact: &Artifact| artifact.config.options.probe.writes_profile();
         self.project.is_wasm() || self.artifacts.iter().any(records)
     }
 

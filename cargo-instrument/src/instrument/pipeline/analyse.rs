@@ -13,6 +13,7 @@ use crate::formats::dwarf::DebugInfo;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
 use crate::io::threads::beside;
+use crate::model::blocks::Blocks;
 use crate::model::function::Shape;
 use crate::model::moved::MovedCode;
 use crate::rewrite::Artifact;
@@ -48,7 +49,7 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let selection = select::select(functions, subject, job.config, job.scope)?;
 
         let plan = &selection.plan;
-        let catalog = |skipped: &[Skip], shapes: &[Shape]| {
+        let catalog = |skipped: &[Skip], shapes: &[Shape], _: &Blocks| {
             describe::catalog(plan, &input.digest().build, skipped, shapes, &debug.sources).compress()
         };
         let describe_moved = |moved: &[MovedCode]| debug.describe(moved);

@@ -37,7 +37,7 @@ impl Scope {
         let callees = match options.probe {
             Probe::Log => vec![options.logger_name.as_str()],
             Probe::Hooks => options.enter_hook.iter().chain(&options.exit_hook).map(String::as_str).collect(),
-            Probe::Count | Probe::Trace => Vec::new(),
+            Probe::Count | Probe::Lines | Probe::Trace => Vec::new(),
         };
         DefaultSelection::Workspace { crates, unmangled: unmangled_in(folders), callees }
     }

@@ -31,7 +31,7 @@ pub fn choose(
         Ok(Some(Call { callee, arguments, guard: Some(built_in("__instrument_guard")), is_exit, threads: None }))
     };
     let (enter, exit) = match options.probe {
-        Probe::Count => (None, None),
+        Probe::Count | Probe::Lines => (None, None),
         Probe::Trace => (traced("__instrument_enter", false), traced("__instrument_exit", true)),
         Probe::Log => (hook(Some(&options.logger_name), Arguments::Log, false)?, None),
         Probe::Hooks => (
@@ -39,7 +39,7 @@ pub fn choose(
             hook(options.exit_hook.as_ref(), Arguments::Hook, true)?,
         ),
     };
-    let counting = matches!(options.probe, Probe::Count | Probe::Trace)
+    let counting = options.probe.writes_profile()
         .then(|| Counting { shards: runtime.variable(".bss.shards"), attach: built_in("__instrument_attach") });
     let (ready, vector_state) = (runtime.variable(".bss.ready"), runtime.variable(".bss.vector_state"));
     Ok(Probes { counting, enter, exit, ready, vector_state, sample: None })

@@ -55,7 +55,7 @@ impl Callbacks {
         let (namespace, enter, exit) = match options.probe {
             Probe::Log => (&options.logger_module, Some(&options.logger_name), None),
             Probe::Hooks => (&options.hooks_module, options.enter_hook.as_ref(), options.exit_hook.as_ref()),
-            Probe::Count | Probe::Trace => return Ok(Self::default()),
+            Probe::Count | Probe::Lines | Probe::Trace => return Ok(Self::default()),
         };
         let mut callbacks = Self::default();
         let mut resolve = |name: &String| {

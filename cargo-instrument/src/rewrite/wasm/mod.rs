@@ -70,7 +70,7 @@ fn attempt(
     sections::renew_build_id(&mut module, &build);
     let (bytes, loader) = beside(
         || module.emit_wasm(),
-        || loader::generate(input, plan, &marker, &inserted.imports, &catalog(&inserted.skipped, &shapes)),
+        || loader::generate(input, plan, &marker, &inserted.imports, &catalog(&inserted.skipped, &shapes, &Default::default())),
     );
 
     let output = Outline::read(&bytes)?;
@@ -90,6 +90,7 @@ fn attempt(
         companions: vec![(maps::LOADER, loader)],
         skipped: inserted.skipped,
         shapes,
+        blocks: Default::default(),
         contents: Contents { head: bytes, ..Contents::default() },
     };
     Ok((rewritten, oversized))
