@@ -1,7 +1,7 @@
 // Fills in the page, and connects the search box and the theme to its parts.
 import { colour, isDark } from "./canvas.js";
 import { drawFlame } from "./flame.js";
-import { byId, bytes, count, countRan, counted, data, duration, element, functions, labels, percent, sum, traced } from "./model.js";
+import { byId, bytes, count, counted, data, duration, element, functions, labels, percent, traced } from "./model.js";
 import { filterTable, sortTable } from "./table.js";
 import { drawTreemap } from "./treemap.js";
 
@@ -10,15 +10,16 @@ function fillInText() {
   byId("title").textContent = data.title;
   byId("subtitle").textContent = `${traced ? "trace" : "call counts"} from ${counted(data.profiles, "profile")}`;
 
-  const [size, unusedSize] = [sum(labels, "size"), sum(labels, "unusedSize")];
-  const unusedLabels = labels.filter((label) => label.status === "unused");
+  byId("caveats").append(...data.caveats.map((caveat) => element("p", "", caveat)));
+
+  const { whole } = data;
   const figures = [
-    ["Functions that ran", count(countRan(functions)), `of ${count(functions.length)}`],
-    ["Code that never ran", bytes(unusedSize), `${percent(unusedSize, size)} of ${bytes(size)}`],
-    ["Labels that never ran", count(unusedLabels.length), `of ${count(labels.length)}`],
+    ["Functions that ran", count(whole.ran), `of ${count(whole.functions)}`],
+    ["Code that never ran", bytes(whole.unused_size), `${percent(whole.unused_size, whole.size)} of ${bytes(whole.size)}`],
+    ["Labels that never ran", count(whole.unused_labels), `of ${count(whole.labels)}`],
     data.threads === null
-      ? ["Calls", count(sum(labels, "calls")), ""]
-      : [`Time on ${counted(data.threads, "thread")}`, duration(sum(labels, "self")), counted(sum(labels, "calls"), "call")],
+      ? ["Calls", count(whole.calls), ""]
+      : [`Time on ${counted(data.threads, "thread")}`, (whole.partly_timed ? "≥" : "") + duration(whole.ns), counted(whole.calls, "call")],
   ];
   for (const [term, figure, aside] of figures) {
     byId("figures").append(element("div", "", element("dt", "", term), element("dd", "", figure, element("small", "", aside))));

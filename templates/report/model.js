@@ -6,13 +6,20 @@
  * @property {string} title
  * @property {number} profiles
  * @property {number | null} threads
+ * @property {string[]} caveats
+ * @property {Whole} whole
  * @property {string[]} notes
  * @property {[string, string] | null} exclude
- * @property {[string, number][]} labels
+ * @property {[string, number, "ran" | "never_ran" | "unknown", boolean][]} labels
  * @property {string[]} files
- * @property {[string, number, number, number | null, number, number, boolean, string | null, number | null, number | null][]} functions
+ * @property {[string, number, number, number | null, number, number, boolean, string | null, number | null, number | null, boolean][]} functions
  * @property {[string | null, number, string, string][]} short_names
  * @property {[number, number, number, number][]} frames
+ */
+
+/**
+ * @typedef {Record<"functions" | "ran" | "size" | "unused_size" | "labels" | "unused_labels" | "calls" | "ns", number>
+ *   & {partly_timed: boolean}} Whole The figures of all functions, whatever the report was filtered by.
  */
 
 /**
@@ -28,6 +35,7 @@
  * @property {number} calls
  * @property {number} total
  * @property {number} self
+ * @property {boolean} partlyTimed Whether its times are lower bounds.
  * @property {boolean} inlined
  * @property {string | null} reason Why it was skipped.
  * @property {string} source
@@ -60,14 +68,14 @@ export const traced = data.threads !== null;
 /** @type {Item[][]} */
 const membersOf = data.labels.map(() => []);
 
-export const functions = data.functions.map(([name, labelIndex, size, calls, total, self, inlined, reason, file, line], index) => {
+export const functions = data.functions.map(([name, labelIndex, size, calls, total, self, inlined, reason, file, line, partlyTimed], index) => {
   const label = data.labels[labelIndex][0];
   const source = file === null ? "" : data.files[file] + (line ? `:${line}` : "");
   const [abridged, lastLength, ...endings] = data.short_names[index];
   const listed = abridged ?? name;
   /** @type {Item} */
   const item = {
-    name, label, size, total, self, inlined, reason, source,
+    name, label, size, total, self, inlined, reason, source, partlyTimed,
     parts: [listed.slice(0, -lastLength), listed.slice(-lastLength)],
     captions: [listed, ...endings],
     // Steps of the golden angle keep neighbouring labels far apart in colour.
@@ -97,13 +105,12 @@ export function countRan(items) {
 }
 
 /** @type {Item[]} */
-export const labels = data.labels.map(([name, total], labelIndex) => {
+export const labels = data.labels.map(([name, total, status, partlyTimed], labelIndex) => {
   const members = membersOf[labelIndex].sort((a, b) => b.size - a.size);
-  const skipped = members.some((member) => member.status === "skipped");
   return {
-    ...members[0], name, total, members,
+    ...members[0], name, total, members, partlyTimed,
     parts: ["", name],
-    status: countRan(members) > 0 ? "ran" : skipped ? "skipped" : "unused",
+    status: /** @type {const} */ ({ ran: "ran", never_ran: "unused", unknown: "skipped" })[status],
     size: sum(members, "size"),
     unusedSize: sum(members, "unusedSize"),
     calls: sum(members, "calls"),
@@ -151,6 +158,14 @@ export function duration(ns) {
 }
 
 /**
+ * @param {Item} item
+ * @param {"total" | "self"} key
+ */
+export function timeOf(item, key) {
+  return (item.partlyTimed ? "≥" : "") + duration(item[key]);
+}
+
+/**
  * @param {number} part
  * @param {number} whole
  */
@@ -170,7 +185,7 @@ export function describe(item) {
     item.members.length > 0
       ? `${count(countRan(item.members))} of ${counted(item.members.length, "function")} ran`
       : `Label: ${item.label}`,
-    item.total > 0 ? `${duration(item.total)} in total, ${duration(item.self)} in its own code` : "",
+    item.total > 0 ? `${timeOf(item, "total")} in total, ${timeOf(item, "self")} in its own code` : "",
     item.reason === null ? "" : `Skipped: ${item.reason}`,
     item.inlined ? "Inlined too: those copies are not counted" : "",
     item.source,

@@ -1,5 +1,5 @@
 // The table of functions or labels. Only the rows in view exist, so it is as quick with 100,000 as with 10.
-import { byId, bytes, count, countRan, counted, describe, duration, element, functions, labels, sum, traced } from "./model.js";
+import { byId, bytes, count, countRan, counted, describe, element, functions, labels, sum, timeOf, traced } from "./model.js";
 /** @import { Item } from "./model.js" */
 
 /** The height that the style sheet gives a row, and how many it shows, with the heading. */
@@ -43,7 +43,7 @@ const COLUMNS = [
   .../** @type {const} */ ([["Total", "total"], ["Self", "self"]]).map(([heading, key]) => ({
     heading, className: "number narrow", wanted: () => traced,
     key: (/** @type {Item} */ item) => item[key],
-    show: (/** @type {Item} */ item) => [item.total > 0 ? duration(item[key]) : ""],
+    show: (/** @type {Item} */ item) => [item.total > 0 ? timeOf(item, key) : ""],
   })),
   { heading: "Size", className: "number narrow", key: (item) => item.size, show: (item) => [bytes(item.size)] },
   {

@@ -5,7 +5,7 @@ use support::{Run, assert_has_all, scratch};
 use unicode_width::UnicodeWidthStr;
 
 use crate::records::{Record, game};
-use crate::{json, pick, report};
+use crate::{in_terminal, json, pick, report};
 
 #[test]
 fn json_lists_every_function_and_label() {
@@ -25,7 +25,7 @@ fn json_lists_every_function_and_label() {
     assert_eq!(
         pick(&report["labels"], &["name", "functions", "called", "size", "calls", "unused_size"]),
         json!([
-            ["asm", 1, 0, 600, 0, 0],
+            ["asm", 1, 0, 600, null, 0],
             ["audio", 1, 0, 400, 0, 400],
             ["game", 1, 1, 100, 1, 0],
             ["physics", 2, 1, 500, 1200, 300]
@@ -62,12 +62,14 @@ fn tables_fit_the_width() {
     let folder = scratch();
     game().with(0, "name", "漢字".repeat(60)).with(1, "label", "long ".repeat(30)).save(&folder, "a.iprof");
     for width in [20, 33, 40, 60, 80, 120] {
-        let table = report(&folder, ".").env("COLUMNS", width.to_string()).succeeds().stdout;
+        let table = in_terminal(&folder, ".", width);
         assert!(table.lines().all(|line| line.width() <= width), "over {width}:\n{table}");
         assert!(width != 40 || table.contains("mix [inlined too]") && table.contains("[never ran]"), "{table}");
         assert!(width != 60 || table.contains("<Vec<…> as Drop>::drop"), "{table}");
     }
-    assert_has_all(&report(&folder, ". --sort size").env("COLUMNS", "50").succeeds().stdout, &["600 B"]);
+    assert_has_all(&in_terminal(&folder, ". --sort size", 50), &["600 B", "1,200"]);
+    let piped = report(&folder, ".").env("COLUMNS", "50").succeeds().stdout;
+    assert_eq!(piped, report(&folder, ".").succeeds().stdout);
 }
 
 #[test]
@@ -159,6 +161,7 @@ fn a_diff_compares_two_builds() {
     let calls = |list: &str| pick(&diff[list], &["name", "old/calls", "new/calls"]);
     assert_eq!(calls("newly_ran"), json!([["added", null, 8], ["starts", 0, 1]]));
     assert_eq!(calls("no_longer_runs"), json!([["gone", 2, null], ["stops", 3, 0]]));
+    assert_eq!(calls("unknown"), json!([["blind", 7, null]]));
     assert_eq!(calls("changed"), json!([["less", 900, 100], ["more", 1, 11]]));
 
     let table = report(&folder, "new.iprof --diff old.iprof").succeeds().stdout;

@@ -87,6 +87,50 @@ fn a_profile_that_holds_nothing_does_not_spoil_the_others() {
 }
 
 #[test]
+fn a_bad_profile_in_a_folder_is_left_out_with_a_warning() {
+    let folder = scratch();
+    game().save(&folder, "runs/whole.iprof");
+    let (mut unstarted, mut newer) = (game(), game());
+    unstarted.header.shard_count = 0;
+    newer.header.version = 99;
+    unstarted.save(&folder, "runs/unstarted.iprof");
+    newer.save(&folder, "runs/newer.iprof");
+    fs::write(folder.path().join("runs/rubbish.iprof"), "this is no profile at all").unwrap();
+    // Even root cannot read this one.
+    std::os::unix::fs::symlink("gone", folder.path().join("runs/absent.iprof")).unwrap();
+    let warnings = ["unstarted.iprof` is cut short", "newer.iprof", "rubbish.iprof", "absent.iprof", "it is left out"];
+
+    let outcome = report(&folder, "runs").succeeds();
+    assert_has_all(&outcome.stderr, &warnings);
+    assert_has_all(&outcome.stdout, &["3 profiles could not be read", "1231 calls"]);
+    assert_has_all(&tool(&folder).args(["merge", "runs", "-o", "sum"]).succeeds().stderr, &warnings);
+    assert_has_all(&report(&folder, "sum").succeeds().stdout, &["1231 calls"]);
+    fs::write(folder.path().join("a.wasm"), wat::parse_str("(module (func $game::main) (func $idle))").unwrap())
+        .unwrap();
+    let selected = tool(&folder).args(["rewrite", "a.wasm", "-o", "b.wasm", "--hot-only", "runs"]).succeeds();
+    assert_has_all(&selected.stderr, &[&warnings[..], &["Instrumented 1 of 2"]].concat());
+
+    fs::remove_file(folder.path().join("runs/whole.iprof")).unwrap();
+    report(&folder, "runs").fails();
+    tool(&folder).args(["merge", "runs", "-o", "none"]).fails();
+}
+
+#[test]
+fn damaged_events_in_a_folder_end_their_own_trace_only() {
+    let folder = scratch();
+    two_threads(["main", "walk", "leaf"], "tree").save(&folder, "whole.iprof");
+    let mut events = vec![(crate::layout::ENTER, 0, 0); 20];
+    Record::new("early", "two", &[("f", "a", 1)])
+        .track(9, &[(crate::layout::ENTER, 99, 0)])
+        .save(&folder, "early.iprof");
+    events[5].1 = 99;
+    Record::new("late", "three", &[("g", "a", 20)]).track(10, &events).save(&folder, "late.iprof");
+    let outcome = report(&folder, ". --format json").succeeds();
+    assert_has_all(&outcome.stderr, &["early.iprof`: the event", "late.iprof`: the event"]);
+    assert_eq!(outcome.json()["trace"]["timed_calls"], 6 + 5);
+}
+
+#[test]
 fn errors_name_the_file_and_the_cause() {
     let folder = scratch();
     assert_has_all(&report(&folder, ".").fails().stderr, &["no profile in `.`", "INSTRUMENT_PROFILE_DIR"]);

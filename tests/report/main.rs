@@ -2,6 +2,7 @@
 
 mod counts;
 mod damage;
+mod filters;
 mod formats;
 #[path = "../../cargo-instrument/src/formats/profile/layout.rs"]
 mod layout;
@@ -20,6 +21,14 @@ fn report(folder: impl AsRef<Path>, arguments: &str) -> Command {
     let mut command = tool(folder);
     command.arg("report").args(arguments.split_whitespace()).env_remove("COLUMNS");
     command
+}
+
+/// What `report` prints in a terminal of this width.
+#[track_caller]
+fn in_terminal(folder: impl AsRef<Path>, arguments: &str, width: usize) -> String {
+    let line = format!("'{}' report --color never {arguments}", support::tool_path().display());
+    let mut script = support::command("script", folder);
+    script.args(["-qec", &line, "/dev/null"]).env("COLUMNS", width.to_string()).succeeds().stdout.replace('\r', "")
 }
 
 #[track_caller]

@@ -87,7 +87,7 @@ impl Record {
         let counters_end = h.counters_offset + 2 * h.shard_stride;
         h.chunks_offset = if h.chunk_size == 0 { 0 } else { counters_end };
         h.length = if is_last { 0 } else { counters_end + (self.chunks.len() * CHUNK_SIZE) as u64 };
-        let mut bytes: Vec<u8> = h.words().into_iter().flat_map(u64::to_le_bytes).collect();
+        let mut bytes = zerocopy::IntoBytes::as_mut_bytes(&mut h).to_vec();
         bytes.extend(catalog);
         bytes.resize(h.counters_offset as usize, 0);
         let halves = self.calls.iter().map(|calls| calls / 2).chain([0]);

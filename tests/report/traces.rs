@@ -89,6 +89,8 @@ fn a_full_trace_keeps_its_counts_and_names_what_to_exclude() {
     assert_eq!(table.stderr, "");
     let parts = ["99996 of 100000 calls", "limit of 128 B", "`trace-limit`", "\nexclude = [\"get<\\\"a\\\">\"]\n"];
     assert_has_all(&table.stdout, &parts);
+    assert!(table.stdout.starts_with("The timing of 99996"), "{}", table.stdout);
+    assert_has_all(&table.stdout, &["calls, at least 90.0 µs on 1 thread"]);
     assert_eq!(pick(&json(&folder, ".")["functions"], &["calls"]), json!([[50_000], [1], [49_999]]));
     assert_has_all(&report(&folder, ". --format folded").succeeds().stderr, &["was dropped"]);
 }
@@ -115,6 +117,35 @@ fn a_diff_of_traces_ranks_by_time() {
     }
     let table = report(&folder, "new --diff old").succeeds().stdout;
     assert_has_all(&table, &["self  old self  new self", "+880 ns     10 ns    890 ns  slower\n  +49 "]);
+}
+
+#[test]
+fn time_that_was_not_recorded_is_unknown_and_no_speed_up() {
+    let folder = scratch();
+    let record = |tiny, events: &[_]| {
+        Record::new("app", "one", &[("main", "a", 1), ("tiny", "a", tiny), ("slow", "b", 1)]).track(7, events)
+    };
+    let start = [(ENTER, 0, 0), (ENTER, 1, 10), (EXIT, 1, 20)];
+    record(1, &[&start[..], &[(ENTER, 2, 30), (EXIT, 2, 500), (EXIT, 0, 900)]].concat()).save(&folder, "old");
+    let mut full = record(50, &start);
+    full.header.events_dropped = 1;
+    full.save(&folder, "new");
+
+    let document = json(&folder, "new --diff old");
+    let fields = ["name", "self_ns", "partly_timed"];
+    assert_eq!(
+        pick(&document["functions"], &fields),
+        json!([["main", 10, true], ["slow", null, true], ["tiny", 10, true]])
+    );
+    assert_eq!(pick(&document["labels"], &fields), json!([["a", 20, true], ["b", null, true]]));
+    let changes = |list: &str| pick(&document["diff"][list], &["name", "old/self_ns", "new/self_ns"]);
+    assert_eq!(changes("changed"), json!([["tiny", 10, null]]));
+    assert_eq!(changes("unknown"), json!([["main", 420, null], ["slow", 470, null]]));
+    let table = report(&folder, "new --diff old").succeeds().stdout;
+    assert_has_all(&table, &["Cannot be compared", "?    470 ns         ?  slow\n"]);
+    assert_has_all(&report(&folder, "new").succeeds().stdout, &["≥20 ns  ≥10 ns"]);
+    assert_has_all(&report(&folder, "new --format csv").succeeds().stdout, &["slow,b,300,1,,,"]);
+    assert_has_all(&report(&folder, "new --diff old --format csv").succeeds().stdout, &["unknown,slow,1,1,470,\n"]);
 }
 
 #[test]

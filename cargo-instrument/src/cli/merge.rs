@@ -71,7 +71,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Args { output, llvm, .. } = &args;
     let listed = args.input_files.iter().map(|list| Input::list(list)).collect::<Result<Vec<_>>>()?;
     let given = args.inputs.iter().map(Input::new).chain(args.weighted_input.clone()).chain(listed.concat());
-    let inputs = given.map(|input| input.files(output)).collect::<Result<Vec<_>>>()?.concat();
+    let mut warnings = Warnings::default();
+    let inputs = given.map(|input| input.files(output, &mut warnings.general)).collect::<Result<Vec<_>>>()?.concat();
     ensure!(!inputs.is_empty(), "`--input-files` lists no profile");
     let by_name = match output.extension() {
         Some(end) if end == "profdata" => Some(Encoding::Binary),
@@ -84,7 +85,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         sparse: llvm.sparse.unwrap_or(false),
         profdata: Profdata::new(llvm.llvm_profdata.clone(), &shell::show),
     };
-    let mut warnings = Warnings::default();
     let progress = shell::progress("Merging", "profiles", Some(inputs.len() as u64));
     let merged = merge::merge(&inputs, options, &mut warnings, || progress.inc(1));
     drop(progress);

@@ -1,10 +1,11 @@
 //! `cargo instrument report`.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use terminal_size::{Height, Width};
 
 use super::shell;
 use crate::analyse::report::{Format, Gates, Report, Screen, Summary, View};
@@ -55,22 +56,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = Report::new(&summary, &args.view, format)?;
     let old = old_summary.as_ref().map(|summary| Report::new(summary, &args.view, Format::Json)).transpose()?;
     report.warnings(old.as_ref()).iter().for_each(shell::warn);
+    report.aside().into_iter().for_each(shell::note);
 
     let written = if let Some(path) = &output {
         let is_input = [Some(&summary), old_summary.as_ref()].into_iter().flatten().any(|read| read.includes(path));
         ensure!(!is_input, "`{}` is one of the profiles: write the report to another file", path.display());
         gzip::write_output(path, |out| {
             if format != Format::Table {
-                return report.write(old.as_ref(), Screen::new(None), out);
+                return report.write(old.as_ref(), Screen::PLAIN, out);
             }
             let mut plain = anstream::StripStream::new(Vec::new());
-            report.write(old.as_ref(), Screen::new(None), &mut plain)?;
+            report.write(old.as_ref(), Screen::PLAIN, &mut plain)?;
             Ok(out.write_all(&plain.into_inner())?)
         })
         .inspect(|()| shell::status("Wrote", path.display()))
     } else {
         let stdout = std::io::stdout();
-        let screen = Screen::new(terminal_size::terminal_size_of(&stdout));
+        let screen = screen(&stdout, terminal_size::terminal_size_of(&stdout));
         let stream: Box<dyn Write> =
             if format == Format::Table { Box::new(anstream::stdout()) } else { Box::new(stdout) };
         let mut out = BufWriter::new(stream);
@@ -83,15 +85,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Prints the short report for a folder of profiles on stderr, or a warning if it holds none.
 pub fn print_short(folder: &Path) -> Result<()> {
-    if !folder.is_dir() || profile::find(folder)?.is_empty() {
+    if !folder.is_dir() || profile::find(folder, &mut Vec::new())?.is_empty() {
         shell::warn("the program wrote no profile, so there is nothing to report");
         return Ok(());
     }
     let (summary, view) = (read(&[folder.to_owned()])?, View::default());
-    let screen = Screen::new(terminal_size::terminal_size_of(std::io::stderr()));
+    let screen = screen(&std::io::stderr(), terminal_size::terminal_size_of(std::io::stderr()));
     let mut text = b"\n".to_vec();
     Report::new(&summary, &view, Format::Table)?.write_short(screen, &mut text)?;
     Ok(anstream::stderr().write_all(&text)?)
+}
+
+/// `COLUMNS` overrides a terminal's width. Shells export it to pipes too, where it means nothing.
+fn screen(stream: &impl IsTerminal, size: Option<(Width, Height)>) -> Screen {
+    let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|&columns| columns > 0);
+    let width = columns.or(size.map(|(width, _)| usize::from(width.0)));
+    width.filter(|_| stream.is_terminal()).map_or(Screen::PLAIN, Screen::terminal)
 }
 
 fn read(paths: &[PathBuf]) -> Result<Summary> {

@@ -1,4 +1,5 @@
-// Uses two HTML reports in Chromium as a person would: `small.html`, of a trace with hostile names, and `large.html`.
+// Uses HTML reports in Chromium as a person would: `small.html`, of a trace with hostile names, `unused.html`, which is
+// the same filtered, and `large.html`.
 
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
@@ -66,6 +67,11 @@ try {
   await page.selectOption("#rows", "labels");
   await page.selectOption("#status", "unused");
   assert.deepEqual(await column(".name"), ["spare"]);
+
+  const figures = await page.locator("#figures dd").allTextContents();
+  await page.goto(pathToFileURL("unused.html").href);
+  assert.deepEqual(await page.locator("#figures dd").allTextContents(), figures);
+  assert.match(await page.textContent("#caveats"), /^Filtered by `--unused` to 1 function/);
 
   await page.goto(pathToFileURL("large.html").href);
   assert.ok(await page.isHidden("#flame"));

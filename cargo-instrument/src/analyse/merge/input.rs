@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::formats::llvm::{Encoding, Kind, Profdata, Text};
-use crate::formats::profile;
+use crate::formats::profile::{self, Found};
 use crate::io::files;
 use crate::io::lines::Lines;
 
@@ -18,19 +18,19 @@ const EXTENSIONS: [&str; 6] = ["iprof", "profraw", "profdata", "proftext", "prof
 #[derive(Clone, Debug)]
 pub struct Input {
     pub weight: u64,
-    pub path: PathBuf,
+    pub file: Found,
 }
 
 impl Input {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { weight: 1, path: path.into() }
+        Self { weight: 1, file: Found { path: path.into(), in_folder: false } }
     }
 
     /// `WEIGHT,FILE`.
     pub fn weighted(text: &str) -> Result<Self> {
         let (weight, path) = text.split_once(',').context("expected `WEIGHT,FILE`")?;
         let weight = weight.trim().parse().ok().filter(|&weight| weight > 0);
-        Ok(Self { weight: weight.context("the weight must be a whole number from 1 up")?, path: path.trim().into() })
+        Ok(Self { weight: weight.context("the weight must be a whole number from 1 up")?, ..Self::new(path.trim()) })
     }
 
     /// Reads a file whose lines are `FILE` or `WEIGHT,FILE`.
@@ -51,15 +51,12 @@ impl Input {
     }
 
     /// This file, or the profiles in and below this folder. The output of an earlier merge would count twice.
-    pub fn files(self, output: &Path) -> Result<Vec<Self>> {
-        if !self.path.is_dir() {
-            return Ok(vec![self]);
-        }
-        let mut paths = profile::find_by_extension(&self.path, &EXTENSIONS)?;
-        paths.retain(|path| !files::same_file(path, output));
-        let folder = self.path.display();
-        ensure!(!paths.is_empty(), "`{folder}` holds no profile: no name there ends in .{}", EXTENSIONS.join(", ."));
-        Ok(paths.into_iter().map(|path| Self { weight: self.weight, path }).collect())
+    pub fn files(self, output: &Path, warnings: &mut Vec<String>) -> Result<Vec<Self>> {
+        let mut found = profile::find_by_extension(&self.file.path, &EXTENSIONS, warnings)?;
+        found.retain(|file| !(file.in_folder && files::same_file(&file.path, output)));
+        let folder = self.file.path.display();
+        ensure!(!found.is_empty(), "`{folder}` holds no profile: no name there ends in .{}", EXTENSIONS.join(", ."));
+        Ok(found.into_iter().map(|file| Self { weight: self.weight, file }).collect())
     }
 }
 

@@ -8,7 +8,7 @@ mod tests;
 
 use std::io::Write;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::llvm::{self, Encoding, Kind, Profdata};
@@ -37,12 +37,17 @@ pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_inp
     let (mut ours, mut reader) = (None, profile::Reader::default());
     let mut theirs = kind.map(llvm::Profile::new);
     let mut input_encoding = Encoding::Text;
-    for Input { weight, path } in inputs {
-        let name = path.display();
-        match Content::read(path, &mut profdata)? {
+    let mut left_out = 0;
+    for Input { weight, file } in inputs {
+        let name = file.path.display();
+        let Some(content) = file.tolerating(Content::read(&file.path, &mut profdata), &mut warnings.general)? else {
+            left_out += 1;
+            continue;
+        };
+        match content {
             Content::Ours => {
                 ensure!(theirs.is_none(), "`{name}` is an .iprof profile, which cannot be merged as or with LLVM's");
-                let profile = reader.read(path)?;
+                let profile = file.tolerating(reader.read(&file.path), &mut warnings.general)?.unwrap_or_default();
                 ours.get_or_insert_with(ours::Sum::default).add(profile, *weight, &renames, warnings);
             }
             Content::Llvm(kind, encoding, text) => {
@@ -61,11 +66,15 @@ pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_inp
             Content::Other(text) => {
                 let mut lines = text.lines();
                 lines.next();
-                bail!(lines.unexpected("a profile: an .iprof file, or LLVM's instrumentation or sample format"));
+                let error =
+                    anyhow!(lines.unexpected("a profile: an .iprof file, or LLVM's instrumentation or sample format"));
+                file.tolerating::<()>(Err(error), &mut warnings.general)?;
+                left_out += 1;
             }
         }
         on_input();
     }
+    ensure!(left_out < inputs.len(), "none of the profiles can be read");
     if let Some(sum) = ours {
         ensure!(!sparse, "`--sparse` is for LLVM's profiles: an .iprof profile must list what never ran");
         return Ok(Merged::Ours(sum.finish(warnings).context("none of the profiles holds any counts")?));

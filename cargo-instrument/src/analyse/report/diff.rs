@@ -1,6 +1,6 @@
 //! Compares two runs, of one build or of two: what newly ran, what no longer runs, and what changed most.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::io;
 
@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Report;
 use super::groups::Group;
+use super::summary::Status;
 use super::table::{OVERVIEW_ROWS, Printer};
 use super::text::{Column, HEADING, Row, Table, duration};
 use crate::matching::RowId;
@@ -21,6 +22,8 @@ pub struct Diff<'a> {
     pub newly_ran: Vec<Change<'a>>,
     pub no_longer_runs: Vec<Change<'a>>,
     pub changed: Vec<Change<'a>>,
+    /// The rows that ran on one side at least, and whose figures on one side are not known.
+    pub unknown: Vec<Change<'a>>,
     /// Whether both runs have times to compare.
     #[serde(skip)]
     timed: bool,
@@ -39,34 +42,52 @@ pub struct Change<'a> {
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Figures {
-    pub calls: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub total_ns: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub self_ns: Option<u64>,
+    pub calls: Option<u64>,
+    /// `None` unless both runs are traces.
+    #[serde(flatten)]
+    pub times: Option<Times>,
     #[serde(skip)]
-    skipped: bool,
+    status: Status,
+}
+
+/// A time that covers only some of the calls is unknown here: beside a whole one, it would read as a speed-up.
+#[derive(Clone, Copy, Serialize)]
+pub struct Times {
+    pub total_ns: Option<u64>,
+    pub self_ns: Option<u64>,
 }
 
 impl Figures {
-    fn add(&mut self, group: &Group, timed: bool) {
-        let plus = |sum: Option<u64>, time| timed.then(|| sum.unwrap_or(0).saturating_add(time));
-        self.calls = self.calls.saturating_add(group.calls);
-        self.total_ns = plus(self.total_ns, group.total_ns);
-        self.self_ns = plus(self.self_ns, group.self_ns);
-        self.skipped |= group.skipped > 0;
+    fn of(group: &Group, timed: bool) -> Self {
+        let times = group.known_times().filter(|_| !group.is_partly_timed());
+        let times = Times { total_ns: times.map(|[total, _]| total), self_ns: times.map(|[_, own]| own) };
+        Self { calls: group.known_calls(), times: timed.then_some(times), status: group.status }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let sum = |one: Option<u64>, other: Option<u64>| Some(one?.saturating_add(other?));
+        let times = self.times.zip(other.times).map(|(one, other)| Times {
+            total_ns: sum(one.total_ns, other.total_ns),
+            self_ns: sum(one.self_ns, other.self_ns),
+        });
+        Self { calls: sum(self.calls, other.calls), times, status: self.status.max(other.status) }
+    }
+
+    pub fn self_ns(self) -> Option<u64> {
+        self.times?.self_ns
     }
 }
 
 impl Change<'_> {
-    fn sides(&self) -> [Figures; 2] {
-        [self.old, self.new].map(Option::unwrap_or_default)
+    /// A figure of the old run and of the new. A run that does not list the row spent nothing in it.
+    fn both(&self, figure: impl Fn(Figures) -> Option<u64>) -> [Option<u64>; 2] {
+        [self.old, self.new].map(|side| side.map_or(Some(0), &figure))
     }
 
-    /// How far its self time and its calls moved.
+    /// How far its self time and its calls are known to have moved.
     fn size(&self) -> (u64, u64) {
-        let [old, new] = self.sides();
-        (old.self_ns.unwrap_or(0).abs_diff(new.self_ns.unwrap_or(0)), old.calls.abs_diff(new.calls))
+        let moved = |[old, new]: [Option<u64>; 2]| old.zip(new).map_or(0, |(old, new)| old.abs_diff(new));
+        (moved(self.both(Figures::self_ns)), moved(self.both(|side| side.calls)))
     }
 }
 
@@ -92,7 +113,9 @@ impl<'a> Diff<'a> {
                     change.ids.clear();
                 }
                 change.ids.push(report.summary.registry.function(group.first).id.0);
-                if is_new { &mut change.new } else { &mut change.old }.get_or_insert_default().add(group, timed);
+                let (side, figures) =
+                    (if is_new { &mut change.new } else { &mut change.old }, Figures::of(group, timed));
+                *side = Some(side.map_or(figures, |sum| sum.plus(figures)));
             }
         }
         let mut changes = Vec::from_iter(changes.into_values());
@@ -102,18 +125,19 @@ impl<'a> Diff<'a> {
             }
         }
         let mut diff = Self { timed, ..Self::default() };
-        for change in changes.into_iter().filter(|change| change.size() != (0, 0)) {
-            let [old, new] = change.sides();
-            match (old.calls, new.calls) {
-                // Where it had no probe, nothing is known to compare.
-                (0, _) if old.skipped => {}
-                (_, 0) if new.skipped => {}
-                (0, 1..) => diff.newly_ran.push(change),
-                (1.., 0) => diff.no_longer_runs.push(change),
-                _ => diff.changed.push(change),
+        for change in changes {
+            use Status::{NeverRan, Ran, Unknown};
+            let is_untimed = timed && change.both(Figures::self_ns).contains(&None);
+            match [change.old, change.new].map(|side| side.unwrap_or_default().status) {
+                [NeverRan | Unknown, NeverRan | Unknown] => {}
+                [NeverRan, Ran] => diff.newly_ran.push(change),
+                [Ran, NeverRan] => diff.no_longer_runs.push(change),
+                [Ran, Ran] if change.size() != (0, 0) => diff.changed.push(change),
+                [Ran, Ran] if !is_untimed => {}
+                _ => diff.unknown.push(change),
             }
         }
-        for changes in [&mut diff.newly_ran, &mut diff.no_longer_runs, &mut diff.changed] {
+        for changes in [&mut diff.newly_ran, &mut diff.no_longer_runs, &mut diff.changed, &mut diff.unknown] {
             changes.sort_by_key(|change| Reverse(change.size()));
         }
         diff
@@ -122,11 +146,9 @@ impl<'a> Diff<'a> {
     pub fn print(&self, printer: &mut Printer) -> io::Result<()> {
         let (screen, view) = (printer.screen, printer.report.view);
         let row = |change: &Change| {
-            let [old, new] = change.sides();
-            let count = |number| screen.count(number);
-            let mut cells = vec![signed(old.calls, new.calls, count), count(old.calls), count(new.calls)];
-            if let (true, old, new) = (self.timed, old.self_ns.unwrap_or(0), new.self_ns.unwrap_or(0)) {
-                cells.extend([signed(old, new, duration), duration(old), duration(new)]);
+            let mut cells = Vec::from(compared(change.both(|side| side.calls), |calls| screen.count(calls)));
+            if self.timed {
+                cells.extend(compared(change.both(Figures::self_ns), duration));
             }
             let mut remarks = Vec::from_iter(change.ids.iter().take(IDS_SHOWN).map(|id| format!("#{id}")));
             remarks.extend((change.ids.len() > IDS_SHOWN).then(|| "…".to_owned()));
@@ -135,8 +157,12 @@ impl<'a> Diff<'a> {
             Row { cells, name: change.name.to_owned(), remarks, ..Row::default() }
         };
         printer.headline()?;
-        let sections =
-            [("Newly ran", &self.newly_ran), ("No longer runs", &self.no_longer_runs), ("Changed most", &self.changed)];
+        let sections = [
+            ("Newly ran", &self.newly_ran),
+            ("No longer runs", &self.no_longer_runs),
+            ("Changed most", &self.changed),
+            ("Cannot be compared: not counted or not timed in full", &self.unknown),
+        ];
         for (title, changes) in sections {
             let mut columns = vec![Column::figure("calls"), Column::figure("old"), Column::figure("new")];
             if self.timed {
@@ -152,10 +178,12 @@ impl<'a> Diff<'a> {
     }
 }
 
-fn signed(old: u64, new: u64, show: impl Fn(u64) -> String) -> String {
-    match new.cmp(&old) {
-        std::cmp::Ordering::Less => format!("-{}", show(old - new)),
-        std::cmp::Ordering::Equal => "0".to_owned(),
-        std::cmp::Ordering::Greater => format!("+{}", show(new - old)),
-    }
+/// The difference, the old figure and the new.
+fn compared([old, new]: [Option<u64>; 2], show: impl Fn(u64) -> String) -> [String; 3] {
+    let difference = old.zip(new).map(|(old, new)| match new.cmp(&old) {
+        Ordering::Less => format!("-{}", show(old - new)),
+        Ordering::Equal => "0".to_owned(),
+        Ordering::Greater => format!("+{}", show(new - old)),
+    });
+    [difference, old.map(&show), new.map(&show)].map(|cell| cell.unwrap_or_else(|| "?".to_owned()))
 }

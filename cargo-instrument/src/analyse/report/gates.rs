@@ -26,7 +26,7 @@ impl Gates {
             summary.check_label(label)?;
             let members = summary.rows().map(|row| row.function.label == *label).collect();
             let functions = Grouping::each(summary, &members);
-            let group = functions.whole();
+            let group = functions.sum(summary);
             if group.called > 0 && !must_run {
                 let ran = functions.sorted(Sort::Calls).into_iter().take(group.called.min(3));
                 let ran: Vec<_> = ran.map(|function| format!("`{}` ({})", function.name, function.calls)).collect();

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 
-use super::summary::{FunctionTotals, Summary};
+use super::summary::{FunctionTotals, Status, Summary};
 use crate::matching::RowId;
 
 index_vec::define_index_type! {
@@ -14,9 +14,10 @@ index_vec::define_index_type! {
     DEFAULT = GroupId::new(0);
 }
 
-/// Whether each function passes the filters.
+/// Whether each function passes the filters on names and labels.
 pub type Shown = IndexVec<RowId, bool>;
 
+/// The sums of some functions that pass the filters on names and labels.
 #[derive(Clone, Default)]
 pub struct Group {
     pub name: String,
@@ -26,23 +27,49 @@ pub struct Group {
     pub called: usize,
     /// Functions with no count.
     pub skipped: usize,
+    /// Its further functions, which the filters left out of the sums.
+    pub filtered_out: usize,
+    /// Of all its functions, so no filter changes it.
+    pub status: Status,
     pub inlined: bool,
     pub size: u64,
     /// The bytes of its functions that never ran.
     pub unused_size: u64,
     pub calls: u64,
-    /// The calls that a trace has events for.
-    pub timed_calls: u64,
+    pub time: Time,
     /// The time with any of its functions on the stack.
     pub total_ns: u64,
-    /// The time with one of them innermost.
+}
+
+/// What the traces say of a function. Unlike the total time, it adds up over functions.
+#[derive(Clone, Copy, Default)]
+pub struct Time {
+    /// The calls that have events.
+    pub calls: u64,
+    /// The time with the function innermost.
     pub self_ns: u64,
+    /// Whether a call was under way when events began to be lost.
+    pub lost_end: bool,
+}
+
+impl Time {
+    pub fn add(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.self_ns = self.self_ns.saturating_add(other.self_ns);
+        self.lost_end |= other.lost_end;
+    }
 }
 
 impl Group {
-    /// Whether all of it is known never to have run.
+    /// The sum of some functions. It has no name and no times.
+    pub fn of<'a>(functions: impl Iterator<Item = FunctionTotals<'a>>) -> Self {
+        let mut sum = Self::default();
+        functions.for_each(|function| sum.add(&function));
+        sum
+    }
+
     pub fn is_unused(&self) -> bool {
-        self.called == 0 && self.skipped == 0
+        self.status == Status::NeverRan
     }
 
     /// Whether its figures mean anything: none do when all of it was skipped.
@@ -50,23 +77,35 @@ impl Group {
         self.skipped < self.functions
     }
 
+    pub fn known_calls(&self) -> Option<u64> {
+        self.is_counted().then_some(self.calls)
+    }
+
+    /// Its total and self time, unless none of its calls was timed.
+    pub fn known_times(&self) -> Option<[u64; 2]> {
+        let is_known = self.time.calls > 0 || self.total_ns > 0 || self.known_calls() == Some(0);
+        is_known.then_some([self.total_ns, self.time.self_ns])
+    }
+
+    /// Whether it took longer than its times say.
+    pub fn is_partly_timed(&self) -> bool {
+        self.time.calls < self.calls || self.time.lost_end
+    }
+
     /// The number of its functions that never ran.
     pub fn unused(&self) -> usize {
         self.functions - self.called - self.skipped
     }
 
-    fn add(&mut self, row: &FunctionTotals) {
+    fn add(&mut self, function: &FunctionTotals) {
         self.functions += 1;
-        self.inlined |= row.inlined;
-        self.size = self.size.saturating_add(row.function.size);
-        match row.calls {
-            None => self.skipped += 1,
-            Some(0) => self.unused_size = self.unused_size.saturating_add(row.function.size),
-            Some(calls) => {
-                self.called += 1;
-                self.calls = self.calls.saturating_add(calls);
-            }
-        }
+        self.status = self.status.max(function.status);
+        self.inlined |= function.inlined;
+        self.size = self.size.saturating_add(function.function.size);
+        self.unused_size = self.unused_size.saturating_add(function.unused_size);
+        self.calls = self.calls.saturating_add(function.calls.unwrap_or(0));
+        self.called += usize::from(function.status == Status::Ran);
+        self.skipped += usize::from(function.status == Status::Unknown);
     }
 }
 
@@ -106,33 +145,45 @@ impl Grouping {
     }
 
     fn new(summary: &Summary, shown: &Shown, key: impl Fn(RowId, &FunctionTotals) -> (Option<RowId>, String)) -> Self {
-        let mut groups = IndexMap::new();
+        let mut groups = IndexMap::<_, Group>::new();
         let group = |(id, &is_shown): (RowId, &bool)| {
-            is_shown.then(|| {
-                let row = summary.row(id);
-                let entry = groups.entry(key(id, &row));
-                let group = GroupId::new(entry.index());
-                entry.or_insert_with(|| Group { first: id, ..Group::default() }).add(&row);
-                group
-            })
+            let function = summary.row(id);
+            let entry = groups.entry(key(id, &function));
+            let group_id = GroupId::new(entry.index());
+            let group = entry.or_default();
+            if !is_shown {
+                group.filtered_out += 1;
+                group.status = group.status.max(function.status);
+                return None;
+            }
+            if group.functions == 0 {
+                group.first = id;
+            }
+            group.add(&function);
+            Some(group_id)
         };
         let group_of = shown.iter_enumerated().map(group).collect();
-        Self { groups: groups.into_iter().map(|((_, name), group)| Group { name, ..group }).collect(), group_of }
+        let groups = groups.into_iter().map(|((_, name), group)| Group { name, ..group }).collect();
+        Self { groups, group_of }.keeping(|_, group| group.functions > 0)
     }
 
-    /// The sum of the groups. It has no total time, as their frames may enclose each other.
-    pub fn whole(&self) -> Group {
-        self.groups.iter().fold(Group::default(), |sum, group| Group {
-            functions: sum.functions + group.functions,
-            called: sum.called + group.called,
-            skipped: sum.skipped + group.skipped,
-            size: sum.size.saturating_add(group.size),
-            unused_size: sum.unused_size.saturating_add(group.unused_size),
-            calls: sum.calls.saturating_add(group.calls),
-            timed_calls: sum.timed_calls + group.timed_calls,
-            self_ns: sum.self_ns.saturating_add(group.self_ns),
-            ..sum
-        })
+    /// Leaves out the other groups.
+    pub fn keeping(self, keep: impl Fn(GroupId, &Group) -> bool) -> Self {
+        let mut groups = IndexVec::new();
+        let renumbered: IndexVec<GroupId, _> = self
+            .groups
+            .into_iter_enumerated()
+            .map(|(id, group)| keep(id, &group).then(|| groups.push(group)))
+            .collect();
+        Self { groups, group_of: self.group_of.into_iter().map(|group| renumbered[group?]).collect() }
+    }
+
+    /// The sum of the functions in the groups.
+    pub fn sum(&self, summary: &Summary) -> Group {
+        let members = self.group_of.iter_enumerated().filter(|(_, group)| group.is_some());
+        let mut sum = Group::of(members.map(|(id, _)| summary.row(id)));
+        self.groups.iter().for_each(|group| sum.time.add(group.time));
+        sum
     }
 
     /// Ties go to the one with more calls, then more bytes.
@@ -142,7 +193,7 @@ impl Grouping {
             let figures = match sort {
                 Sort::Calls => [group.calls, group.calls, group.size],
                 Sort::Total => [group.total_ns, group.calls, group.size],
-                Sort::SelfTime => [group.self_ns, group.calls, group.size],
+                Sort::SelfTime => [group.time.self_ns, group.calls, group.size],
                 Sort::Size => [group.size, group.calls, 0],
                 Sort::Unused => [group.unused_size, group.calls, group.size],
                 Sort::Name => [0; 3],

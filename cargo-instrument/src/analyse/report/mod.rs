@@ -15,6 +15,7 @@ mod timing;
 mod tree;
 mod view;
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
@@ -40,8 +41,10 @@ pub struct Report<'a> {
     labels: Grouping,
     /// The crates or folded functions, if the view asks for them.
     other: Option<Grouping>,
-    /// Every function that passes the view's filters.
+    /// Every function, whatever the filters.
     whole: Group,
+    /// The functions in the rows that pass the filters.
+    shown: Group,
     /// Over [`Self::chosen`]. It is empty where the format has no use for it.
     tree: CallTree,
 }
@@ -55,17 +58,24 @@ impl<'a> Report<'a> {
         );
         let shown = &view.shown(summary)?;
         let threads = replay::threads(summary)?;
-        let mut functions = Grouping::each(summary, shown);
-        let mut labels = Grouping::by(summary, shown, |row| row.function.label.clone());
+        let mut functions = view.by_status(Grouping::each(summary, shown));
+        let labels = Grouping::by(summary, shown, |row| row.function.label.clone());
+        let mut labels = if view.by() == By::Label {
+            view.by_status(labels)
+        } else {
+            let used: HashSet<_> = functions.groups.iter().map(|function| labels.group_of[function.first]).collect();
+            labels.keeping(|label, _| used.contains(&Some(label)))
+        };
         let mut other = view.other_grouping(summary, shown);
         // In a terminal, a chain of recursive calls would crowd out everything else.
         let mut tree = CallTree::new(view.folds_calls() || format == Format::Table);
         let mut groupings =
             if view.by() == By::Label { vec![&mut functions, &mut labels] } else { vec![&mut labels, &mut functions] };
         groupings.extend(&mut other);
-        timing::measure(&threads, &mut groupings, format.shows_tree().then_some(&mut tree))?;
-        let whole = labels.whole();
-        Ok(Self { summary, view, format, threads, functions, labels, other, whole, tree })
+        let time = timing::measure(&threads, &mut groupings, format.shows_tree().then_some(&mut tree))?;
+        let shown = groupings.last().map(|chosen| chosen.sum(summary)).unwrap_or_default();
+        let whole = Group { time, ..Group::of(summary.rows()) };
+        Ok(Self { summary, view, format, threads, functions, labels, other, whole, shown, tree })
     }
 
     fn thread_count(&self) -> usize {
@@ -90,7 +100,9 @@ impl<'a> Report<'a> {
 
     /// What the reader must be told apart from the report, because its format has no room for it.
     pub fn warnings(&self, old: Option<&Report>) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let traces = [Some(self), old].into_iter().flatten().flat_map(|report| &report.summary.traces);
+        let damage = traces.filter_map(|traced| traced.damage.get());
+        let mut warnings = Vec::from_iter(damage.map(|damage| format!("{damage}; its later events are left out")));
         if !self.format.shows_notes() {
             warnings.extend(self.dropped_detail().into_iter().chain(self.pruned_paths()));
         }
@@ -100,6 +112,12 @@ impl<'a> Report<'a> {
             warnings.extend(formats::chrome::size_warning(self));
         }
         warnings
+    }
+
+    /// The same for what is no fault: that the report is filtered.
+    pub fn aside(&self) -> Option<String> {
+        let filter = self.filter_note().filter(|_| !self.format.shows_notes())?;
+        Some(format!("{filter} In all, {}.", Self::totals(&self.whole, Screen::PLAIN)))
     }
 
     /// Writes the few tables that `run` and `test` end with.

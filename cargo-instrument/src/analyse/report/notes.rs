@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::groups::Group;
-use super::text::{bytes, duration, percent};
+use super::text::{Screen, bytes, duration, percent};
 use super::{Report, tree};
 use crate::model::wording::counted;
 
@@ -31,7 +31,7 @@ impl Report<'_> {
     pub(super) fn worth_excluding(&self) -> Vec<&str> {
         let tiny_ns = TINY_NS.max(TINY_PROBES * self.probe_cost_ns().unwrap_or(0.0));
         let hot = HOT_CALLS.max(self.whole.calls / 100);
-        let is_tiny = |group: &&Group| (group.total_ns as f64) < tiny_ns * group.timed_calls as f64;
+        let is_tiny = |group: &&Group| (group.total_ns as f64) < tiny_ns * group.time.calls as f64;
         let mut tiny: Vec<_> =
             self.functions.groups.iter().filter(|group| group.calls >= hot).filter(is_tiny).collect();
         tiny.sort_by_key(|group| Reverse(group.calls));
@@ -48,8 +48,8 @@ impl Report<'_> {
 
     /// Says which calls have no events, and why.
     pub(super) fn dropped_detail(&self) -> Option<String> {
-        let Group { calls, timed_calls, .. } = self.whole;
-        if !self.summary.is_traced() || timed_calls >= calls {
+        let (calls, timed_calls) = (self.whole.calls, self.whole.time.calls);
+        if !self.summary.is_traced() || !self.whole.is_partly_timed() {
             return None;
         }
         let traces = || self.summary.traces.iter().map(|traced| &traced.trace);
@@ -58,6 +58,8 @@ impl Report<'_> {
         let cause = if let Some(header) = full {
             let limit = bytes(header.chunk_limit.saturating_mul(header.chunk_size));
             format!("The trace reached its limit of {limit}: raise `trace-limit`, or select fewer functions.")
+        } else if self.summary.traces.iter().any(|traced| traced.damage.get().is_some()) {
+            "A trace is damaged.".to_owned()
         } else if traces().any(|trace| trace.cut_short) {
             "The trace is cut short.".to_owned()
         } else if traces().any(|trace| trace.header.events_dropped != 0) {
@@ -65,11 +67,12 @@ impl Report<'_> {
         } else {
             "They are from profiles without a trace, or were under way as the program ended.".to_owned()
         };
-        let dropped = calls - timed_calls;
+        let lost = match calls.saturating_sub(timed_calls) {
+            0 => "The end of some calls".to_owned(),
+            dropped => format!("The timing of {dropped} of {calls} calls ({})", percent(dropped, calls)),
+        };
         Some(format!(
-            "The timing of {dropped} of {calls} calls ({}) was dropped, so times and the call tree cover only the \
-             rest; call counts are exact. {cause}",
-            percent(dropped, calls)
+            "{lost} was dropped, so times and the call tree cover only the rest; call counts are exact. {cause}"
         ))
     }
 
@@ -84,16 +87,41 @@ impl Report<'_> {
         })
     }
 
+    /// Such as `7 of 8 functions ran, 89 calls`.
+    pub(super) fn totals(sum: &Group, screen: Screen) -> String {
+        let calls = if sum.calls == 1 { "call" } else { "calls" };
+        let functions = counted(sum.functions, "function");
+        format!("{} of {functions} ran, {} {calls}", sum.called, screen.count(sum.calls))
+    }
+
+    pub(super) fn filter_note(&self) -> Option<String> {
+        let (Group { functions, size, .. }, filters) = (&self.shown, self.view.filters()?);
+        Some(format!("Filtered by `{filters}` to {} ({}).", counted(*functions, "function"), bytes(*size)))
+    }
+
+    /// What changes the meaning of every figure, and so comes before them.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let unread = (self.summary.unread > 0).then(|| {
+            let profiles = counted(self.summary.unread, "profile");
+            format!("{profiles} could not be read, so more may have run than this report shows.")
+        });
+        self.dropped_detail().into_iter().chain(unread).collect()
+    }
+
+    /// Every sentence about the report, for a format that keeps them in one place.
+    pub(super) fn all_notes(&self) -> Vec<String> {
+        [self.caveats(), Vec::from_iter(self.filter_note()), self.notes()].concat()
+    }
+
     pub(super) fn notes(&self) -> Vec<String> {
         let mut notes = vec![INLINING.to_owned()];
         if self.whole.skipped > 0 {
             let skipped = counted(self.whole.skipped, "function");
             notes.push(format!("Skipped, and so neither counted nor reported as unused: {skipped}."));
         }
-        notes.extend(self.dropped_detail());
         notes.extend(self.pruned_paths());
         if let Some(cost) = self.probe_cost_ns() {
-            let overhead = duration((cost * self.whole.timed_calls as f64) as u64);
+            let overhead = duration((cost * self.whole.time.calls as f64) as u64);
             notes.push(format!(
                 "The probe's measured cost is {cost:.1} ns a call, {overhead} in all, which the times include."
             ));

@@ -20,6 +20,8 @@ pub struct Step {
     pub row: RowId,
     /// Since the first profile began. It never runs backwards within a thread.
     pub ns: u64,
+    /// Whether the frame closes only because the events after this were lost.
+    pub lost_end: bool,
 }
 
 impl Step {
@@ -43,8 +45,9 @@ pub struct Thread<'a> {
 pub fn threads(summary: &Summary) -> Result<Vec<Thread<'_>>> {
     let mut tracks = Vec::new();
     for traced in &summary.traces {
-        for track in traced.trace.tracks()? {
-            tracks.extend(traced.trace.span(&track, traced.rows.len())?.map(|span| (span, traced, track)));
+        for track in traced.tolerating(traced.trace.tracks())? {
+            let span = traced.tolerating(traced.trace.span(&track, traced.rows.len()))?;
+            tracks.extend(span.map(|span| (span, traced, track)));
         }
     }
     tracks.sort_by_key(|(span, ..)| span.0);
@@ -121,15 +124,15 @@ impl Thread<'_> {
         let mut ns = 0;
         while let Some((index, event)) = earliest(&cursors) {
             let cursor = &mut cursors[index];
-            cursor.next = cursor.events.next()?;
+            cursor.next = cursor.events.next().or_else(|error| cursor.traced.tolerating(Err(error)))?;
             let elapsed = (event.ticks.saturating_sub(header.start_ticks) as f64 * scale) as u64;
             ns = self.origin_ns.saturating_add(elapsed).max(ns);
             if let EventKind::Enter | EventKind::Inherited = event.kind {
                 ensure!(stack.len() < MAX_DEPTH, "calls in `{}` nest over {MAX_DEPTH} deep", self.module());
-                let row = cursor.rows[event.function];
+                let row = cursor.traced.rows[event.function];
                 cursor.open += 1;
                 stack.push((row, index));
-                visit(Step { kind: event.kind, row, ns })?;
+                visit(Step { kind: event.kind, row, ns, lost_end: false })?;
             } else if cursor.closed_early > 0 {
                 cursor.closed_early -= 1;
             } else if cursor.open > 0 {
@@ -138,22 +141,23 @@ impl Thread<'_> {
                 while let Some((row, owner)) = stack.pop() {
                     cursors[owner].open -= 1;
                     if owner == index {
-                        visit(Step { kind: event.kind, row, ns })?;
+                        visit(Step { kind: event.kind, row, ns, lost_end: false })?;
                         break;
                     }
                     cursors[owner].closed_early += 1;
-                    visit(Step { kind: EventKind::Unwound, row, ns })?;
+                    visit(Step { kind: EventKind::Unwound, row, ns, lost_end: false })?;
                 }
             }
         }
-        stack.into_iter().rev().try_for_each(|(row, _)| visit(Step { kind: EventKind::Unwound, row, ns }))
+        let lost_end = self.tracks.iter().any(|(traced, _)| traced.has_lost_events());
+        stack.into_iter().rev().try_for_each(|(row, _)| visit(Step { kind: EventKind::Unwound, row, ns, lost_end }))
     }
 }
 
 struct Cursor<'a> {
     events: Events<'a>,
     next: Option<Event>,
-    rows: &'a [crate::matching::RowId],
+    traced: &'a Traced,
     /// Its frames on the stack.
     open: usize,
     /// Its frames that are off the stack, though their exit events are still to come.
@@ -163,7 +167,7 @@ struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     fn new((traced, track): &'a (&Traced, Track)) -> Result<Self> {
         let mut events = traced.trace.events(track, traced.rows.len())?;
-        Ok(Self { next: events.next()?, events, rows: &traced.rows, open: 0, closed_early: 0 })
+        Ok(Self { next: events.next()?, events, traced, open: 0, closed_early: 0 })
     }
 }
 

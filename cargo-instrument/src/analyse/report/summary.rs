@@ -1,5 +1,6 @@
 //! The sum of any number of profiles, read one at a time: a row for each function, and the traces to replay.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,8 @@ pub struct Summary {
     pub traces: Vec<Traced>,
     /// The number of files that held counts.
     pub profiles: usize,
+    /// The number of files that could not be read.
+    pub unread: usize,
     pub modules: BTreeSet<String>,
     files: BTreeSet<PathBuf>,
     saturated: bool,
@@ -38,6 +41,55 @@ pub struct Traced {
     pub trace: Trace,
     pub module: String,
     pub rows: RowsOf,
+    /// Whether its file was found in a folder, where damage to one must not spoil the others.
+    in_folder: bool,
+    /// Why some of its events could not be read.
+    pub damage: OnceCell<String>,
+}
+
+impl Traced {
+    /// Passes on what was read of the trace. Damage in a folder's profile reads as the end of the events.
+    pub fn tolerating<T: Default>(&self, read: Result<T>) -> Result<T> {
+        match read {
+            Err(error) if self.in_folder => {
+                self.damage.get_or_init(|| format!("{error:#}"));
+                Ok(T::default())
+            }
+            read => read,
+        }
+    }
+
+    pub fn has_lost_events(&self) -> bool {
+        self.trace.header.events_dropped != 0 || self.trace.cut_short || self.damage.get().is_some()
+    }
+}
+
+/// Whether some code ran. That of several pieces together is the greatest of theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    #[default]
+    NeverRan,
+    Unknown,
+    Ran,
+}
+
+impl Status {
+    pub fn of(count: Option<u64>) -> Self {
+        match count {
+            Some(0) => Self::NeverRan,
+            Some(_) => Self::Ran,
+            None => Self::Unknown,
+        }
+    }
+
+    /// Its spelling for other programs.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::NeverRan => "never_ran",
+            Self::Unknown => "unknown",
+            Self::Ran => "ran",
+        }
+    }
 }
 
 /// One function's totals over all the profiles.
@@ -47,6 +99,9 @@ pub struct FunctionTotals<'a> {
     pub module: &'a str,
     /// `None` if it is unknown: no call was counted, but in some profile the function had no probe.
     pub calls: Option<u64>,
+    pub status: Status,
+    /// The bytes of it that are known never to have run.
+    pub unused_size: u64,
     pub skipped: Option<&'a str>,
     pub inlined: bool,
 }
@@ -57,22 +112,25 @@ impl Summary {
         let mut summary = Self::default();
         let mut reader = Reader::default();
         for path in paths {
-            let files = profile::find(path)?;
+            let files = profile::find(path, warnings)?;
             ensure!(
                 !files.is_empty(),
                 "there is no profile in `{}`: an instrumented program writes `*.iprof` into $INSTRUMENT_PROFILE_DIR, \
                  else into its current folder",
                 path.display()
             );
-            for file in files {
+            for found in files {
+                let file = &found.path;
                 if !summary.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
                     warnings.push(format!("`{}` is given twice, and counts once", file.display()));
                     continue;
                 }
-                let profile::Profile { records, warnings: found } = reader.read(&file)?;
-                warnings.extend(found);
+                let Some(records) = reader.read_found(&found, warnings)? else {
+                    summary.unread += 1;
+                    continue;
+                };
                 summary.profiles += usize::from(!records.is_empty());
-                records.into_iter().for_each(|record| summary.add(record));
+                records.into_iter().for_each(|record| summary.add(record, found.in_folder));
             }
         }
         ensure!(summary.profiles > 0, "no profile holds any counts");
@@ -82,7 +140,7 @@ impl Summary {
         Ok(summary)
     }
 
-    fn add(&mut self, record: Record) {
+    fn add(&mut self, record: Record, in_folder: bool) {
         let rows = self.registry.add(&record.catalog);
         self.tallies.resize(self.registry.len(), Tally::default());
         for ((function, calls), &row) in record.functions().zip(rows.iter()) {
@@ -97,15 +155,25 @@ impl Summary {
         }
         let module = record.catalog.module.clone();
         self.modules.insert(module.clone());
-        self.traces.extend(record.trace.map(|trace| Traced { trace, module, rows }));
+        self.traces.extend(record.trace.map(|trace| Traced {
+            trace,
+            module,
+            rows,
+            in_folder,
+            damage: OnceCell::new(),
+        }));
     }
 
     pub fn row(&self, row: RowId) -> FunctionTotals<'_> {
         let tally = &self.tallies[row];
+        let function = self.registry.function(row);
+        let calls = (tally.calls > 0 || tally.skipped.is_none()).then_some(tally.calls);
         FunctionTotals {
-            function: self.registry.function(row),
+            function,
             module: self.registry.module(row),
-            calls: (tally.calls > 0 || tally.skipped.is_none()).then_some(tally.calls),
+            calls,
+            status: Status::of(calls),
+            unused_size: if calls == Some(0) { function.size } else { 0 },
             skipped: tally.skipped.as_deref(),
             inlined: tally.inlined,
         }

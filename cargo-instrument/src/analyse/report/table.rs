@@ -7,8 +7,9 @@ use anstyle::Style;
 
 use super::groups::{Group, Sort};
 use super::notes::EXCLUDE_ADVICE;
-use super::text::{Column, FAINT, HEADING, Row, Screen, Table, UNUSED, bytes, duration, percent, printable};
-use super::tree::{NodeId, ROOT};
+use super::summary::Status;
+use super::text::{CAVEAT, Column, FAINT, HEADING, Row, Screen, Table, UNUSED, bytes, duration, percent, printable};
+use super::tree::NodeId;
 use super::{By, Report};
 use crate::model::wording::counted;
 
@@ -73,18 +74,22 @@ impl Printer<'_> {
     }
 
     pub fn headline(&mut self) -> io::Result<()> {
+        for caveat in self.report.caveats() {
+            self.screen.paragraph(self.out, CAVEAT, &caveat)?;
+            writeln!(self.out)?;
+        }
         let (summary, whole) = (self.report.summary, &self.report.whole);
-        let functions = counted(whole.functions, "function");
-        let calls = if whole.calls == 1 { "call" } else { "calls" };
-        let mut text = format!("{}: {} of {functions} ran, ", summary.title(), whole.called);
-        text += &format!("{} {calls}", self.screen.count(whole.calls));
+        let mut text = format!("{}: {}", summary.title(), Report::totals(whole, self.screen));
         if summary.is_traced() {
-            text += &format!(", {} on {}", duration(whole.self_ns), counted(self.report.thread_count(), "thread"));
+            let bound = if whole.is_partly_timed() { "at least " } else { "" };
+            let threads = counted(self.report.thread_count(), "thread");
+            text += &format!(", {bound}{} on {threads}", duration(whole.time.self_ns));
         }
         if summary.profiles > 1 {
             text += &format!(", from {} profiles", summary.profiles);
         }
-        self.screen.paragraph(self.out, HEADING, &text)
+        self.screen.paragraph(self.out, HEADING, &text)?;
+        self.report.filter_note().map_or(Ok(()), |note| self.screen.paragraph(self.out, Style::new(), &note))
     }
 
     fn ran(&mut self, limit: usize) -> io::Result<()> {
@@ -104,7 +109,7 @@ impl Printer<'_> {
     }
 
     fn never_ran(&mut self, limit: usize) -> io::Result<()> {
-        let Report { whole, labels, .. } = self.report;
+        let Report { shown: whole, labels, .. } = self.report;
         let mut title = format!(
             "Never ran: {}, {} of {} ({})",
             counted(whole.unused(), "function"),
@@ -177,10 +182,14 @@ impl Printer<'_> {
     fn figures(&self, group: &Group) -> Vec<String> {
         let mut cells = vec![if group.is_counted() { self.screen.count(group.calls) } else { "-".to_owned() }];
         if self.report.summary.is_traced() {
-            let share = percent(group.self_ns, self.report.whole.self_ns);
-            let timed = group.timed_calls > 0 || group.total_ns > 0;
-            let times = [duration(group.total_ns), duration(group.self_ns), share];
-            cells.extend(times.map(|time| if timed { time } else { "-".to_owned() }));
+            let bound = if group.is_partly_timed() { "≥" } else { "" };
+            cells.extend(match group.known_times() {
+                Some([total, own]) if group.calls > 0 || total > 0 => {
+                    let share = percent(own, self.report.whole.time.self_ns);
+                    [format!("{bound}{}", duration(total)), format!("{bound}{}", duration(own)), share]
+                }
+                _ => ["-"; 3].map(String::from),
+            });
         }
         cells
     }
@@ -205,6 +214,7 @@ impl Printer<'_> {
             remarks.push(format!("{}#{}", if several { totals.module } else { "" }, totals.function.id.0));
         }
         remarks.extend(totals.skipped.filter(|_| group.functions == 1).map(|reason| format!("skipped: {reason}")));
+        remarks.extend(filter_remark(group));
         remarks.extend(group.inlined.then(|| "inlined too".to_owned()));
         Row { cells, name: group.name.clone(), remarks, style: style(group), indent: 0 }
     }
@@ -217,11 +227,10 @@ impl Printer<'_> {
                 bytes(group.size),
                 bytes(group.unused_size),
             ]);
-            let remark = match group.skipped {
-                0 => group.is_unused().then(|| "never ran".to_owned()),
-                skipped => Some(format!("{skipped} skipped")),
-            };
-            Row { cells, name: group.name.clone(), remarks: Vec::from_iter(remark), style: style(group), indent: 0 }
+            let mut remarks = Vec::from_iter(group.is_unused().then(|| "never ran".to_owned()));
+            remarks.extend((group.skipped > 0).then(|| format!("{} skipped", group.skipped)));
+            remarks.extend(filter_remark(group));
+            Row { cells, name: group.name.clone(), remarks, style: style(group), indent: 0 }
         };
         let mut columns = self.figure_columns();
         columns.extend([Column::figure("ran"), self.size_column(), Column::figure("unused")]);
@@ -230,8 +239,7 @@ impl Printer<'_> {
 
     fn tree(&mut self, limit: usize) -> io::Result<()> {
         let Report { tree, .. } = self.report;
-        // The time of a function that is filtered out stays in its caller here, so this can exceed the headline's.
-        let whole_ns = tree.totals()[ROOT];
+        let whole_ns = self.report.whole.time.self_ns;
         let row = |(index, total_ns): (NodeId, u64)| {
             let node = &tree.nodes[index];
             let share = percent(total_ns, whole_ns);
@@ -262,6 +270,12 @@ impl Printer<'_> {
         }
         Ok(())
     }
+}
+
+/// Says that a row's figures are those of a part of it, and whether the rest ran where that part did not.
+fn filter_remark(group: &Group) -> Option<String> {
+    let ran = if group.called == 0 && group.status == Status::Ran { ", of which some ran" } else { "" };
+    (group.filtered_out > 0).then(|| format!("{} more filtered out{ran}", group.filtered_out))
 }
 
 fn style(group: &Group) -> Style {

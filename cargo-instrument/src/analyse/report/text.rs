@@ -10,6 +10,7 @@ use super::shorten::{fit, fit_name, fit_words};
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
+pub const CAVEAT: Style = AnsiColor::Yellow.on_default().bold();
 pub const UNUSED: Style = AnsiColor::Yellow.on_default();
 
 /// The narrowest that names get before other columns give way.
@@ -21,22 +22,20 @@ const GAP: &str = "  ";
 /// Where the text goes: a terminal of some width, or a pipe or a file.
 #[derive(Clone, Copy)]
 pub struct Screen {
-    /// `None` for a pipe or a file, where names stay whole.
+    /// `None` for a pipe or a file, where names stay whole and numbers plain.
     width: Option<usize>,
-    /// Digits are grouped for people only, so that scripts get plain numbers.
-    terminal: bool,
 }
 
 impl Screen {
-    /// For a stream whose terminal, if it is one, has this size. `COLUMNS` overrides the width.
-    pub fn new(size: Option<(terminal_size::Width, terminal_size::Height)>) -> Self {
-        let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-        let width = columns.filter(|&columns| columns > 0).or(size.map(|(width, _)| usize::from(width.0)));
-        Self { width: width.map(|width| width.max(20)), terminal: size.is_some() }
+    /// A pipe or a file.
+    pub const PLAIN: Self = Self { width: None };
+
+    pub fn terminal(width: usize) -> Self {
+        Self { width: Some(width.max(20)) }
     }
 
     pub fn count(self, number: u64) -> String {
-        if self.terminal { indicatif::HumanCount(number).to_string() } else { number.to_string() }
+        if self.width.is_some() { indicatif::HumanCount(number).to_string() } else { number.to_string() }
     }
 
     /// Writes a paragraph, wrapped to the width.

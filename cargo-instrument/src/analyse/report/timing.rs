@@ -3,17 +3,18 @@
 use anyhow::Result;
 use index_vec::{IndexVec, index_vec};
 
-use super::groups::{GroupId, Grouping};
+use super::groups::{GroupId, Grouping, Time};
 use super::replay::{Step, Thread};
 use super::tree::CallTree;
 use crate::formats::profile::trace::EventKind;
 use crate::matching::RowId;
 
-/// Fills in the times of each grouping, and grows `tree` over the last of them.
-pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Option<&mut CallTree>) -> Result<()> {
+/// Fills in the times of each grouping, and grows `tree` over the last of them. Returns the time of all
+/// functions, whether they are in a group or not.
+pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Option<&mut CallTree>) -> Result<Time> {
     let rows = groupings.first().map_or(0, |grouping| grouping.group_of.len());
     let mut clocks: Vec<_> = groupings.iter().map(|grouping| Stopwatches::new(grouping)).collect();
-    let mut own: IndexVec<RowId, Own> = index_vec![Own::default(); rows];
+    let mut own: IndexVec<RowId, Time> = index_vec![Time::default(); rows];
     let mut stack: Vec<RowId> = Vec::new();
     let mut now_ns = 0;
     for thread in threads {
@@ -23,9 +24,10 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
             }
             now_ns = step.ns;
             if step.opens() {
-                own[step.row].timed_calls += u64::from(step.kind == EventKind::Enter);
+                own[step.row].calls += u64::from(step.kind == EventKind::Enter);
                 stack.push(step.row);
             } else {
+                own[step.row].lost_end |= step.lost_end;
                 stack.pop();
             }
             for (clock, grouping) in clocks.iter_mut().zip(&*groupings) {
@@ -41,21 +43,15 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
         for (group, watch) in grouping.groups.iter_mut().zip(clock.0) {
             group.total_ns = watch.total_ns;
         }
-        for (group, &Own { timed_calls, self_ns }) in grouping.group_of.iter().zip(&own) {
+        for (group, &time) in grouping.group_of.iter().zip(&own) {
             if let Some(group) = group.map(|group| &mut grouping.groups[group]) {
-                group.timed_calls += timed_calls;
-                group.self_ns = group.self_ns.saturating_add(self_ns);
+                group.time.add(time);
             }
         }
     }
-    Ok(())
-}
-
-/// What one function adds to each group that it is in.
-#[derive(Clone, Default)]
-struct Own {
-    timed_calls: u64,
-    self_ns: u64,
+    let mut whole = Time::default();
+    own.iter().for_each(|&time| whole.add(time));
+    Ok(whole)
 }
 
 /// A group's watch runs while any frame of it is open, so recursion is not counted twice.

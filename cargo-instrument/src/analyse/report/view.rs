@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::groups::{Grouping, Shown, Sort};
 use super::shorten::fold_generics;
-use super::summary::{FunctionTotals, Summary};
+use super::summary::{FunctionTotals, Status, Summary};
 use crate::model::patterns::{Patterns, Spellings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -48,10 +48,10 @@ pub struct View {
     /// Keep the functions of this label
     #[arg(long, value_name = "LABEL")]
     label: Vec<String>,
-    /// Keep the functions that ran
+    /// Keep the rows that ran
     #[arg(long, conflicts_with = "unused")]
     used: bool,
-    /// Keep the functions that never ran
+    /// Keep the rows of which nothing ran
     #[arg(long)]
     pub(super) unused: bool,
     /// Show only a trace's call tree
@@ -102,17 +102,32 @@ impl View {
         Ok(())
     }
 
-    /// Whether each row of the summary passes the filters.
+    /// Whether each row of the summary passes the filters on names and labels.
     pub(super) fn shown(&self, summary: &Summary) -> Result<Shown> {
         let (kept, hidden) = (matcher(&self.filter)?, matcher(&self.hide)?);
         let shown = |row: FunctionTotals| {
             (self.label.is_empty() || self.label.contains(&row.function.label))
                 && (self.filter.is_empty() || kept(&row))
                 && (self.hide.is_empty() || !hidden(&row))
-                && (!self.used || row.calls > Some(0))
-                && (!self.unused || row.calls == Some(0))
         };
         Ok(summary.rows().map(shown).collect())
+    }
+
+    /// Applies `--used` and `--unused`. They judge whole rows, so a row of which any part ran is not unused.
+    pub(super) fn by_status(&self, grouping: Grouping) -> Grouping {
+        match self.used.then_some(Status::Ran).or(self.unused.then_some(Status::NeverRan)) {
+            Some(wanted) => grouping.keeping(|_, group| group.status == wanted),
+            None => grouping,
+        }
+    }
+
+    /// The filters as the user wrote them, if there are any.
+    pub(super) fn filters(&self) -> Option<String> {
+        let lists = [("--label", &self.label), ("--filter", &self.filter), ("--hide", &self.hide)];
+        let lists = lists.into_iter().flat_map(|(flag, values)| values.iter().map(move |it| format!("{flag} {it}")));
+        let switches = [("--used", self.used), ("--unused", self.unused)].into_iter().filter(|&(_, is_on)| is_on);
+        let flags = Vec::from_iter(lists.chain(switches.map(|(flag, _)| flag.to_owned())));
+        (!flags.is_empty()).then(|| flags.join(" "))
     }
 
     /// The crates or the folded functions, if it asks for them. Every report has the functions and the labels already.
@@ -122,7 +137,7 @@ impl View {
             By::Function if self.fold_generics => |row| fold_generics(&row.function.name),
             By::Function | By::Label => return None,
         };
-        Some(Grouping::by(summary, shown, name))
+        Some(self.by_status(Grouping::by(summary, shown, name)))
     }
 }
 

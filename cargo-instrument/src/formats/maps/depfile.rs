@@ -11,8 +11,8 @@ pub fn rule<'a>(target: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Re
     let mut rule = escape(target)? + ":";
     for input in inputs {
         // A folder of profiles changes when one is added, and when one is written again.
-        let within = if input.is_dir() { profile::find(input)? } else { Vec::new() };
-        for path in [input].into_iter().chain(within.iter().map(AsRef::as_ref)) {
+        let within = if input.is_dir() { profile::find(input, &mut Vec::new())? } else { Vec::new() };
+        for path in [input].into_iter().chain(within.iter().map(|file| file.path.as_path())) {
             rule += &format!(" {}", escape(&std::path::absolute(path)?)?);
         }
     }

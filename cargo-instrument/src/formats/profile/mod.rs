@@ -1,18 +1,16 @@
 //! Profiles: what a run of an instrumented program recorded.
 
 pub mod catalog;
+mod find;
 pub mod layout;
 mod read;
 pub mod trace;
 mod write;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use walkdir::WalkDir;
-
 use catalog::{Catalog, CatalogFunction};
+pub use find::{Found, find, find_by_extension};
 use layout::Header;
 pub use read::Reader;
 use trace::Trace;
@@ -54,22 +52,9 @@ pub fn is_converted(start: &[u8]) -> bool {
     !start.first().is_some_and(u8::is_ascii) && letters.take(5).eq(b"IPROF")
 }
 
-/// `path` itself, or for a folder every `.iprof` file in and below it, in order of name.
-pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
-    if path.is_dir() { find_by_extension(path, &["iprof"]) } else { Ok(vec![path.to_owned()]) }
-}
-
-/// Every file in and below a folder that has one of the extensions, in order of name.
-pub fn find_by_extension(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in WalkDir::new(folder).sort_by_file_name() {
-        let entry = entry.with_context(|| format!("cannot read the folder `{}`", folder.display()))?;
-        let extension = entry.path().extension().unwrap_or_default();
-        if !entry.file_type().is_dir() && extensions.iter().any(|wanted| extension == *wanted) {
-            found.push(entry.into_path());
-        }
-    }
-    Ok(found)
+/// The whole little-endian numbers in `bytes`.
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
 impl Header {
@@ -83,9 +68,4 @@ impl Header {
 fn first_words<const N: usize>(bytes: &[u8]) -> [u64; N] {
     let mut words = words(bytes);
     std::array::from_fn(|_| words.next().unwrap_or(0))
-}
-
-/// The whole little-endian numbers in `bytes`.
-fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }

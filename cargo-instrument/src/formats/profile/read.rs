@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::catalog::Catalog;
+use super::find::Found;
 use super::layout::{FUNCTION_BITS, Header, MAGIC, VERSION};
 use super::trace::Trace;
 use super::{Profile, Record, first_words, words};
@@ -45,6 +46,13 @@ impl Reader {
         let (mut profile, loss) = read().with_context(|| format!("cannot read the profile `{}`", path.display()))?;
         profile.warnings.extend(loss.map(|loss| format!("the profile `{}` is cut short: {loss}", path.display())));
         Ok(profile)
+    }
+
+    /// The records of a file, or `None` if it is in a folder and cannot be read.
+    pub fn read_found(&mut self, file: &Found, warnings: &mut Vec<String>) -> Result<Option<Vec<Record>>> {
+        let Some(profile) = file.tolerating(self.read(&file.path), warnings)? else { return Ok(None) };
+        warnings.extend(profile.warnings);
+        Ok(Some(profile.records))
     }
 
     /// Returns the records, and what is lost if the input ends early.
@@ -157,7 +165,8 @@ impl<R: Read + Seek> Source<'_, R> {
             "it has format version {}, and this release reads up to version {VERSION}: upgrade cargo-instrument",
             header.version
         );
-        Ok((bytes.len() == size_of::<Header>()).then_some(header))
+        // The runtime sets the number of shards last, once it has made room for them.
+        Ok((bytes.len() == size_of::<Header>() && header.shard_count != 0).then_some(header))
     }
 
     /// Sums the shards. Also returns how many functions, from the first, have all of their counters in the file.

@@ -73,9 +73,11 @@ impl Config {
         let mut hasher = blake3::Hasher::new();
         hasher.update(format!("{:?}", self.settings).as_bytes());
         for path in self.files() {
-            // `hot-only` may name a folder of profiles.
-            for file in profile::find(path)? {
-                hasher.update(blake3::hash(&files::map(&file)?).as_bytes());
+            // `hot-only` may name a folder of profiles. Selection warns of those that cannot be read.
+            for file in profile::find(path, &mut Vec::new())? {
+                if let Some(bytes) = file.tolerating(files::map(&file.path), &mut Vec::new())? {
+                    hasher.update(blake3::hash(&bytes).as_bytes());
+                }
             }
         }
         Ok(hasher.finalize().to_string())

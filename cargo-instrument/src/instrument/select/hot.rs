@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Subject;
 use super::index::Index;
+use crate::formats::profile;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
-use crate::formats::profile::{self, Profile};
 use crate::io::{files, lines};
 use crate::matching::{Program, Registry};
 use crate::model::names;
@@ -30,21 +30,22 @@ pub(super) fn read(path: &Path, index: &Index, subject: &Subject, warnings: &mut
 
 /// A function that cannot be told from one that ran is kept: one too many only costs time.
 fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<bool>> {
-    let paths = profile::find(path)?;
+    let paths = profile::find(path, warnings)?;
     ensure!(!paths.is_empty(), "the folder `{}` holds no .iprof file", path.display());
     let (mut reader, mut registry, mut ran) = (profile::Reader::default(), Registry::default(), HashSet::new());
     let build = (subject.hash)();
     let mut has_other_builds = false;
-    for path in paths {
-        let Profile { records, warnings: found } = reader.read(&path)?;
-        warnings.extend(found);
-        for record in records {
+    let mut has_records = false;
+    for file in paths {
+        for record in reader.read_found(&file, warnings)?.unwrap_or_default() {
+            has_records = true;
             has_other_builds |= record.catalog.build != build;
             let rows = registry.add(&record.catalog);
             let counted = rows.iter().zip(record.functions());
             ran.extend(counted.filter(|(_, (_, calls))| calls.is_some_and(|calls| calls > 0)).map(|(&row, _)| row));
         }
     }
+    ensure!(has_records, "no profile in `{}` holds any counts", path.display());
     // Finding the shapes decodes all the code, and within one build the ids are enough.
     let mut shapes = if has_other_builds { (subject.shapes)()? } else { Vec::new() }.into_iter();
     let functions = index.functions.iter().map(|function| CatalogFunction {

@@ -39,7 +39,9 @@ pub fn choose(
             hook(options.exit_hook.as_ref(), Arguments::Hook, true)?,
         ),
     };
-    let counting = options.probe.writes_profile()
+    let counting = options
+        .probe
+        .writes_profile()
         .then(|| Counting { shards: runtime.variable(".bss.shards"), attach: built_in("__instrument_attach") });
     let (ready, vector_state) = (runtime.variable(".bss.ready"), runtime.variable(".bss.vector_state"));
     Ok(Probes { counting, enter, exit, ready, vector_state, sample: None })

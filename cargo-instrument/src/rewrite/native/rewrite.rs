@@ -82,7 +82,13 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let new_frames = std::mem::replace(&mut runtime.text.frames, NewFrames::new(isa.conventions()));
     let describe = || new_frames.finish(&program.frames, &runtime_frames, &runtime.text.borrowed, frames_start);
     let (catalog, (tables, extensions)) = beside(
-        || if start.is_some() { catalog(&result.skipped, &program.survey.shapes.raw, &result.blocks) } else { Vec::new() },
+        || {
+            if start.is_some() {
+                catalog(&result.skipped, &program.survey.shapes.raw, &result.blocks)
+            } else {
+                Vec::new()
+            }
+        },
         || beside(describe, || debug(&runtime.text.moved)),
     );
     let tables = tables?;

@@ -70,7 +70,15 @@ fn attempt(
     sections::renew_build_id(&mut module, &build);
     let (bytes, loader) = beside(
         || module.emit_wasm(),
-        || loader::generate(input, plan, &marker, &inserted.imports, &catalog(&inserted.skipped, &shapes, &Default::default())),
+        || {
+            loader::generate(
+                input,
+                plan,
+                &marker,
+                &inserted.imports,
+                &catalog(&inserted.skipped, &shapes, &Default::default()),
+            )
+        },
     );
 
     let output = Outline::read(&bytes)?;

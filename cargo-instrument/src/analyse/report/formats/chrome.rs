@@ -15,7 +15,7 @@ use crate::formats::profile::trace::EventKind;
 const MANY_CALLS: u64 = 3_000_000;
 
 pub fn size_warning(report: &Report) -> Option<String> {
-    let calls = report.whole.timed_calls;
+    let calls = report.shown.time.calls;
     (calls > MANY_CALLS)
         .then(|| format!("{calls} calls may be too many for a viewer: use `--filter`, or `--format firefox`"))
 }
@@ -28,7 +28,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             format!(r#""name":{},"cat":{}"#, json!(group.name), json!(label))
         })
         .collect();
-    write!(out, r#"{{"displayTimeUnit":"ns","otherData":{},"traceEvents":["#, json!({ "notes": report.notes() }))?;
+    write!(out, r#"{{"displayTimeUnit":"ns","otherData":{},"traceEvents":["#, json!({ "notes": report.all_notes() }))?;
     let mut processes = HashSet::new();
     let mut separator = "";
     for thread in &report.threads {

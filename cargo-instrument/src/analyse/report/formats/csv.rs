@@ -15,8 +15,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         (&["name", "functions", "called"], &["skipped", "unused_size"])
     };
     let figures = &["size", "calls", "total_ns", "self_ns"][..if report.summary.is_traced() { 4 } else { 2 }];
+    let caveats = &["status", "filtered_out", "partly_timed"][..if report.summary.is_traced() { 3 } else { 2 }];
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record([identity, figures, details].concat())?;
+    csv.write_record([identity, figures, details, caveats].concat())?;
     for group in report.listed(report.chosen()) {
         let (identity, details) = if report.view.lists_functions() {
             function(report, group)
@@ -24,9 +25,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             let identity = vec![text(&group.name), group.functions.to_string(), group.called.to_string()];
             (identity, vec![group.skipped.to_string(), group.unused_size.to_string()])
         };
-        let measured = [group.calls, group.total_ns, group.self_ns].map(|value| group.is_counted().then_some(value));
+        let times = group.known_times();
+        let measured = [group.known_calls(), times.map(|[total, _]| total), times.map(|[_, own]| own)];
+        let mut caveats = vec![group.status.key().to_owned(), group.filtered_out.to_string()];
+        caveats.extend(report.summary.is_traced().then(|| group.is_partly_timed().to_string()));
         let values = [Some(group.size)].into_iter().chain(measured).take(figures.len()).map(number);
-        csv.write_record(identity.into_iter().chain(values).chain(details))?;
+        csv.write_record(identity.into_iter().chain(values).chain(details).chain(caveats))?;
     }
     Ok(csv.flush()?)
 }
@@ -34,13 +38,16 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
 pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(["change", "name", "old_calls", "new_calls", "old_self_ns", "new_self_ns"])?;
-    for (kind, changes) in
-        [("newly_ran", &diff.newly_ran), ("no_longer_runs", &diff.no_longer_runs), ("changed", &diff.changed)]
-    {
+    for (kind, changes) in [
+        ("newly_ran", &diff.newly_ran),
+        ("no_longer_runs", &diff.no_longer_runs),
+        ("changed", &diff.changed),
+        ("unknown", &diff.unknown),
+    ] {
         for change in changes {
             let sides = [change.old, change.new];
-            let calls = sides.map(|side| number(side.map(|figures| figures.calls)));
-            let times = sides.map(|side| number(side.and_then(|figures| figures.self_ns)));
+            let calls = sides.map(|side| number(side.and_then(|figures| figures.calls)));
+            let times = sides.map(|side| number(side.and_then(|figures| figures.self_ns())));
             csv.write_record([[kind.to_owned(), text(change.name)], calls, times].concat())?;
         }
     }

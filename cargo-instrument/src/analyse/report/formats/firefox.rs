@@ -27,14 +27,16 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let labels = report.labels.groups.iter().zip(COLOURS.iter().cycle());
     let categories: Vec<_> =
         [category("Other", "grey")].into_iter().chain(labels.map(|(label, hue)| category(&label.name, hue))).collect();
+    let notes = report.all_notes().into_iter().map(|note| json!({"label": "Note", "format": "string", "value": note}));
     let meta = json!({
+        "extra": [{"label": "cargo instrument", "entries": Vec::from_iter(notes)}],
         "preprocessedProfileVersion": FORMAT_VERSION, "version": 27, "product": report.summary.title(),
         "startTime": ms(replay::start_unix_ns(report.summary)), "interval": 0.001, "processType": 0, "stackwalk": 0,
         "categories": categories, "markerSchema": [], "symbolicated": true, "symbolicationNotSupported": true,
         "usesOnlyOneStackType": true, "doesNotUseFrameImplementation": true, "sourceCodeIsNotOnSearchfox": true,
     });
     write!(out, r#"{{"meta":{meta},"libs":[],"pages":[],"counters":[],"threads":["#)?;
-    let calls = report.whole.timed_calls;
+    let calls = report.whole.time.calls;
     let slice = if calls <= EXACT_CALLS { 1 } else { 2 * calls / SLICES };
     for (index, thread) in report.threads.iter().enumerate() {
         write!(out, "{}", if index == 0 { "" } else { "," })?;

@@ -29,6 +29,11 @@ pub fn write_flame_graph(report: &Report, out: &mut dyn Write) -> Result<()> {
     ensure!(!stacks.is_empty(), "there is nothing to draw: no call was recorded");
     let mut options = flamegraph::Options::default();
     options.title = printable(&report.summary.title()).into();
+    let is_partial = report.summary.is_traced() && report.whole.is_partly_timed();
+    let remarks = Vec::from_iter(
+        is_partial.then(|| "Not all calls were timed.".to_owned()).into_iter().chain(report.filter_note()),
+    );
+    options.subtitle = (!remarks.is_empty()).then(|| printable(&remarks.join(" ")).into());
     let unit = if report.summary.is_traced() { "ns" } else { "calls" };
     let scale = stacks.iter().map(|(_, weight)| weight).sum::<u128>().div_ceil(DRAWN_WEIGHT);
     options.count_name = if scale > 1 { format!("× {scale} {unit}") } else { unit.to_owned() };

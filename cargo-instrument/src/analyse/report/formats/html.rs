@@ -1,5 +1,6 @@
 //! The report as one page that needs no network: its style, script and data are all inside it.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use anyhow::Result;
@@ -11,6 +12,7 @@ use crate::analyse::report::Report;
 use crate::analyse::report::groups::GroupId;
 use crate::analyse::report::notes::EXCLUDE_ADVICE;
 use crate::analyse::report::shorten::{abridge, last_parts};
+use crate::analyse::report::summary::Status;
 use crate::analyse::report::tree::NodeId;
 use crate::formats::javascript::{Bundle, template};
 
@@ -36,11 +38,14 @@ struct Data<'a> {
     profiles: usize,
     /// `None` without a trace.
     threads: Option<usize>,
+    /// What stands above the figures.
+    caveats: Vec<String>,
+    whole: Whole,
     notes: Vec<String>,
     /// The advice, and the line of configuration.
     exclude: Option<(&'a str, String)>,
-    /// Names and total times.
-    labels: Vec<(&'a str, u64)>,
+    /// Name, total time, status, and whether it is only partly timed.
+    labels: Vec<(&'a str, u64, &'static str, bool)>,
     files: IndexSet<&'a str>,
     functions: Vec<Function<'a>>,
     /// For each function.
@@ -49,9 +54,46 @@ struct Data<'a> {
     frames: Vec<(GroupId, usize, u64, u64)>,
 }
 
-/// Name, label, size, calls, total time, self time, whether inlined too, why skipped, file and line.
+/// The figures of all functions, whatever the filters.
+#[derive(Serialize)]
+struct Whole {
+    functions: usize,
+    ran: usize,
+    size: u64,
+    unused_size: u64,
+    labels: usize,
+    unused_labels: usize,
+    calls: u64,
+    ns: u64,
+    partly_timed: bool,
+}
+
+impl Whole {
+    fn of(report: &Report) -> Self {
+        let mut labels = HashMap::<_, Status>::new();
+        for function in report.summary.rows() {
+            let status = labels.entry(&function.function.label).or_default();
+            *status = function.status.max(*status);
+        }
+        let whole = &report.whole;
+        Self {
+            functions: whole.functions,
+            ran: whole.called,
+            size: whole.size,
+            unused_size: whole.unused_size,
+            labels: labels.len(),
+            unused_labels: labels.values().filter(|&&status| status == Status::NeverRan).count(),
+            calls: whole.calls,
+            ns: whole.time.self_ns,
+            partly_timed: whole.is_partly_timed(),
+        }
+    }
+}
+
+/// Name, label, size, calls, total time, self time, whether inlined too, why skipped, file, line, and whether it is
+/// only partly timed.
 type Function<'a> =
-    (&'a str, Option<GroupId>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>);
+    (&'a str, Option<GroupId>, u64, Option<u64>, u64, u64, bool, Option<&'a str>, Option<usize>, Option<u32>, bool);
 
 /// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its
 /// last two parts and its last.
@@ -76,13 +118,14 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             group.name.as_str(),
             report.labels.group_of[group.first],
             group.size,
-            (group.called > 0 || group.is_unused()).then_some(group.calls),
+            group.known_calls(),
             group.total_ns,
-            group.self_ns,
+            group.time.self_ns,
             group.inlined,
             row.skipped,
             row.function.file.as_deref().map(|file| files.insert_full(file).0),
             row.function.line,
+            group.is_partly_timed(),
         ));
     }
     let frame = |(index, total_ns): (NodeId, u64)| {
@@ -93,9 +136,16 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         title: report.summary.title(),
         profiles: report.summary.profiles,
         threads: report.summary.is_traced().then(|| report.thread_count()),
+        caveats: report.caveats().into_iter().chain(report.filter_note()).collect(),
+        whole: Whole::of(report),
         notes: report.notes(),
         exclude: report.exclude_line().map(|line| (EXCLUDE_ADVICE, line)),
-        labels: report.labels.groups.iter().map(|label| (label.name.as_str(), label.total_ns)).collect(),
+        labels: report
+            .labels
+            .groups
+            .iter()
+            .map(|label| (label.name.as_str(), label.total_ns, label.status.key(), label.is_partly_timed()))
+            .collect(),
         files,
         functions,
         short_names: report.chosen().groups.raw.par_iter().map(|group| ShortNames::of(&group.name)).collect(),

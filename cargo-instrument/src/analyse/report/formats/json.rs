@@ -15,6 +15,10 @@ const VERSION: u32 = 1;
 #[derive(Serialize)]
 struct Document<'a> {
     version: u32,
+    /// The flags that chose the rows of the lists.
+    filter: Option<String>,
+    /// Of every function, whatever the filter.
+    totals: Totals,
     functions: Vec<Function<'a>>,
     labels: Vec<Label<'a>>,
     /// The crates or folded functions, if the view asks for them.
@@ -25,6 +29,16 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<&'a Diff<'a>>,
     notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Totals {
+    functions: usize,
+    called: usize,
+    skipped: usize,
+    size: u64,
+    unused_size: u64,
+    calls: u64,
 }
 
 #[derive(Serialize)]
@@ -53,17 +67,21 @@ struct Label<'a> {
     functions: usize,
     called: usize,
     size: u64,
-    calls: u64,
+    calls: Option<u64>,
     #[serde(flatten)]
     times: Option<Times>,
     skipped: usize,
     unused_size: u64,
+    status: &'static str,
+    filtered_out: usize,
 }
 
 #[derive(Serialize)]
 struct Times {
     total_ns: Option<u64>,
     self_ns: Option<u64>,
+    /// Whether the times are lower bounds.
+    partly_timed: bool,
 }
 
 #[derive(Serialize)]
@@ -80,14 +98,19 @@ pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Resul
     let whole = &report.whole;
     let trace = report.summary.is_traced().then(|| Trace {
         threads: report.thread_count(),
-        timed_calls: whole.timed_calls,
-        dropped_calls: whole.calls.saturating_sub(whole.timed_calls),
+        timed_calls: whole.time.calls,
+        dropped_calls: whole.calls.saturating_sub(whole.time.calls),
         probe_cost_ns: report.probe_cost_ns(),
         exclude: report.worth_excluding(),
     });
     let groups = report.other.as_ref().map(|grouping| labels(report, grouping));
     let labels = labels(report, &report.labels);
-    let document = Document { version: VERSION, functions, labels, groups, trace, diff, notes: report.notes() };
+    let totals = {
+        let Group { functions, called, skipped, size, unused_size, calls, .. } = *whole;
+        Totals { functions, called, skipped, size, unused_size, calls }
+    };
+    let (filter, notes) = (report.view.filters(), report.all_notes());
+    let document = Document { version: VERSION, filter, totals, functions, labels, groups, trace, diff, notes };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     Ok(writeln!(out)?)
 }
@@ -102,7 +125,7 @@ fn function<'a>(report: &'a Report, group: &Group) -> Function<'a> {
         label: &function.label,
         size: function.size,
         calls: row.calls,
-        times: times(report, group, row.calls.is_some()),
+        times: times(report, group),
         module: row.module,
         inlined: row.inlined,
         skipped: row.skipped,
@@ -113,14 +136,16 @@ fn function<'a>(report: &'a Report, group: &Group) -> Function<'a> {
 
 fn labels<'a>(report: &Report, grouping: &'a Grouping) -> Vec<Label<'a>> {
     let label = |group: &'a Group| {
-        let Group { functions, called, size, calls, skipped, unused_size, .. } = *group;
+        let Group { functions, called, size, skipped, unused_size, filtered_out, .. } = *group;
         Label {
             name: &group.name,
             functions,
             called,
             size,
-            calls,
-            times: times(report, group, true),
+            calls: group.known_calls(),
+            times: times(report, group),
+            status: group.status.key(),
+            filtered_out,
             skipped,
             unused_size,
         }
@@ -128,7 +153,8 @@ fn labels<'a>(report: &Report, grouping: &'a Grouping) -> Vec<Label<'a>> {
     report.listed(grouping).into_iter().map(label).collect()
 }
 
-fn times(report: &Report, group: &Group, known: bool) -> Option<Times> {
-    let times = Times { total_ns: known.then_some(group.total_ns), self_ns: known.then_some(group.self_ns) };
+fn times(report: &Report, group: &Group) -> Option<Times> {
+    let [total_ns, self_ns] = group.known_times().map_or([None; 2], |times| times.map(Some));
+    let times = Times { total_ns, self_ns, partly_timed: group.is_partly_timed() };
     report.summary.is_traced().then_some(times)
 }
