@@ -133,6 +133,15 @@ impl Elf<'_> {
         }
     }
 
+    /// As [`Self::pointer_at`], but also for a pointer to one of this file's exports, which another file may override.
+    pub fn definition_at(&self, slot: Address) -> Option<Address> {
+        self.pointer_at(slot).or_else(|| {
+            let relocation = self.dynamic.relocation_at(slot)?;
+            let symbol = self.dynamic.symbols.get(relocation.symbol).filter(|symbol| symbol.is_function())?;
+            Some(symbol.address.offset(relocation.addend))
+        })
+    }
+
     /// The ifunc resolvers, which run while the file is being relocated.
     pub fn resolvers(&self) -> impl Iterator<Item = Address> {
         let indirect = self.relocation_kinds().indirect;

@@ -5,6 +5,7 @@ mod headers;
 mod notes;
 mod symbols;
 pub mod tables;
+pub mod usdt;
 
 use std::ops::Range;
 

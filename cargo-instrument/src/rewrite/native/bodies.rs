@@ -191,6 +191,13 @@ pub fn describe(code: &Code, bodies: &Bodies) -> Vec<Function> {
     functions.collect()
 }
 
+/// The parts of all functions, in order of address.
+pub fn all_parts(bodies: &Bodies) -> Vec<Range<Address>> {
+    let mut parts: Vec<_> = bodies.iter().flat_map(|body| body.parts.iter().cloned()).collect();
+    parts.sort_unstable_by_key(|part| part.start);
+    parts
+}
+
 /// The function that starts at an address.
 pub fn starting_at(bodies: &Bodies, address: Address) -> Option<FunctionId> {
     bodies.binary_search_by_key(&address, |body| body.entry).ok()

@@ -59,6 +59,17 @@ impl<'a> Code<'a> {
         instructions
     }
 
+    /// The instruction that starts at an address, if that is in a section of code.
+    pub fn instruction_at(&self, address: Address) -> Option<Instruction> {
+        let section = self.elf.code_sections().find(|section| section.range().contains(&address))?;
+        let mut first = None;
+        self.isa.decode(&section.bytes[(address - section.address) as usize..], address, &self.fixed, &mut |found| {
+            first = Some(*found);
+            false
+        });
+        first
+    }
+
     pub fn got_slots(&self) -> impl Iterator<Item = Address> {
         let got = self.elf.sections.iter().filter(|section| section.is_loaded() && section.name.starts_with(b".got"));
         got.flat_map(|section| (0..section.size / 8).map(|slot| section.address + 8 * slot))

@@ -13,6 +13,7 @@ use super::runtime::settings::{RelativePointer, Settings};
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
 use super::{reentry, startup};
+use crate::formats::elf::usdt;
 use crate::formats::profile::layout::{self, Header};
 use crate::io::threads::beside;
 use crate::model::function::{Address, FunctionId, Location};
@@ -53,6 +54,8 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     });
 
     let mut image = Image::new(elf);
+    let markers = usdt::markers(elf);
+    runtime.text.followed.extend(markers.iter().map(|marker| (marker.address, marker.address)));
     let start = probes.counting.is_some().then(|| runtime.function("__instrument_start"));
     let ready = probes.calls().next().map(|_| runtime.function("__instrument_ready"));
     let starts = startup::install(&program.code, start, ready, &mut runtime.text, &mut image)?;
@@ -63,7 +66,8 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let outcome =
         isa.instrument(&Job { program: &program, targets, probes, hazards }, &mut runtime.text, &mut image)?;
     program.survey.listings = Default::default();
-    result.skipped.extend(outcome.skipped);
+    image.move_markers(&markers, &runtime.text.followed);
+    result.skipped.extend(outcome.skipped.into_iter().map(|skip| name_fixed_code(&program, skip)));
     result.skipped.sort_by_key(|skip| skip.function);
     result.warnings.extend(outcome.warnings);
     result.warnings.extend(imports.iter().map(|import| {
@@ -156,6 +160,14 @@ fn targets<'a>(
         }
     }
     targets
+}
+
+/// Adds the likely cause to the reason why a function could not be patched.
+fn name_fixed_code(program: &Program, mut skip: Skip) -> Skip {
+    if let Some(fixed) = program.survey.fixed.in_function(&program.bodies[skip.function]).next() {
+        skip.reason += &format!("; `{}` names code in it that must stay where it is", fixed.table);
+    }
+    skip
 }
 
 /// The profile's header, but for what only the run can say.

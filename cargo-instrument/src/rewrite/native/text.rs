@@ -1,5 +1,7 @@
 //! The added code as it grows, with its symbols, its unwind rows and where it came from.
 
+use std::collections::BTreeMap;
+
 use super::bodies::Body;
 use super::elf::NewSymbol;
 use super::instruction::Instruction;
@@ -15,6 +17,8 @@ pub struct Text {
     pub borrowed: Vec<Borrowed>,
     /// The routines with an instruction that a crash or a signal is likely to stop at.
     pub moved: Vec<MovedCode>,
+    /// Some addresses of the input, each with the address that its instruction now runs at.
+    pub followed: BTreeMap<Address, Address>,
     /// The pieces of the routine that is being written, and whether one may trap.
     pieces: Vec<(Address, Address)>,
     may_trap: bool,
@@ -29,6 +33,7 @@ impl Text {
             frames: NewFrames::new(conventions),
             borrowed: Vec::new(),
             moved: Vec::new(),
+            followed: BTreeMap::new(),
             pieces: Vec::new(),
             may_trap: false,
         }
@@ -63,7 +68,9 @@ impl Text {
 
     /// From here on, the code stands for an instruction of the input.
     pub fn stand_for(&mut self, instruction: &Instruction) {
-        self.pieces.push((self.here(), instruction.address));
+        let here = self.here();
+        self.followed.entry(instruction.address).and_modify(|now| *now = here);
+        self.pieces.push((here, instruction.address));
         self.may_trap |= instruction.may_trap;
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use object::LittleEndian as LE;
 use object::elf::{self as abi, Sym64};
 
-use crate::formats::elf::{Elf, Section, Segment, Symbol};
+use crate::formats::elf::{Elf, Section, SectionIndex, Segment, Symbol};
 use crate::model::function::Address;
 
 /// A copy of the input's loaded part, which is being changed.
@@ -19,6 +19,8 @@ pub struct Image<'a> {
     pub(super) tags: BTreeMap<abi::DynamicTag, u64>,
     pub(super) entry: Address,
     pub(super) segments: Vec<Segment>,
+    /// New contents for sections that are not loaded.
+    pub(super) replaced: BTreeMap<SectionIndex, Vec<u8>>,
 }
 
 impl<'a> Image<'a> {
@@ -31,7 +33,14 @@ impl<'a> Image<'a> {
         let sections =
             elf.sections.iter().filter(|section| section.is_loaded()).map(|section| section.offset + section.size);
         let bytes = elf.bytes[..segments.chain(sections).max().unwrap_or(0) as usize].to_vec();
-        Self { elf, bytes, tags: BTreeMap::new(), entry: elf.entry(), segments: elf.segments.clone() }
+        Self {
+            elf,
+            bytes,
+            tags: BTreeMap::new(),
+            entry: elf.entry(),
+            segments: elf.segments.clone(),
+            replaced: BTreeMap::new(),
+        }
     }
 
     /// Some of the input's bytes as they now are.
@@ -75,6 +84,14 @@ impl<'a> Image<'a> {
 
     pub fn set_tag(&mut self, tag: abi::DynamicTag, address: Address) {
         self.tags.insert(tag, address.0);
+    }
+
+    /// Changes all the bytes of a section, but not its size.
+    pub(super) fn set_section(&mut self, index: SectionIndex, bytes: Vec<u8>) {
+        match self.elf.sections[index] {
+            section if section.is_loaded() => self.put(section.offset, &bytes),
+            _ => drop(self.replaced.insert(index, bytes)),
+        }
     }
 
     pub(super) fn put(&mut self, offset: u64, bytes: &[u8]) {

@@ -1,8 +1,13 @@
-//! Edits the notes that describe the code: its build id, and the control-flow protection that it supports.
+//! Edits the notes that describe the code: its build id, its USDT markers, and the control-flow protection that it
+//! supports.
+
+use std::collections::BTreeMap;
 
 use object::elf as abi;
 
 use super::image::Image;
+use crate::formats::elf::usdt::{self, Marker};
+use crate::model::function::Address;
 
 impl Image<'_> {
     /// Stops declaring a feature, and returns whether the input declared it.
@@ -12,6 +17,21 @@ impl Image<'_> {
             *flags = (u32::from_le_bytes(*flags) & !bit).to_le_bytes();
         }
         self.elf.has_feature(property, bit)
+    }
+
+    /// Points each marker's note at the address where its no-op now runs.
+    pub fn move_markers(&mut self, markers: &[Marker], now_at: &BTreeMap<Address, Address>) {
+        let Some(index) = self.elf.sections.position(|section| section.name == usdt::SECTION.as_bytes()) else {
+            return;
+        };
+        let mut notes = self.elf.sections[index].bytes.to_vec();
+        for marker in markers {
+            let stored = marker.stored.wrapping_add(now_at[&marker.address] - marker.address);
+            notes[marker.offset..][..8].copy_from_slice(&stored.to_le_bytes());
+        }
+        if notes != self.elf.sections[index].bytes {
+            self.set_section(index, notes);
+        }
     }
 
     /// Gives the output a build id of its own, so that caches of symbols do not take it for the input. A file with

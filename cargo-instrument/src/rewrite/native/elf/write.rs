@@ -49,6 +49,9 @@ pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Co
     }
     output.add_segments(layout, added)?;
     added.extensions.iter().for_each(|extension| output.extend_section(extension));
+    for (index, bytes) in std::mem::take(&mut output.image.replaced) {
+        output.replace_unloaded(index, bytes);
+    }
     output.add_symbols(added.symbols);
     output.write_headers(layout)
 }

@@ -22,6 +22,8 @@ impl Graph {
         for n in self.nodes.indices() {
             let Node { instruction, role, reachable: true, .. } = self.nodes[n] else { continue };
             self.nodes[n].role = match (instruction.flow, role) {
+                // A sled at the entry may jump over itself.
+                (_, Role::Inner(_)) if (self.entry..self.start).contains(&n) => role,
                 (_, Role::Inner(target)) if target == self.entry || target == self.start => Role::Loop,
                 (_, Role::Inner(_)) => role,
                 (Flow::Return, _) => Role::Exit,

@@ -2,6 +2,7 @@
 //! back to the entry or leave. What cannot be established is an error, whose text is the reason for skipping.
 
 mod exits;
+mod fixed;
 mod opening;
 mod reach;
 mod tables;
@@ -39,7 +40,8 @@ pub struct Graph {
     /// The instructions of every part, in order of address.
     pub nodes: PerNode<Node>,
     pub entry: NodeId,
-    /// The instruction that the entry probe goes before: the entry, or the one after its landing marker.
+    /// The instruction that the entry probe goes before: the entry, or the first after its landing marker and any
+    /// room that the compiler left for a tracer.
     pub start: NodeId,
     /// The indirect jumps for which going to the entry is a loop. For any other it is a tail call to the function.
     pub table_loops: Vec<NodeId>,
@@ -52,6 +54,8 @@ pub struct Node {
     pub reachable: bool,
     /// Control can arrive at its address from code that cannot be changed.
     pub pinned: bool,
+    /// Something knows it by its address, so it must neither move nor change, even if it seems never to run.
+    pub fixed: bool,
     /// One of the function's own indirect jumps may go to it.
     pub table_target: bool,
     pub role: Role,
@@ -93,6 +97,7 @@ impl Graph {
             instruction,
             reachable: false,
             pinned: false,
+            fixed: false,
             table_target: false,
             role: Role::Plain,
             follows_last_call: false,

@@ -21,7 +21,7 @@ pub(super) struct Opening {
 /// `None` unless all of the function's jumps can be seen, and each goes to the start of an instruction.
 pub(super) fn find(program: &Program, body: &Body) -> Option<Opening> {
     let [whole] = &body.parts[..] else { return None };
-    if body.size() < 2 * LENGTH {
+    if body.size() < 2 * LENGTH || program.survey.fixed.in_function(body).next().is_some() {
         return None;
     }
     let mut opening = Opening { end: body.entry + LENGTH, entered: Vec::new() };

@@ -15,18 +15,21 @@ use crate::rewrite::native::unwind::Cfa;
 impl Graph {
     pub(super) fn follow_all(&mut self, program: &Program, body: &Body) -> Result<()> {
         self.enter(program, body.entry)?;
+        self.hold_fixed_code(program, body)?;
         for pad in self.description.landing_pads.clone() {
             self.enter(program, pad)?;
         }
-        let mut stored = Vec::new();
+        let (mut named, mut stored) = (Vec::new(), Vec::new());
         for &(address, mention) in body.parts.iter().flat_map(|part| program.survey.mentions_in(part.clone())) {
             match (mention, self.node_at(address).filter(|&n| self.nodes[n].instruction.flow != Flow::Data)) {
                 (Mention::Entered, _) => self.enter(program, address)?,
                 (Mention::Named, Some(n)) => {
                     // A label may end a range that a signal handler tests for, such as a system call that can be cancelled.
-                    if n.previous().is_some_and(|before| self.nodes[before].instruction.may_trap) {
-                        self.nodes[n - 1].instruction.movable &= self.nodes[n - 1].instruction.flow != Flow::Next;
+                    let before = n.previous().map(|before| self.nodes[before].instruction);
+                    if let Some(before) = before.filter(|before| before.may_trap && before.flow == Flow::Next) {
+                        self.hold(before.range());
                     }
+                    named.push(n);
                     self.enter(program, address)?;
                 }
                 (Mention::Stored, Some(n)) => stored.push(n),
@@ -35,10 +38,16 @@ impl Graph {
                 (Mention::Named | Mention::Stored, None) => {}
             }
         }
+        // Code that only data leads to is a handler. The same data may name the entry, as the address of its fault.
+        let has_handler = stored.iter().any(|&n| !self.nodes[n].reachable && !self.nodes[n].instruction.is_filler());
+        named.extend(has_handler.then_some(self.entry));
         for &n in &stored {
             self.follow(program, n)?;
         }
         let dispatches = self.find(|node| is_open_jump(program, &node.instruction)).next().is_some();
+        if !dispatches {
+            named.iter().chain(&stored).for_each(|&n| self.hold_labelled(n));
+        }
         for n in stored {
             self.nodes[n].table_target = dispatches;
             self.nodes[n].pinned |= !dispatches;
@@ -146,13 +155,6 @@ impl Graph {
             }
         }
         Ok(())
-    }
-
-    /// Keeps the instructions in a range where they are.
-    fn hold(&mut self, range: Range<Address>) {
-        let first = self.first_where(|instruction| instruction.end() > range.start);
-        let within = self.nodes[first..].iter_mut().take_while(|node| node.instruction.address < range.end);
-        within.for_each(|node| node.instruction.movable = false);
     }
 
     /// A call made with a frame cannot return to a branch's target that has none.

@@ -1,10 +1,12 @@
 //! Answers which function an address, a GOT slot or an instruction leads to.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use crate::model::function::{Address, FunctionId};
 use crate::model::names;
-use crate::rewrite::native::bodies::{Bodies, Body};
+use crate::rewrite::native::bodies::{self, Bodies, Body};
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::instruction::{Instruction, Reference};
 
@@ -13,6 +15,8 @@ pub(super) struct Lookup<'a> {
     bodies: &'a Bodies<'a>,
     entries: HashMap<Address, FunctionId>,
     got_slots: HashMap<Address, FunctionId>,
+    /// The parts of all functions, in order of address.
+    parts: Vec<Range<Address>>,
 }
 
 impl<'a> Lookup<'a> {
@@ -20,7 +24,7 @@ impl<'a> Lookup<'a> {
         let entries: HashMap<_, _> = bodies.iter().map(|body| (body.entry, body.id)).collect();
         let got_slots =
             code.got_slots().filter_map(|slot| Some((slot, *entries.get(&code.elf.pointer_at(slot)?)?))).collect();
-        Self { code, bodies, entries, got_slots }
+        Self { code, bodies, entries, got_slots, parts: bodies::all_parts(bodies) }
     }
 
     pub fn is_entry(&self, address: Address) -> bool {
@@ -36,6 +40,11 @@ impl<'a> Lookup<'a> {
     pub fn around(&self, address: Address) -> Option<&Body<'a>> {
         let after = self.bodies.raw.partition_point(|body| body.entry <= address);
         self.bodies.raw[..after].last().filter(|body| body.contains(address))
+    }
+
+    pub fn part_around(&self, address: Address) -> Option<Range<Address>> {
+        let after = self.parts.partition_point(|part| part.start <= address);
+        self.parts[..after].last().filter(|part| part.contains(&address)).cloned()
     }
 
     /// The function that an instruction calls, jumps to or takes the address of. `leaves_to` is the instruction's

@@ -1,6 +1,8 @@
 //! Decodes all of the code once, and keeps what the later steps need: each function's instructions and shape, the
-//! references into the middle of functions, the padding that is free, and the flags that callers rely on.
+//! references into the middle of functions, the code that must not move, the padding that is free, and the flags that
+//! callers rely on.
 
+mod fixed;
 mod flags;
 mod lookup;
 mod mentions;
@@ -13,6 +15,8 @@ use foldhash::HashSet;
 use index_vec::IndexVec;
 use rayon::prelude::*;
 
+use self::fixed::FixedCode;
+pub use self::fixed::Kind as FixedKind;
 use self::flags::FlagReads;
 use self::lookup::Lookup;
 pub use self::mentions::Mention;
@@ -28,6 +32,7 @@ use crate::model::function::{Address, FunctionId, Shape};
 
 pub struct Survey {
     mentions: Mentions,
+    pub fixed: FixedCode,
     /// The padding that never runs: from the end of a function's part to the padding's end.
     pub padding: BTreeMap<Address, Address>,
     pub shapes: IndexVec<FunctionId, Shape>,
@@ -41,6 +46,8 @@ pub struct Survey {
 #[derive(Default)]
 struct Findings {
     mentions: Vec<(Address, Mention)>,
+    /// The addresses inside code that it computes, each with the instruction's own address.
+    taken: Vec<(Address, Address)>,
     /// The end of each part, with its last instruction that is not filler.
     endings: Vec<(Address, Instruction)>,
     shape: Shape,
@@ -58,7 +65,9 @@ impl Survey {
         mentions.extend(gaps.iter().flat_map(|gap| &gap.mentions));
         let mut endings = Endings::new(code, frames);
         let (mut shapes, mut listings, mut flag_reads) = (IndexVec::new(), IndexVec::new(), Vec::new());
+        let mut taken = Vec::new();
         for found in findings {
+            taken.extend(found.taken);
             mentions.extend(found.mentions);
             endings.extend(found.endings);
             shapes.push(found.shape);
@@ -66,10 +75,12 @@ impl Survey {
             flag_reads.push(found.flag_reads);
         }
         let mentions = Mentions::new(mentions);
+        let fixed = fixed::find(&lookup, &taken);
         Self {
-            padding: padding::unused(&gaps, &endings, &mentions),
+            padding: padding::unused(&gaps, &endings, &mentions, &fixed),
             flags_outlive: flags::read_after_return(flag_reads, &shapes),
             mentions,
+            fixed,
             shapes,
             listings,
         }
@@ -95,7 +106,10 @@ fn examine(lookup: &Lookup, body: &Body) -> Findings {
             } else {
                 found.listing.push(instruction);
             }
-            found.mentions.extend(mentions::by_instruction(lookup, instruction, leaves_to));
+            if let Some((address, how)) = mentions::by_instruction(lookup, instruction, leaves_to) {
+                found.mentions.push((address, how));
+                found.taken.extend((how == Mention::Named).then_some((address, instruction.address)));
+            }
             found.flag_reads.visit(lookup, instruction);
             if !instruction.is_filler() {
                 last = Some((instruction.address, instruction.length, instruction.flow));

@@ -6,18 +6,18 @@ use std::ops::Range;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::fixed::FixedCode;
 use super::lookup::Lookup;
 use super::mentions::{self, Mention, Mentions};
 use crate::model::function::Address;
-use crate::rewrite::native::bodies::Bodies;
+use crate::rewrite::native::bodies::{self, Bodies};
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::instruction::{Flow, Instruction};
 use crate::rewrite::native::unwind::Frames;
 
 /// The ranges of code that belong to no function.
 pub fn gaps(code: &Code, bodies: &Bodies) -> Vec<Range<Address>> {
-    let mut parts: Vec<&Range<Address>> = bodies.iter().flat_map(|body| &body.parts).collect();
-    parts.sort_unstable_by_key(|part| part.start);
+    let parts = bodies::all_parts(bodies);
     let mut gaps = Vec::new();
     for section in code.elf.code_sections().map(|section| section.range()) {
         let mut at = section.start;
@@ -83,12 +83,17 @@ impl<'a> Endings<'a> {
 }
 
 /// The padding that nothing runs into and nothing refers to, from start to end.
-pub(super) fn unused(gaps: &[Gap], endings: &Endings, mentions: &Mentions) -> BTreeMap<Address, Address> {
+pub(super) fn unused(
+    gaps: &[Gap],
+    endings: &Endings,
+    mentions: &Mentions,
+    fixed: &FixedCode,
+) -> BTreeMap<Address, Address> {
     let elf = &endings.code.elf;
     let dead = gaps.par_iter().filter(|gap| gap.only_traps || (gap.only_filler && endings.stops_at(gap.range.start)));
     let mut padding: Vec<Range<Address>> = dead.map(|gap| gap.range.clone()).collect();
     let between_sections = elf.code_sections().map(|section| elf.slack_after(section));
     padding.extend(between_sections.filter(|slack| !slack.is_empty() && endings.stops_at(slack.start)));
-    padding.retain(|range| mentions.within(range.clone()).is_empty());
+    padding.retain(|range| mentions.within(range.clone()).is_empty() && fixed.within(range.clone()).next().is_none());
     padding.into_iter().map(|range| (range.start, range.end)).collect()
 }

@@ -122,13 +122,14 @@ impl Patcher<'_, '_, '_> {
                 continue;
             }
             // The last resort is to move `endbr64`: those inside the function first, then the one at its entry.
-            let is_held = |node: &Node| node.instruction.flow == Flow::Marker && !node.instruction.movable;
+            let is_held =
+                |node: &Node| node.instruction.flow == Flow::Marker && !node.instruction.movable && !node.fixed;
             let markers: Vec<NodeId> = graph.find(is_held).filter(|&n| n != graph.entry).collect();
             if !markers.is_empty() {
                 markers.into_iter().for_each(|n| graph.nodes[n].instruction.movable = true);
                 continue;
             }
-            if graph.start != graph.entry {
+            if graph.start != graph.entry && !graph.nodes[graph.entry..graph.start].iter().any(|node| node.fixed) {
                 graph.start = graph.entry;
                 graph.nodes[graph.entry].instruction.movable = true;
                 continue;

@@ -161,7 +161,7 @@ impl<'a> Solver<'a> {
     }
 
     fn is_dead_filler(&self, n: NodeId) -> bool {
-        !self.graph.nodes[n].reachable && self.instruction(n).is_filler()
+        !self.graph.nodes[n].reachable && !self.graph.nodes[n].fixed && self.instruction(n).is_filler()
     }
 
     /// The bytes that a patch site may cover, and the node that stops it from covering more.

@@ -56,6 +56,7 @@ pub fn one_byte_functions(
         let uses = &uses[&target.body.entry];
         let Ok(graph) = job.graph(target) else { continue };
         if graph.nodes[graph.entry].instruction.flow != Flow::Return
+            || graph.nodes[graph.entry].fixed
             || uses.iter().any(|found| matches!(found, Use::Fixed))
         {
             continue;
