@@ -3,6 +3,8 @@
 use core::arch::asm;
 use core::ops::Range;
 
+pub const LARGEST_PAGE: usize = 64 << 10;
+
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = -0x800..0;
 
@@ -41,6 +43,22 @@ pub unsafe fn thread_pointer() -> usize {
     let pointer;
     asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
     pointer
+}
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: it only copies a register.
+    unsafe { asm!("mov {}, sp", out(reg) pointer, options(nostack, nomem, preserves_flags)) };
+    pointer
+}
+
+#[inline(always)]
+pub fn ticks_in_a_few_microseconds() -> u64 {
+    let per_second: u64;
+    // SAFETY: Linux lets every program read the counter's frequency.
+    unsafe { asm!("mrs {}, cntfrq_el0", out(reg) per_second, options(nostack, nomem, preserves_flags)) };
+    per_second >> 18
 }
 
 #[inline(always)]

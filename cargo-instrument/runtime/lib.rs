@@ -14,19 +14,26 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
+mod auxiliary;
 mod clock;
+mod copier;
+mod creation;
+mod draft;
+mod file;
 #[path = "../src/formats/profile/layout.rs"]
 pub mod layout;
 mod linked;
 mod linux;
+mod memory;
 mod path;
 mod profile;
 pub mod settings;
+mod stack;
 mod threads;
 mod trace;
 mod track;
 
-use core::ptr::null_mut;
+use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use linked::{READY, SHARDS, VECTOR_STATE, settings};
@@ -35,11 +42,13 @@ use settings::STACK_REGIONS;
 /// Creates the profile, when the program or library starts.
 ///
 /// # Safety
-/// `environment` is null, or a null-terminated array of C strings.
+/// The arguments are those that glibc gives an initialiser: `argc`, the `argv` that the kernel laid out, and the
+/// current environment. Each pointer may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn __instrument_start(environment: *const *const u8) {
+pub unsafe extern "C" fn __instrument_start(count: u32, arguments: *const usize, environment: *const *const u8) {
     VECTOR_STATE.store(arch::vector_state_size(), Relaxed);
-    profile::open_once(environment);
+    let initial = if arguments.is_null() { null() } else { arguments.add(count as usize + 1) };
+    creation::open_once(initial, environment);
 }
 
 /// Turns hooks and tracing on, when relocation is done and threads have their storage.
@@ -48,8 +57,8 @@ pub unsafe extern "C" fn __instrument_start(environment: *const *const u8) {
 /// The loader or the C library calls it, one thread at a time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_ready() {
-    let tracing = settings().header.chunk_size != 0;
-    if READY.load(Relaxed) != 0 || (tracing && profile::header().is_null()) || !threads::create_table() {
+    let tracing = settings().traces != 0;
+    if READY.load(Relaxed) != 0 || (tracing && profile::header().is_null()) {
         return;
     }
     VECTOR_STATE.store(arch::vector_state_size(), Relaxed);
@@ -62,8 +71,8 @@ pub unsafe extern "C" fn __instrument_ready() {
 /// Gives a region of stack its counters. A probe can get here before [`__instrument_start`], as in an ifunc resolver.
 #[unsafe(no_mangle)]
 pub extern "C" fn __instrument_attach(region: usize) -> *mut u64 {
-    // SAFETY: a null environment is allowed.
-    unsafe { profile::open_once(core::ptr::null()) };
+    // SAFETY: both may be null.
+    unsafe { creation::open_once(null(), null()) };
     let shard = profile::next_shard();
     SHARDS[region % STACK_REGIONS].store(shard, Release);
     shard

@@ -2,7 +2,8 @@
 
 use core::ffi::CStr;
 
-use crate::linux::{self, File};
+use crate::file::File;
+use crate::linux;
 
 const CAPACITY: usize = 4096;
 const VARIABLE: &[u8] = b"INSTRUMENT_PROFILE_DIR=";
@@ -124,7 +125,7 @@ impl Search<'_> {
         static mut BUFFER: [u8; CAPACITY] = [0; CAPACITY];
         let buffer = (&raw mut BUFFER).cast::<u8>();
         let Ok(file) = File::open(c"/proc/self/environ".as_ptr().cast(), File::READ) else { return };
-        while let Ok(length @ 1..) = linux::call(linux::READ, [file.0, buffer as usize, CAPACITY]) {
+        while let Ok(length @ 1..) = file.read(buffer as usize, CAPACITY) {
             if (0..length).any(|n| self.feed(*buffer.add(n))) {
                 return;
             }

@@ -1,173 +1,194 @@
-//! Creates the profile and maps it. Counters live in the shared mapping, so they survive any end of the process and
+//! The mapped profile, and how it grows. Counters live in a shared mapping, so they survive any end of the process and
 //! add up across `fork`.
+//!
+//! Only what is in use is mapped. Address space is not free to a program that has a limit on it, or calls `mlockall`.
 
-use core::ptr::null_mut;
+use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
-use crate::layout::Header;
+use crate::arch::LARGEST_PAGE as PAGE;
+use crate::file::{File, Status};
+use crate::layout::{Dropped, Header};
 use crate::linked::{resolve, settings};
-use crate::linux::{self, Errno, File, SignalsBlocked};
+use crate::linux::{self, Errno};
+use crate::memory;
 use crate::path::Path;
 
-const UNOPENED: u32 = 0;
-const OPENING: u32 = 1;
-const SETTLED: u32 = 2;
-
-static STATE: AtomicU32 = AtomicU32::new(UNOPENED);
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(null_mut());
 static SHARDS_TAKEN: AtomicU64 = AtomicU64::new(0);
-/// Written only while [`STATE`] is `OPENING`.
-static mut PATH: Path = Path::EMPTY;
+/// Whether the file has its full length already, most of it as a hole.
+static IS_SPARSE: AtomicBool = AtomicBool::new(false);
+/// These two are written once, before [`HEADER`].
+static mut PATH: *const u8 = null();
+// SAFETY: every field is a number.
+static mut MAPPED: Mapped = unsafe { core::mem::zeroed() };
+
+/// The parts of a profile that stay mapped.
+#[derive(Clone, Copy)]
+pub struct Mapped {
+    header: usize,
+    shards: usize,
+    shard_count: u64,
+    /// The offset of the first chunk.
+    end: u64,
+    /// The device and the inode.
+    identity: (u64, u64),
+}
 
 /// The start of the mapped profile, or null if there is none.
 pub fn header() -> *mut Header {
-    HEADER.load(Relaxed)
+    HEADER.load(Acquire)
+}
+
+/// The size of a profile before it has any chunks.
+pub fn initial_size(header: &Header) -> u64 {
+    header.chunks_offset.max(header.counters_offset + header.shard_count * header.shard_stride)
+}
+
+/// Maps the header and the counters of a file that starts with `header`.
+pub unsafe fn map(file: &File, header: &Header) -> Result<Mapped, Errno> {
+    let map_range = |offset: u64, length: u64| {
+        let (start, span) = pages(offset as usize, length as usize);
+        let address = memory::allocate(span, PAGE)?;
+        file.map_at(address, start, span).inspect_err(|_| memory::free(address, span))?;
+        Ok(address + offset as usize - start)
+    };
+    Ok(Mapped {
+        header: map_range(0, size_of::<Header>() as u64)?,
+        shards: map_range(header.counters_offset, header.shard_count * header.shard_stride)?,
+        shard_count: header.shard_count,
+        end: initial_size(header),
+        identity: file.metadata(&mut Status::unread())?.identity,
+    })
+}
+
+impl Mapped {
+    /// Makes it the profile that probes use. `path` must not change afterwards.
+    pub unsafe fn publish(self, path: &Path) {
+        (PATH, MAPPED) = (path.as_ptr(), self);
+        HEADER.store(self.header as *mut Header, Release);
+    }
+
+    pub unsafe fn unmap(self) {
+        let template = &settings().header;
+        let (offset, length) = (template.counters_offset as usize, (self.shard_count * template.shard_stride) as usize);
+        let _ = linux::call(linux::MUNMAP, [self.header, PAGE]);
+        let _ = linux::call(linux::MUNMAP, [self.shards - offset % PAGE, pages(offset, length).1]);
+    }
+}
+
+/// The offset and the length to map, for a range of the file.
+fn pages(offset: usize, length: usize) -> (usize, usize) {
+    (offset - offset % PAGE, (offset % PAGE + length).next_multiple_of(PAGE))
+}
+
+/// Root may change its user or its root folder, and could then not open the file again to grow it. So in that case
+/// the file gets its full length now. Keeping it open would not do, since daemons close all their descriptors.
+pub fn prepare_to_lose_access(file: &File, header: &Header) {
+    if header.chunk_limit != 0 && settings().may_drop_privileges != 0 && linux::ask(linux::GETEUID) == 0 {
+        let length = initial_size(header) + header.chunk_limit * header.chunk_size;
+        IS_SPARSE.store(file.extend_sparsely((length as usize).next_multiple_of(PAGE)).is_ok(), Relaxed);
+    }
 }
 
 /// Hands out the shards in turn, so that threads that run together seldom share a cache line.
 pub fn next_shard() -> *mut u64 {
-    // SAFETY: the header is mapped for the life of the process.
-    let Some(header) = (unsafe { header().as_ref() }) else { return resolve(settings().spare_shard) as *mut u64 };
-    let shard = SHARDS_TAKEN.fetch_add(1, Relaxed) & header.shard_count.wrapping_sub(1);
-    (&raw const *header as u64 + header.counters_offset + shard * header.shard_stride) as *mut u64
+    if header().is_null() {
+        return resolve(settings().spare_shard) as *mut u64;
+    }
+    // SAFETY: they were written before the header was published.
+    let (shards, count) = unsafe { (MAPPED.shards, MAPPED.shard_count) };
+    let shard = SHARDS_TAKEN.fetch_add(1, Relaxed) & count.wrapping_sub(1);
+    (shards as u64 + shard * settings().header.shard_stride) as *mut u64
 }
 
-pub unsafe fn open_once(environment: *const *const u8) {
-    if STATE.load(Acquire) == SETTLED {
-        return;
-    }
-    let _blocked = SignalsBlocked::new();
-    if STATE.compare_exchange(UNOPENED, OPENING, Acquire, Acquire).is_err() {
-        while STATE.load(Acquire) != SETTLED {
-            linux::ask(linux::SCHED_YIELD);
+/// Tells readers that some calls have no events.
+pub unsafe fn note_dropped(cause: Dropped) {
+    AtomicU64::from_ptr(&raw mut (*header()).events_dropped).fetch_max(cause as u64, Relaxed);
+}
+
+/// Zeroed space in the profile that belongs to one thread.
+pub struct Region {
+    pub address: *mut u8,
+    pub chunks: usize,
+}
+
+/// A range of addresses at which one region after another is mapped. Zeroed memory is one that has no range yet.
+pub struct Window {
+    address: usize,
+    capacity: usize,
+    /// Kept here because a probe may have little stack.
+    status: Status,
+}
+
+impl Window {
+    /// Adds up to `wanted` chunks to the profile, and at least one. They replace the region that was mapped here.
+    /// Several threads and processes may do this at once. The profile must exist, and signals must be
+    /// blocked: a handler that left by `siglongjmp` would leak the open file.
+    #[inline(always)]
+    pub unsafe fn append(&mut self, wanted: usize) -> Result<Region, Dropped> {
+        let Header { chunk_size, chunk_limit, .. } = settings().header;
+        let wanted = self.make_room(wanted, (chunk_size as usize).max(1))? as u64;
+        let first = AtomicU64::from_ptr(&raw mut (*header()).chunks_taken).fetch_add(wanted, Relaxed);
+        let chunks = wanted.min(chunk_limit.saturating_sub(first));
+        if chunks == 0 {
+            return Err(Dropped::Unspecified);
         }
-        return;
+        let offset = MAPPED.end + first * chunk_size;
+        map_new_range(self.address, offset as usize, (chunks * chunk_size) as usize, &mut self.status)?;
+        // After `mlockall` it would count against the program's limit on locked memory.
+        let _ = linux::call(linux::MUNLOCK, [self.address, self.capacity]);
+        Ok(Region { address: (self.address + offset as usize % PAGE) as *mut u8, chunks: chunks as usize })
     }
-    let path = &raw mut PATH;
-    (*path).set_to_profile_folder(environment);
-    match create(&mut *path) {
-        Ok(header) => HEADER.store(header, Relaxed),
-        Err(error) => warn(&*path, error),
+
+    /// Returns how many chunks fit. A window grows at most twice: to one chunk, and then to all that can be spared.
+    unsafe fn make_room(&mut self, wanted: usize, chunk_size: usize) -> Result<usize, Dropped> {
+        // A region may start anywhere in a page.
+        let fitting = |capacity: usize| (capacity.saturating_sub(PAGE) / chunk_size).min(wanted);
+        let capacity = chunk_size.max(if wanted > 1 { memory::spare() } else { 0 }).next_multiple_of(PAGE) + PAGE;
+        if fitting(capacity) > fitting(self.capacity)
+            && let Ok(address) = memory::allocate(capacity, PAGE)
+        {
+            memory::free(self.address, self.capacity);
+            (self.address, self.capacity) = (address, capacity);
+        }
+        Some(fitting(self.capacity)).filter(|&chunks| chunks != 0).ok_or(Dropped::NoMemory)
     }
-    STATE.store(SETTLED, Release);
 }
 
-/// Makes a range past the profile's end usable.
-pub unsafe fn grow(offset: usize, length: usize) -> Result<(), Errno> {
+/// Gives a range past the profile's end its disk blocks, and maps the pages that hold it at `address`.
+#[inline(always)]
+unsafe fn map_new_range(address: usize, offset: usize, length: usize, status: &mut Status) -> Result<(), Dropped> {
     const POPULATE_WRITE: usize = 23;
-    let path = &raw const PATH;
-    File::open((*path).as_ptr(), File::UPDATE)?.fill(offset, length)?;
-    // This saves a page fault for each page. It fails if the mapped file did not grow, because the path now names
-    // another file.
-    match linux::call(linux::MADVISE, [header() as usize + offset, length, POPULATE_WRITE]) {
-        Err(Errno::FAULT) => Err(Errno::FAULT),
-        _ => Ok(()),
+    let (start, span) = pages(offset, length);
+    let populate = || linux::call(linux::MADVISE, [address, span, POPULATE_WRITE]);
+    // The path may name another file by now.
+    let is_ours = |file: &File| file.metadata(status).is_ok_and(|found| found.identity == { MAPPED.identity });
+    if let Some(file) = File::open(PATH, File::UPDATE).ok().filter(is_ours) {
+        file.fill(offset, length).map_err(|_| Dropped::NoSpace)?;
+        file.map_at(address, start, span).map_err(|_| Dropped::NoMemory)?;
+        // This only saves a page fault for each page.
+        let _ = populate();
+        return Ok(());
     }
-}
-
-unsafe fn create(path: &mut Path) -> Result<*mut Header, Errno> {
-    // A set-id program must not write wherever its caller says.
-    if linux::ask(linux::GETUID) != linux::ask(linux::GETEUID)
-        || linux::ask(linux::GETGID) != linux::ask(linux::GETEGID)
-    {
-        return Err(Errno::NOT_PERMITTED);
+    if !IS_SPARSE.load(Relaxed) || map_without_opening(address, start, span).is_err() {
+        return Err(Dropped::NoAccess);
     }
-    let _ = linux::call(linux::MKDIRAT, [linux::CURRENT_FOLDER, path.as_ptr() as usize, 0o777]);
-    let file = create_unique(path)?;
-    fill_and_map(&file).inspect_err(|_| {
-        let _ = linux::call(linux::UNLINKAT, [linux::CURRENT_FOLDER, path.as_ptr() as usize]);
-    })
+    // Here this is what allocates the blocks. On a full disk it fails, where a store would raise SIGBUS.
+    populate().map(drop).map_err(|error| if error == Errno::INVALID { Dropped::NoAccess } else { Dropped::NoSpace })
 }
 
-unsafe fn create_unique(path: &mut Path) -> Result<File, Errno> {
-    path.push(b'/');
-    path.push_c_string(resolve(settings().name) as *const u8);
-    path.push(b'.');
-    path.push_number(linux::ask(linux::GETPID));
-    let stem = path.length();
-    let mut taken = 0;
-    loop {
-        if taken != 0 {
-            path.truncate(stem);
-            path.push(b'.');
-            path.push_number(taken);
-        }
-        path.push_text(c".iprof");
-        if path.is_full() {
-            return Err(Errno::NAME_TOO_LONG);
-        }
-        match File::open(path.as_ptr(), File::CREATE_NEW) {
-            Err(Errno::EXISTS) => taken += 1,
-            result => return result,
-        }
-    }
-}
-
-unsafe fn fill_and_map(file: &File) -> Result<*mut Header, Errno> {
-    const PAGE: u64 = 4096;
-    let template = &settings().header;
-    let shard_count = shards_for(processor_count());
-    // Aligned chunks let the kernel use larger pages.
-    let end = (template.counters_offset + shard_count * template.shard_stride)
-        .next_multiple_of(template.chunk_size.max(PAGE));
-    file.write_at(0, &raw const *template as usize, size_of::<Header>())?;
-    file.write_at(template.catalog_offset as usize, resolve(settings().catalog), template.catalog_length as usize)?;
-    file.fill(template.counters_offset as usize, (end - template.counters_offset) as usize)?;
-    // Under a limit on address space, a shorter trace is better than no counts.
-    let mut chunk_limit = template.chunk_limit;
-    let header = loop {
-        match file.map_shared((end + chunk_limit * template.chunk_size) as usize, end as usize) {
-            Err(_) if chunk_limit != 0 => chunk_limit /= 16,
-            mapped => break mapped? as *mut Header,
-        }
-    };
-    (*header).chunk_limit = chunk_limit;
-    (*header).shard_count = shard_count;
-    if template.chunk_size != 0 {
-        crate::clock::start(&mut *header);
-        (*header).chunks_offset = end;
-    }
-    Ok(header)
-}
-
-/// A power of two, with room for two threads on each processor.
-fn shards_for(processors: u32) -> u64 {
-    u64::from((2 * processors).clamp(8, 64).next_power_of_two())
-}
-
-fn processor_count() -> u32 {
-    let mut processors = [0_u64; 4];
-    // SAFETY: the pointer is to a mask of the stated size. The call fails on a machine with more processors.
-    let known = unsafe { linux::call(linux::SCHED_GETAFFINITY, [0, 32, processors.as_mut_ptr() as usize]) };
-    if known.is_ok() { processors.iter().map(|word| word.count_ones()).sum() } else { 256 }
-}
-
-unsafe fn warn(path: &Path, error: Errno) {
-    static mut MESSAGE: Path = Path::EMPTY;
-    let message = &raw mut MESSAGE;
-    let message = &mut *message;
-    message.push_text(c"warning: cargo-instrument cannot write the profile `");
-    message.push_c_string(path.as_ptr());
-    message.push_text(c"`: ");
-    match error {
-        Errno::NO_ENTRY | Errno::NOT_FOLDER => message.push_text(c"no such folder"),
-        Errno::NOT_PERMITTED | Errno::ACCESS | Errno::READ_ONLY => message.push_text(c"permission denied"),
-        Errno::NO_SPACE | Errno::TOO_BIG => message.push_text(c"no space left"),
-        Errno(number) => {
-            message.push_text(c"os error ");
-            message.push_number(number);
-        }
-    }
-    message.push_text(c"; running on without it (INSTRUMENT_PROFILE_DIR chooses the folder)");
-    linux::print(message.as_ptr(), message.length());
-    linux::warn(c"\n");
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn shards_are_a_power_of_two_between_8_and_64() {
-        assert_eq!([1, 4, 5, 12, 32, 256].map(super::shards_for), [8, 8, 16, 32, 64, 64]);
-    }
+/// `mremap` of no bytes duplicates a shared mapping, at any length. This duplicates the header's, up to the end of the
+/// range that is wanted, and keeps only that range.
+unsafe fn map_without_opening(address: usize, offset: usize, length: usize) -> Result<(), Errno> {
+    const MAY_MOVE: usize = 1;
+    const FIXED: usize = 2;
+    // After `mlockall` the duplicate would be locked too, and count against the program's limit.
+    let _ = linux::call(linux::MUNLOCK, [header() as usize, PAGE]);
+    let whole = linux::call(linux::MREMAP, [header() as usize, 0, offset + length, MAY_MOVE])?;
+    let moved = linux::call(linux::MREMAP, [whole + offset, length, length, MAY_MOVE | FIXED, address]);
+    // Another thread may already have been given the addresses that the range has left.
+    let _ = linux::call(linux::MUNMAP, [whole, if moved.is_ok() { offset } else { offset + length }]);
+    moved.map(drop)
 }

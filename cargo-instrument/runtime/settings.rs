@@ -5,31 +5,35 @@ use super::layout::Header;
 /// Threads are told apart by where their stacks are, which works before thread-local storage exists. Bits
 /// `STACK_REGION_SHIFT..` of the stack pointer choose one of `STACK_REGIONS` regions.
 pub const STACK_REGION_SHIFT: u32 = 18;
-pub const STACK_REGIONS: usize = 1 << 16;
+pub const STACK_REGIONS: usize = 1 << 12;
 
-/// A probe reads a caller's return address only within this many bytes of the stack pointer. A frame farther up could
-/// be on a coroutine's stack that is no longer mapped.
+/// A probe reads a caller's return address only within this many bytes of the stack pointer. That is at most a page,
+/// so no page that is neither the frame's nor the probe's lies between them.
 pub const NEAR_FRAME: i32 = 4096;
 
-/// How the fast path finds a thread's record, and the offsets of the fields that it uses. `BUSY` to `CAPACITY` are in
+pub const SMALLEST_PAGE: usize = 4096;
+
+/// How the fast path finds a thread's record, and the offsets of the fields that it uses. Those from `BUSY` on are in
 /// the thread's first track writer.
 pub mod thread {
-    /// The top bits of the thread pointer times this factor are the index of the first slot to try.
+    /// The top bits of the thread pointer times this factor are the index of its bucket.
     pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
-    pub const TABLE_BITS: u32 = 16;
-    pub const SIZE: i32 = 320;
+    pub const TABLE_BITS: u32 = 10;
 
     pub const KEY: i32 = 0;
-    pub const ID_WORD: i32 = 8;
-    pub const ID: i32 = 16;
-    pub const BUSY: i32 = 24;
-    pub const NEXT: i32 = 32;
-    pub const END: i32 = 40;
-    pub const BASE_TICKS: i32 = 56;
-    pub const FRAMES: i32 = 64;
-    pub const DEPTH: i32 = 72;
-    pub const CAPACITY: i32 = 80;
-    pub const SHARD: i32 = 288;
+    pub const NEXT_IN_BUCKET: i32 = 8;
+    pub const ID_WORD: i32 = 16;
+    pub const ID: i32 = 24;
+    pub const SHARD: i32 = 32;
+    pub const STACK_LOW: i32 = 40;
+    pub const STACK_HIGH: i32 = 48;
+    pub const BUSY: i32 = 64;
+    pub const NEXT: i32 = 72;
+    pub const END: i32 = 80;
+    pub const BASE_TICKS: i32 = 96;
+    pub const FRAMES: i32 = 104;
+    pub const DEPTH: i32 = 112;
+    pub const CAPACITY: i32 = 120;
 }
 
 /// The offsets in a frame of a shadow stack.
@@ -42,14 +46,16 @@ pub mod frame {
 
 /// An address, given as its distance from the [`Settings`] so that it needs no relocation.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::Immutable, zerocopy::IntoBytes))]
 #[repr(transparent)]
 pub struct RelativePointer(pub u64);
 
 /// What the rewriter tells the runtime about one output.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::Immutable, zerocopy::IntoBytes))]
 #[repr(C)]
 pub struct Settings {
-    /// The profile's header, but for the fields that depend on the run.
+    /// The profile's header, but for the fields that depend on the run. Its `shard_count` is the most to use.
     pub header: Header,
     pub catalog: RelativePointer,
     /// The C string that the profile's name starts with.
@@ -58,6 +64,13 @@ pub struct Settings {
     pub spare_shard: RelativePointer,
     /// An empty function with the trace probe, for measuring the probe's cost.
     pub sample: RelativePointer,
+    /// Zeroed memory that the runtime allocates from before it asks the kernel. Only a library has any.
+    pub arena: RelativePointer,
+    pub arena_size: u64,
+    /// Not 0 if the profile's chunks hold events.
+    pub traces: u64,
+    /// 0 if nothing in the process is able to change its user or its root folder.
+    pub may_drop_privileges: u64,
     /// 0 in a program without a C library, whose threads have no thread pointer.
     pub has_thread_pointer: u64,
 }

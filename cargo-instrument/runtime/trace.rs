@@ -2,26 +2,28 @@
 //! case itself, in the same steps (see `src/rewrite/native/x86_64/fast_path.rs`).
 
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::compiler_fence;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 use crate::arch::ticks;
-use crate::layout::{ENTER, EXIT};
+use crate::layout::{Dropped, ENTER, EXIT};
 use crate::linked::{resolve, settings};
+use crate::profile::note_dropped;
+use crate::stack::{OwnStack, on_this_stack};
 use crate::threads::{self, WRITERS};
-use crate::track::{STOPPED, TrackWriter, note_dropped, on_this_stack};
+use crate::track::{STOPPED, TrackWriter};
 use crate::{linux, profile};
 
 /// # Safety
 /// The runtime is ready, and `stack` is the stack pointer at the function's entry.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_register: usize) {
-    with_writer(stack, |writer| {
-        if writer.depth != 0 && writer.frame(writer.depth - 1).may_be_gone(stack) {
-            writer.close_gone_frames(stack);
+    with_writer(stack, |writer, own| {
+        if writer.depth != 0 && writer.frame(writer.depth - 1).may_be_gone(stack, own) {
+            writer.close_gone_frames(stack, own);
         }
         if writer.depth == writer.capacity && !writer.grow_frames() {
-            return writer.stop();
+            return writer.stop(Dropped::NoMemory);
         }
         writer.open_frame(function, stack, link_register);
         writer.record(ENTER, function.into(), writer.depth + 1);
@@ -32,7 +34,7 @@ pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_re
 /// As for [`__instrument_enter`].
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
-    with_writer(stack, |writer| {
+    with_writer(stack, |writer, _| {
         // No frame matches if the entry came before the runtime was ready, or a coroutine was resumed.
         let Some(ours) = (0..writer.depth).rfind(|&depth| writer.frame(depth).is(function, stack)) else { return };
         if ours + 1 != writer.depth {
@@ -44,52 +46,73 @@ pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
 
 /// Runs `work` on one of this thread's writers, marked busy so that a signal handler's probes keep off it.
 #[inline(always)]
-unsafe fn with_writer(stack: usize, work: impl FnOnce(&mut TrackWriter)) {
+unsafe fn with_writer(stack: usize, work: impl FnOnce(&mut TrackWriter, &OwnStack)) {
     let thread = threads::current();
     if thread.is_null() {
-        return note_dropped();
+        return note_dropped(Dropped::NoMemory);
     }
     let mut writer = (&raw mut (*thread).writers).cast::<TrackWriter>();
-    if (&raw const (*writer).busy).read_volatile() != 0 {
-        writer = writer_for_interruption(writer, stack);
+    if !take(writer, stack) {
+        writer = take_another(writer, stack, &(*thread).stack);
         if writer.is_null() {
-            return note_dropped();
+            return note_dropped(Dropped::Unspecified);
         }
     }
-    (&raw mut (*writer).busy).write_volatile(stack);
     compiler_fence(SeqCst);
     if (*writer).track == 0 {
         (*writer).open_track();
     }
     if (*writer).track != STOPPED {
-        work(&mut *writer);
+        work(&mut *writer, &(*thread).stack);
     }
-    compiler_fence(SeqCst);
-    (&raw mut (*writer).busy).write_volatile(0);
+    AtomicUsize::from_ptr(&raw mut (*writer).busy).store(0, Release);
 }
 
-/// The writer to use when the thread's first is busy, or null if all are.
+/// Marks a writer as busy, unless it is already.
+#[inline(always)]
+unsafe fn take(writer: *mut TrackWriter, stack: usize) -> bool {
+    let busy = AtomicUsize::from_ptr(&raw mut (*writer).busy);
+    if !threads::has_thread_pointer() {
+        // Threads are then told apart by their stacks, so one that takes over a coroutine may briefly pass for another.
+        return busy.compare_exchange(0, stack, Acquire, Relaxed).is_ok();
+    }
+    let is_free = busy.load(Relaxed) == 0;
+    if is_free {
+        busy.store(stack, Relaxed);
+    }
+    is_free
+}
+
+/// Takes a writer when the thread's first is busy. Returns null if all are.
 #[cold]
 #[inline(never)]
-unsafe fn writer_for_interruption(writers: *mut TrackWriter, stack: usize) -> *mut TrackWriter {
+unsafe fn take_another(writers: *mut TrackWriter, stack: usize, own: &OwnStack) -> *mut TrackWriter {
     for n in 0..WRITERS {
-        let busy = (*writers.add(n)).busy;
-        if busy == 0 {
-            return writers.add(n);
-        }
-        // A probe that we interrupted would be higher up the stack. One that is not will never finish: a signal
-        // handler interrupted it and left by `siglongjmp`.
-        if busy <= stack && on_this_stack(busy) {
+        if is_abandoned((*writers.add(n)).busy, stack, own) {
             let _blocked = linux::SignalsBlocked::new();
             (*writers.add(n)).settle();
             for handlers in (n + 1..WRITERS).map(|later| writers.add(later)) {
-                (*handlers).settle();
-                (*handlers).unwind_to(0);
+                let busy = (*handlers).busy;
+                if busy == 0 || is_abandoned(busy, stack, own) {
+                    (*handlers).settle();
+                    (*handlers).unwind_to(0);
+                }
             }
+        }
+        if take(writers.add(n), stack) {
             return writers.add(n);
         }
     }
     null_mut()
+}
+
+/// Whether the probe that was running at `busy` will never finish, because a signal handler left by `siglongjmp`. One
+/// that is merely interrupted is higher up than `stack`, or on another stack: a handler may switch coroutines.
+fn is_abandoned(busy: usize, stack: usize, own: &OwnStack) -> bool {
+    /// Two live probes cannot be this close.
+    const PROBE_SIZE: usize = 128;
+    let same_stack = || stack - busy < PROBE_SIZE || (own.contains(stack) && own.contains(busy));
+    (1..=stack).contains(&busy) && same_stack() && on_this_stack(busy)
 }
 
 /// Measures what tracing adds to a call: the probes of an empty function, and its share of taking a chunk.

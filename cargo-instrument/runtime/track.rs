@@ -7,9 +7,12 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{self, ticks};
-use crate::layout::{self, ChunkHeader, ENTER, INHERITED, TICK_BITS, UNWOUND};
-use crate::settings::{NEAR_FRAME, frame, thread};
-use crate::{linux, profile};
+use crate::layout::{self, ChunkHeader, Dropped, ENTER, INHERITED, TICK_BITS, UNWOUND};
+use crate::linked::settings;
+use crate::profile::{self, Window};
+use crate::settings::{NEAR_FRAME, SMALLEST_PAGE, frame, thread};
+use crate::stack::{OwnStack, on_this_stack};
+use crate::{linux, memory};
 
 #[repr(C)]
 pub struct TrackWriter {
@@ -26,6 +29,8 @@ pub struct TrackWriter {
     pub capacity: usize,
     /// 0 before the first event, and [`STOPPED`] when there is no room for more.
     pub track: u64,
+    /// Where its current chunks are mapped.
+    window: Window,
     process: u32,
     thread: u32,
     /// How many chunks it has started.
@@ -61,20 +66,6 @@ const _: () = {
     assert!(size_of::<Frame>() == frame::SIZE as usize);
 };
 
-/// False if we are on the alternate signal stack and `address` is not.
-pub fn on_this_stack(address: usize) -> bool {
-    const ON_STACK: usize = 1;
-    let mut alternate = [0_usize; 3];
-    // SAFETY: the pointer is to a `stack_t`.
-    let _ = unsafe { linux::call(linux::SIGALTSTACK, [0, alternate.as_mut_ptr() as usize]) };
-    let [start, flags, size] = alternate;
-    flags & ON_STACK == 0 || address.wrapping_sub(start) < size
-}
-
-pub unsafe fn note_dropped() {
-    AtomicU64::from_ptr(&raw mut (*profile::header()).events_dropped).store(1, Relaxed);
-}
-
 impl Frame {
     #[inline(always)]
     pub fn is(&self, function: u32, stack: usize) -> bool {
@@ -83,9 +74,10 @@ impl Frame {
 
     /// Whether an entry at `stack` shows that this frame has ended, provided that both are on the same stack.
     #[inline(always)]
-    pub unsafe fn may_be_gone(&self, stack: usize) -> bool {
+    pub unsafe fn may_be_gone(&self, stack: usize, own: &OwnStack) -> bool {
         self.stack <= stack
             || (self.stack - stack < NEAR_FRAME as usize
+                && own.can_read(self.stack, stack)
                 && !arch::holds_return_address(stack..self.stack, self.return_address))
     }
 }
@@ -117,16 +109,16 @@ impl TrackWriter {
         }
     }
 
-    pub unsafe fn stop(&mut self) {
+    pub unsafe fn stop(&mut self, cause: Dropped) {
         self.track = STOPPED;
         self.next = self.end;
-        note_dropped();
+        profile::note_dropped(cause);
     }
 
     #[cold]
     #[inline(never)]
-    pub unsafe fn close_gone_frames(&mut self, stack: usize) {
-        let is_gone = |frame: &Frame| frame.may_be_gone(stack) && on_this_stack(frame.stack);
+    pub unsafe fn close_gone_frames(&mut self, stack: usize, own: &OwnStack) {
+        let is_gone = |frame: &Frame| frame.may_be_gone(stack, own) && on_this_stack(frame.stack);
         let alive = (0..self.depth).rfind(|&depth| !is_gone(self.frame(depth)));
         self.unwind_to(alive.map_or(0, |depth| depth + 1));
     }
@@ -142,15 +134,15 @@ impl TrackWriter {
     #[cold]
     #[inline(never)]
     pub unsafe fn grow_frames(&mut self) -> bool {
-        const MAY_MOVE: usize = 1;
         let _blocked = linux::SignalsBlocked::new();
-        let capacity = (2 * self.capacity).max(512);
-        let (old_size, size) = (self.capacity * size_of::<Frame>(), capacity * size_of::<Frame>());
-        let grown = match self.capacity {
-            0 => linux::allocate(size),
-            _ => linux::call(linux::MREMAP, [self.frames as usize, old_size, size, MAY_MOVE]),
-        };
-        grown.map(|frames| (self.frames, self.capacity) = (frames as *mut Frame, capacity)).is_ok()
+        let size = (2 * self.capacity * size_of::<Frame>()).next_multiple_of(SMALLEST_PAGE).max(SMALLEST_PAGE);
+        let Ok(grown) = memory::allocate(size, align_of::<Frame>()) else { return false };
+        for word in 0..self.depth * size_of::<Frame>() / size_of::<usize>() {
+            (grown as *mut usize).add(word).write_volatile(*self.frames.cast::<usize>().add(word));
+        }
+        memory::free(self.frames as usize, self.capacity * size_of::<Frame>());
+        (self.frames, self.capacity) = (grown as *mut Frame, size / size_of::<Frame>());
+        true
     }
 
     /// Fills in the next frame of the shadow stack. It is not open until its event has raised the depth.
@@ -197,37 +189,25 @@ impl TrackWriter {
         self.busy = 0;
     }
 
-    /// Adds chunks to the profile, and returns the first. A busy thread takes several at a time, which the kernel backs
-    /// with fewer and larger pages.
-    unsafe fn reserve_chunks(&mut self) -> *mut ChunkHeader {
-        let header = profile::header();
-        let wanted = u64::from(self.chunks_used / 16).clamp(1, 32);
-        let first = AtomicU64::from_ptr(&raw mut (*header).chunks_taken).fetch_add(wanted, Relaxed);
-        let count = wanted.min((*header).chunk_limit.saturating_sub(first));
-        let offset = ((*header).chunks_offset + first * (*header).chunk_size) as usize;
-        if count == 0 || profile::grow(offset, (count * (*header).chunk_size) as usize).is_err() {
-            return null_mut();
-        }
-        self.chunks_reserved = count as u8;
-        header.byte_add(offset).cast()
-    }
-
+    /// Moves on to a new chunk. A busy thread adds several to the profile at a time, which the kernel backs with fewer
+    /// and larger pages.
     #[cold]
     #[inline(never)]
     pub unsafe fn take_chunk(&mut self) {
-        let header = profile::header();
         if self.track == STOPPED {
             return;
         }
-        // A handler that left by `siglongjmp` would leak the open file.
         let _blocked = linux::SignalsBlocked::new();
-        let size = (*header).chunk_size as usize;
-        let chunk = if self.chunks_reserved != 0 { self.chunk.byte_add(size) } else { self.reserve_chunks() };
-        if chunk.is_null() {
-            return self.stop();
-        }
+        let size = settings().header.chunk_size as usize;
+        let (chunk, reserved) = match self.chunks_reserved {
+            0 => match self.window.append(usize::from(self.chunks_used / 16).clamp(1, 32)) {
+                Ok(region) => (region.address.cast::<ChunkHeader>(), region.chunks as u8),
+                Err(cause) => return self.stop(cause),
+            },
+            reserved => (self.chunk.byte_add(size), reserved),
+        };
         (self.chunk, self.chunks_used, self.chunks_reserved) =
-            (chunk, self.chunks_used.saturating_add(1), self.chunks_reserved - 1);
+            (chunk, self.chunks_used.saturating_add(1), reserved - 1);
         self.base_ticks = ticks();
         chunk.write(ChunkHeader {
             track: self.track,

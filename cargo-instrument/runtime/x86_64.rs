@@ -4,6 +4,8 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count, _rdtsc};
 use core::ops::Range;
 
+pub const LARGEST_PAGE: usize = 4096;
+
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = 0..0x400;
 
@@ -39,6 +41,20 @@ pub unsafe fn thread_pointer() -> usize {
     let pointer;
     asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags));
     pointer
+}
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: it only copies a register.
+    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nostack, nomem, preserves_flags)) };
+    pointer
+}
+
+/// The counter runs at the processor's nominal rate, of 1 to 5 GHz.
+#[inline(always)]
+pub fn ticks_in_a_few_microseconds() -> u64 {
+    8192
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ mod generated;
 mod hooks;
 mod lines;
 mod ripgrep;
+mod runtime;
 mod shapes;
 mod trace;
 mod unwinding;

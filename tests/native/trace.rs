@@ -7,7 +7,7 @@ use support::Run;
 use crate::cases::T;
 use crate::workshop::{Ran, Workshop, report};
 
-fn stacks(ran: &Ran) -> BTreeSet<String> {
+pub fn stacks(ran: &Ran) -> BTreeSet<String> {
     let folded = support::tool(&ran.profiles).args(["report", ".", "--format", "folded"]).succeeds().stdout;
     folded.lines().map(|line| line.rsplit_once(' ').unwrap().0.to_owned()).collect()
 }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::groups::Group;
 use super::text::{Screen, bytes, duration, percent};
 use super::{Report, tree};
+use crate::formats::profile::layout::Dropped;
 use crate::model::wording::counted;
 
 const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
@@ -55,7 +56,16 @@ impl Report<'_> {
         let traces = || self.summary.traces.iter().map(|traced| &traced.trace);
         let full =
             traces().map(|trace| &trace.header).find(|h| h.events_dropped != 0 && h.chunks_taken >= h.chunk_limit);
-        let cause = if let Some(header) = full {
+        let stopped_by = |cause: Dropped| traces().any(|trace| trace.header.events_dropped == cause as u64);
+        let cause = if stopped_by(Dropped::NoAccess) {
+            "The program could not reopen its profile to grow it, as after it drops privileges, enters a sandbox or \
+             runs out of descriptors."
+                .to_owned()
+        } else if stopped_by(Dropped::NoSpace) {
+            "There was no space left for the profile.".to_owned()
+        } else if stopped_by(Dropped::NoMemory) {
+            "The program had no memory or address space left for them.".to_owned()
+        } else if let Some(header) = full {
             let limit = bytes(header.chunk_limit.saturating_mul(header.chunk_size));
             format!("The trace reached its limit of {limit}: raise `trace-limit`, or select fewer functions.")
         } else if self.summary.traces.iter().any(|traced| traced.damage.get().is_some()) {
@@ -63,7 +73,7 @@ impl Report<'_> {
         } else if traces().any(|trace| trace.cut_short) {
             "The trace is cut short.".to_owned()
         } else if traces().any(|trace| trace.header.events_dropped != 0) {
-            "The program could not record them, as happens on a full disk.".to_owned()
+            "The program could not record them, as happens when signal handlers interrupt probe after probe.".to_owned()
         } else {
             "They are from profiles without a trace, or were under way as the program ended.".to_owned()
         };

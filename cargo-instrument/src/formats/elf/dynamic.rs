@@ -4,7 +4,7 @@ use anyhow::Result;
 use object::elf::{self as abi, Dyn64, Rela64};
 use object::{LittleEndian as LE, U64};
 
-use super::tables::{entries, table};
+use super::tables::{entries, string_at, table};
 use super::{Elf, Section, SectionIndex, SymbolIndex, Symbols};
 use crate::model::function::Address;
 
@@ -152,8 +152,14 @@ impl Elf<'_> {
 
     /// Whether the loader is glibc's, which passes the environment to initialisers.
     pub fn uses_glibc(&self) -> bool {
+        self.needed_libraries().any(|name| name == b"libc.so.6")
+    }
+
+    /// The names that its `DT_NEEDED` tags give.
+    pub fn needed_libraries(&self) -> impl Iterator<Item = &[u8]> {
         let names = self.section_of_kind(abi::SHT_DYNSYM).and_then(|symbols| self.linked(symbols).ok());
-        names.is_some_and(|names| memchr::memmem::find(names.bytes, b"libc.so.6\0").is_some())
+        let needed = self.dynamic.used_tags().filter(|entry| entry.d_tag.get(LE) == abi::DT_NEEDED);
+        needed.filter_map(move |entry| Some(string_at(names?.bytes, entry.d_val.get(LE).try_into().ok()?)))
     }
 
     /// The index of the section at the address that a tag gives.

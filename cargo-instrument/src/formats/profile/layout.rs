@@ -7,7 +7,7 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"\x89IPROF\r\n");
 pub const VERSION: u64 = 1;
 
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::Immutable, zerocopy::IntoBytes))]
 #[repr(C)]
 pub struct Header {
     pub magic: u64,
@@ -35,8 +35,19 @@ pub struct Header {
     pub start_unix_ns: u64,
     /// What the probes add to one call, as measured in the running program.
     pub probe_cost_ps: u64,
-    /// Not 0 if some calls were counted but not recorded as events.
+    /// Not 0 if some calls were counted but not recorded as events. It is then a [`Dropped`].
     pub events_dropped: u64,
+}
+
+/// Why a program stopped recording events. Of several causes, the header holds the highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dropped {
+    /// The trace reached its limit, or the writer does not say.
+    Unspecified = 1,
+    NoMemory = 2,
+    NoSpace = 3,
+    /// The program could not open the file again to grow it.
+    NoAccess = 4,
 }
 
 /// Opens a chunk. Events follow as `u64`s, up to the first 0 or the chunk's end. A chunk of zeros is unused.

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::first_words;
-use super::layout::{ChunkHeader, ENTER, EXIT, FUNCTION_BITS, Header, INHERITED, KIND_BITS, TICK_BITS, UNWOUND, event};
+use super::layout::{
+    ChunkHeader, Dropped, ENTER, EXIT, FUNCTION_BITS, Header, INHERITED, KIND_BITS, TICK_BITS, UNWOUND, event,
+};
 
 const CHUNK_HEADER: usize = size_of::<ChunkHeader>();
 const FUNCTION_MASK: u64 = event(0, (1 << FUNCTION_BITS) - 1, 0);
@@ -65,7 +67,9 @@ impl Trace {
         ensure!(present / chunk_size <= MAX_CHUNKS, "it has more than {MAX_CHUNKS} chunks");
         ensure!(present == 0 || header.ticks_per_second != 0, "its clock has no rate");
         let start = record + header.chunks_offset.min(size);
-        Ok(Self { header: *header, cut_short: present < wanted, path: path.to_owned(), start, end: start + present })
+        // A program that failed to grow the file has asked for chunks that it never got.
+        let cut_short = present < wanted && header.events_dropped <= Dropped::Unspecified as u64;
+        Ok(Self { header: *header, cut_short, path: path.to_owned(), start, end: start + present })
     }
 
     /// The tracks, in the order that their threads began.

@@ -93,7 +93,7 @@ pub struct Call {
     /// Guards a hook against recursion. It returns null to leave the call out, or else a 32-bit word to clear after it.
     pub guard: Option<Callee>,
     pub is_exit: bool,
-    /// For a trace, the pointer to the table of threads, which is null until calls may be made. With it an
+    /// For a trace, the runtime's hash table of threads. With it an
     /// instruction set may record the usual event itself.
     pub threads: Option<Address>,
 }

@@ -16,6 +16,7 @@ mod isa;
 mod job;
 mod listing;
 mod probes;
+mod profile;
 mod program;
 mod reentry;
 mod rewrite;

@@ -12,17 +12,14 @@ use super::runtime::Runtime;
 use super::runtime::settings::{RelativePointer, Settings};
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
-use super::{reentry, startup};
+use super::{profile, reentry, startup};
 use crate::formats::elf::usdt;
-use crate::formats::profile::layout::{self, Header};
+use crate::formats::profile::layout;
 use crate::io::threads::beside;
 use crate::model::function::{Address, FunctionId, Location};
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
-
-/// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
-const CHUNK_SIZE: u64 = 32 << 10;
 
 pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
     hazards::check_file(outline.elf())?;
@@ -39,7 +36,8 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     // The last counter belongs to the trace's sample.
     let shard_stride = (8 * (counters + 1)).next_multiple_of(64);
     let object = crate::rewrite::runtime_object::for_target(isa.target())?;
-    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shard_stride)?;
+    let arena_size = profile::arena_size(elf, plan.options.probe, shard_stride, isa.page());
+    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shard_stride + arena_size)?;
     let mut result = Rewritten::default();
     let mut imports = Vec::new();
     let mut probes = probes::choose(&program, &plan.options, &runtime, &mut imports)?;
@@ -104,11 +102,15 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
     let relative = |address| RelativePointer(address - layout.start);
     runtime.set(&Settings {
-        header: header(plan, catalog.len() as u64, shard_stride),
+        header: profile::header(&plan.options, catalog.len() as u64, shard_stride),
         catalog: relative(constants_start),
         name: relative(constants_start + catalog.len() as u64),
         spare_shard: relative(runtime.reserved + IMPORT_SLOTS),
         sample: relative(outcome.sample),
+        arena: relative(runtime.reserved + IMPORT_SLOTS + shard_stride),
+        arena_size,
+        traces: (plan.options.probe == Probe::Trace).into(),
+        may_drop_privileges: profile::may_drop_privileges(elf).into(),
         has_thread_pointer: startup::has_thread_pointer(elf).into(),
     });
     let Runtime { data, zeroed, text, .. } = runtime;
@@ -168,24 +170,4 @@ fn name_fixed_code(program: &Program, mut skip: Skip) -> Skip {
         skip.reason += &format!("; `{}` names code in it that must stay where it is", fixed.table);
     }
     skip
-}
-
-/// The profile's header, but for what only the run can say.
-fn header(plan: &Plan, catalog_length: u64, shard_stride: u64) -> Header {
-    let catalog_offset = size_of::<Header>() as u64;
-    let mut header = Header {
-        magic: layout::MAGIC,
-        version: layout::VERSION,
-        catalog_offset,
-        catalog_length,
-        counters_offset: (catalog_offset + catalog_length).next_multiple_of(64),
-        shard_stride,
-        ..Header::default()
-    };
-    if plan.options.probe == Probe::Trace {
-        // A small limit is still shared among several threads.
-        header.chunk_size = (plan.options.trace_limit / 16 / 4096 * 4096).clamp(4096, CHUNK_SIZE);
-        header.chunk_limit = plan.options.trace_limit / header.chunk_size;
-    }
-    header
 }

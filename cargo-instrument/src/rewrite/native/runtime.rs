@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use index_vec::{IndexVec, index_vec};
 use object::elf as abi;
+use zerocopy::IntoBytes;
 
 use super::elf::NewSymbol;
 use super::isa::Isa;
@@ -118,8 +119,6 @@ impl<'a> Runtime<'a> {
 
     /// Fills in the settings. They are its only data with an initial value, so they start the data segment.
     pub fn set(&mut self, settings: &settings::Settings) {
-        let settings::Settings { header, catalog, name, spare_shard, sample, has_thread_pointer } = *settings;
-        let words = header.words().into_iter().chain([catalog.0, name.0, spare_shard.0, sample.0, has_thread_pointer]);
-        self.data.splice(..size_of::<settings::Settings>(), words.flat_map(u64::to_le_bytes));
+        self.data[..size_of::<settings::Settings>()].copy_from_slice(settings.as_bytes());
     }
 }

@@ -26,7 +26,7 @@ pub struct Startup {
 pub enum Caller {
     /// The stack holds `argc`, the arguments and the environment, and no return address.
     Kernel,
-    /// The third argument is the environment.
+    /// The arguments are `argc`, `argv` and the environment.
     Glibc,
     Other,
 }
@@ -61,13 +61,20 @@ pub fn install(
     }
     if elf.is_library() {
         let caller = if elf.uses_glibc() { Caller::Glibc } else { Caller::Other };
-        if elf.dynamic.has_room_for(abi::DT_INIT) {
+        // On AArch64 only glibc calls `DT_INIT`. musl does not.
+        let may_ignore_the_tag = elf.machine() == abi::EM_AARCH64 && !elf.uses_glibc();
+        let has_tag = elf.dynamic.has_room_for(abi::DT_INIT);
+        if has_tag {
             let then = elf.dynamic.value(abi::DT_INIT).map(Address);
             image.set_tag(abi::DT_INIT, emit(Startup { caller, start, ready, then })?);
-        } else if let Some((slot, function)) = initialiser {
-            image.set_pointer(slot, emit(Startup { caller, start, ready, then: Some(function) })?)?;
-        } else {
-            return Ok(elf.is_program());
+        }
+        match initialiser {
+            _ if has_tag && !may_ignore_the_tag => {}
+            Some((slot, function)) => {
+                image.set_pointer(slot, emit(Startup { caller, start, ready, then: Some(function) })?)?;
+            }
+            // A library that needs no other may be for either C library.
+            None => return Ok(elf.is_program() || (has_tag && elf.needed_libraries().next().is_none())),
         }
     }
     Ok(true)

@@ -243,12 +243,13 @@ pub fn startup(asm: &mut Asm, startup: &Startup) -> Result<()> {
     open_frame(asm);
     if let Some(start) = startup.start {
         match startup.caller {
-            // Past our frame, the count, the arguments and their null.
             Caller::Kernel => {
-                asm.emit([word(Load, X(0), FP, FRAME as u32), add_words(X(0), FP, X(0)), add(X(0), X(0), FRAME + 16)]);
+                asm.emit([word(Load, X(0), FP, FRAME as u32), add(X(1), FP, FRAME + 8)]);
+                // The environment follows the arguments and their null.
+                asm.emit([add_words(X(2), X(1), X(0)), add(X(2), X(2), 8)]);
             }
-            Caller::Glibc => asm.emit([add(X(0), X(2), 0)]),
-            Caller::Other => asm.number(X(0), 0),
+            Caller::Glibc => {}
+            Caller::Other => [X(1), X(2)].into_iter().for_each(|register| asm.number(register, 0)),
         }
         asm.branch(BL, start)?;
     }

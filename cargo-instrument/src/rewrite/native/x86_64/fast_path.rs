@@ -12,7 +12,7 @@ use super::flags;
 use super::site_frame::{SITE, SITE_RDI};
 use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
 use crate::model::function::Address;
-use crate::rewrite::native::runtime::settings::{NEAR_FRAME, frame, thread};
+use crate::rewrite::native::runtime::settings::{NEAR_FRAME, SMALLEST_PAGE, frame, thread};
 
 /// The registers that it uses, and where it saves them. It calls nothing, so it has a red zone of its own.
 const BORROWED: [(AsmRegister64, i32); 4] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32)];
@@ -22,7 +22,7 @@ const TO_SITE: i32 = 8;
 
 /// Emits the start of a thunk, which takes the function's counter in `edi`. Either it records the event and returns,
 /// or it falls through to the slow path with every register restored. At an entry it may change the flags.
-pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
+pub fn emit(asm: &mut Asm, threads: Address, ready: Address, is_exit: bool) -> Result<()> {
     asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
     BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
 
@@ -39,7 +39,7 @@ pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
     };
     let release = |asm: &mut Asm| asm.emit(|a| a.mov(qword_ptr(rcx + thread::BUSY), 0));
 
-    let no_writer = take_writer(asm, threads)?;
+    let no_writer = take_writer(asm, threads, ready)?;
     let mut unusual = if is_exit { match_frame(asm)? } else { open_frame(asm)? };
     unusual.extend(record(asm, is_exit)?);
     release(asm)?;
@@ -54,18 +54,22 @@ pub fn emit(asm: &mut Asm, threads: Address, is_exit: bool) -> Result<()> {
 }
 
 /// Leaves the thread's record in `rcx` with its first writer marked busy, and the function's stack pointer in `rsi`.
-fn take_writer(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
-    asm.emit_at(threads, |a| a.mov(rdx, operand()))?;
-    asm.emit(|a| a.test(rdx, rdx))?;
+fn take_writer(asm: &mut Asm, threads: Address, ready: Address) -> Result<[Forward; 4]> {
+    asm.emit_at(ready, |a| a.cmp(dword_ptr(operand()), 0))?;
     let too_early = asm.forward(Code::Je_rel32_64)?;
     asm.emit(|a| a.mov(rax, ptr(0).fs()))?;
     asm.emit(|a| a.mov(rcx, thread::HASH_FACTOR))?;
     asm.emit(|a| a.imul_2(rcx, rax))?;
     asm.emit(|a| a.shr(rcx, u64::BITS - thread::TABLE_BITS))?;
-    asm.emit(|a| a.imul_3(ecx, ecx, thread::SIZE))?;
-    asm.emit(|a| a.add(rcx, rdx))?;
+    // This makes the bucket look like a record whose link is the head of the chain.
+    asm.emit_at(threads.offset(-i64::from(thread::NEXT_IN_BUCKET)), |a| a.lea(rdx, operand()))?;
+    asm.emit(|a| a.lea(rcx, rdx + rcx * 8))?;
+    let next = asm.here();
+    asm.emit(|a| a.mov(rcx, rcx + thread::NEXT_IN_BUCKET))?;
+    asm.emit(|a| a.test(rcx, rcx))?;
+    let unknown = asm.forward(Code::Je_rel32_64)?;
     asm.emit(|a| a.cmp(rax, rcx + thread::KEY))?;
-    let elsewhere = asm.forward(Code::Jne_rel32_64)?;
+    asm.branch(Code::Jne_rel8_64, next)?;
     asm.emit(|a| a.mov(rax, rcx + thread::ID_WORD))?;
     asm.emit(|a| a.mov(eax, ptr(rax)))?;
     asm.emit(|a| a.cmp(eax, rcx + thread::ID))?;
@@ -74,7 +78,7 @@ fn take_writer(asm: &mut Asm, threads: Address) -> Result<[Forward; 4]> {
     let interrupted = asm.forward(Code::Jne_rel32_64)?;
     asm.emit(|a| a.lea(rsi, rsp + TO_SITE + SITE))?;
     asm.emit(|a| a.mov(rcx + thread::BUSY, rsi))?;
-    Ok([too_early, elsewhere, new_owner, interrupted])
+    Ok([too_early, unknown, new_owner, interrupted])
 }
 
 /// Takes the depth in `rax`, and leaves the top of the shadow stack in `rdx`. Branches if that stack is empty.
@@ -96,7 +100,18 @@ fn open_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
     let below = asm.forward(Code::Jbe_rel32_64)?;
     asm.emit(|a| a.cmp(rax, NEAR_FRAME))?;
     let far = asm.forward(Code::Jae_rel32_64)?;
-    asm.emit(|a| a.mov(rax, rsi + rax))?;
+    // The caller's return address can be read if it is in this page, or in the known part of the thread's own stack.
+    asm.emit(|a| a.add(rax, rsi))?;
+    asm.emit(|a| a.xor(rax, rsi))?;
+    asm.emit(|a| a.cmp(rax, SMALLEST_PAGE as i32))?;
+    asm.emit(|a| a.mov(rax, rdx + (frame::STACK - frame::SIZE)))?;
+    let same_page = asm.forward(Code::Jb_rel32_64)?;
+    asm.emit(|a| a.cmp(rax, rcx + thread::STACK_LOW))?;
+    let too_low = asm.forward(Code::Jb_rel32_64)?;
+    asm.emit(|a| a.cmp(rax, rcx + thread::STACK_HIGH))?;
+    let too_high = asm.forward(Code::Jae_rel32_64)?;
+    asm.bind(same_page);
+    asm.emit(|a| a.mov(rax, ptr(rax)))?;
     asm.emit(|a| a.cmp(rax, rdx + (frame::RETURN_ADDRESS - frame::SIZE)))?;
     let overwritten = asm.forward(Code::Jne_rel32_64)?;
     asm.bind(outermost);
@@ -105,7 +120,7 @@ fn open_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
     asm.emit(|a| a.mov(rdx + frame::FUNCTION, rdi))?;
     asm.emit(|a| a.mov(rdx + frame::STACK, rsi))?;
     asm.emit(|a| a.mov(rdx + frame::RETURN_ADDRESS, rax))?;
-    Ok(vec![full, below, overwritten])
+    Ok(vec![full, below, too_low, too_high, overwritten])
 }
 
 /// Goes on only if the innermost frame is this call's.

@@ -12,7 +12,7 @@ use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
 use crate::rewrite::native::routines::{self, Counters, Routines};
-use crate::rewrite::native::runtime::settings::STACK_REGION_SHIFT;
+use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
 use crate::rewrite::native::unwind::{Cfa, Row, Rule};
@@ -100,7 +100,7 @@ fn count(
     asm.recurring("count: find the shard", |asm| {
         asm.emit(|a| a.mov(rax, rsp))?;
         asm.emit(|a| a.shr(rax, STACK_REGION_SHIFT))?;
-        asm.emit(|a| a.movzx(eax, ax))?;
+        asm.emit(|a| a.and(eax, STACK_REGIONS as i32 - 1))?;
         asm.emit(|a| a.mov(rcx, rcx + rax * 8))?;
         asm.emit(|a| a.test(rcx, rcx))
     })?;
@@ -199,7 +199,7 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     const RAX: i32 = 8;
     const FLAGS: i32 = 16;
     if let Some(threads) = hook.threads {
-        fast_path::emit(asm, threads, hook.is_exit)?;
+        fast_path::emit(asm, threads, probes.ready, hook.is_exit)?;
         if let Some(counters) = counters.filter(|_| !hook.is_exit) {
             let to_count = asm.forward(Code::Jmp_rel32_64)?;
             let start = count(asm, Some(&CONVENTIONS.entry_row()), counters, rcx + rdi * 8, false)?;
@@ -283,11 +283,12 @@ pub fn startup(asm: &mut Asm, startup: &Startup) -> Result<()> {
         match startup.caller {
             Caller::Kernel => {
                 asm.emit(|a| a.mov(rdi, rbp + 8))?;
-                // Past our `rbp`, the count, the arguments and their null.
-                asm.emit(|a| a.lea(rdi, rbp + rdi * 8 + 24))?;
+                asm.emit(|a| a.lea(rsi, rbp + 16))?;
+                // The environment follows the arguments and their null.
+                asm.emit(|a| a.lea(rdx, rsi + rdi * 8 + 8))?;
             }
-            Caller::Glibc => asm.emit(|a| a.mov(rdi, rdx))?,
-            Caller::Other => asm.emit(|a| a.xor(edi, edi))?,
+            Caller::Glibc => {}
+            Caller::Other => [esi, edx].into_iter().try_for_each(|register| asm.emit(|a| a.xor(register, register)))?,
         }
         asm.call(start)?;
     }

@@ -1,0 +1,69 @@
+//! Decides the shape of the profile that an output will write, and what its runtime needs in order to keep it.
+
+use crate::formats::elf::Elf;
+use crate::formats::profile::layout::{self, Header};
+use crate::model::probe::{Probe, ProbeOptions};
+
+/// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
+const CHUNK_SIZE: u64 = 32 << 10;
+
+/// The profile's header, but for what only the run can say.
+pub fn header(options: &ProbeOptions, catalog_length: u64, shard_stride: u64) -> Header {
+    let catalog_offset = size_of::<Header>() as u64;
+    let mut header = Header {
+        magic: layout::MAGIC,
+        version: layout::VERSION,
+        catalog_offset,
+        catalog_length,
+        counters_offset: (catalog_offset + catalog_length).next_multiple_of(64),
+        shard_count: most_shards(shard_stride),
+        shard_stride,
+        ..Header::default()
+    };
+    if options.probe == Probe::Trace {
+        // A small limit is still shared among several threads.
+        header.chunk_size = (options.trace_limit / 16 / 4096 * 4096).clamp(4096, CHUNK_SIZE);
+        header.chunk_limit = options.trace_limit / header.chunk_size;
+    }
+    header
+}
+
+/// A power of two. More shards keep more threads apart, but all are mapped, and count against a limit on locked memory.
+fn most_shards(shard_stride: u64) -> u64 {
+    const BUDGET: u64 = 1 << 20;
+    1 << (BUDGET / shard_stride).clamp(8, 64).ilog2()
+}
+
+/// The zeroed memory that a library sets aside for its runtime, so that unloading it frees all that the runtime took.
+pub fn arena_size(elf: &Elf, probe: Probe, shard_stride: u64, page: u64) -> u64 {
+    // The header and the shards are mapped apart, each with a part of a page to spare at either end.
+    let counters = most_shards(shard_stride) * shard_stride + 4 * page;
+    match probe {
+        _ if !elf.is_library() => 0,
+        Probe::Hooks | Probe::Log => 64 << 10,
+        Probe::Trace => counters + (2 << 20),
+        _ => counters,
+    }
+}
+
+/// Whether the process may change its user or its root folder. It cannot if this file is a program that names no
+/// function for that, and has no way to run code but its own and its language's libraries.
+pub fn may_drop_privileges(elf: &Elf) -> bool {
+    const FUNCTIONS: [&str; 9] =
+        ["setuid", "seteuid", "setreuid", "setresuid", "setfsuid", "chroot", "pivot_root", "capset", "dlopen"];
+    const LIBRARIES: [&str; 8] =
+        ["ld-", "libc.", "libm.", "libpthread.", "librt.", "libgcc_s.", "libstdc++.", "libgfortran."];
+    let symbols = if elf.is_static() { &elf.symbols } else { &elf.dynamic.symbols };
+    let is_standard = |name: &[u8]| LIBRARIES.iter().any(|library| name.starts_with(library.as_bytes()));
+    elf.is_library()
+        || symbols.iter().any(|symbol| FUNCTIONS.iter().any(|function| symbol.name == function.as_bytes()))
+        || !elf.needed_libraries().all(is_standard)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn larger_shards_are_fewer() {
+        assert_eq!([64, 16 << 10, 58_000, 1 << 20].map(super::most_shards), [64, 64, 16, 8]);
+    }
+}
