@@ -158,6 +158,27 @@ function(_cargo_instrument_add_setting)
   set(flags "${flags}" PARENT_SCOPE)
 endfunction()
 
+# add_test resolves only the names of executable targets. CTest looks for any other command in the test's working
+# directory and on PATH, so a folder with nothing but our links goes at the end of its PATH.
+function(_cargo_instrument_show_programs_to_ctest)
+  set(script "${CMAKE_BINARY_DIR}/CMakeFiles/CargoInstrumentPrograms.cmake")
+  file(CONFIGURE OUTPUT "${script}" @ONLY CONTENT [[
+set(programs "${CMAKE_CURRENT_LIST_DIR}/CargoInstrumentPrograms")
+if(CMAKE_HOST_UNIX)
+  set(ENV{PATH} "$ENV{PATH}:${programs}/${CTEST_CONFIGURATION_TYPE}:${programs}")
+endif()
+]])
+  # CTest may be started in any directory above this one.
+  set(directory "${CMAKE_CURRENT_SOURCE_DIR}")
+  while(directory)
+    get_property(scripts DIRECTORY "${directory}" PROPERTY TEST_INCLUDE_FILES)
+    if(NOT script IN_LIST scripts)
+      set_property(DIRECTORY "${directory}" APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
+    endif()
+    get_property(directory DIRECTORY "${directory}" PROPERTY PARENT_DIRECTORY)
+  endwhile()
+endfunction()
+
 function(_cargo_instrument_add_target)
   if(NOT TARGET "${target}")
     message(FATAL_ERROR "instrument_target: there is no target `${target}`")
@@ -181,10 +202,13 @@ function(_cargo_instrument_add_target)
   endif()
   set(output "${folder}${per_config}/$<TARGET_FILE_NAME:${binary}>")
 
-  # A link to the output, where CTest looks for `COMMAND <name>` or the dynamic loader for a library's SONAME.
+  # Links to the output: a program's under the new target's name, and a library's under its SONAME.
   set(link "")
+  set(test_link "")
   if(type STREQUAL "EXECUTABLE")
     set(link "${CMAKE_CURRENT_BINARY_DIR}${per_config}/${name}")
+    set(test_link "${CMAKE_BINARY_DIR}/CMakeFiles/CargoInstrumentPrograms${per_config}/${name}")
+    _cargo_instrument_show_programs_to_ctest()
   elseif(type STREQUAL "SHARED_LIBRARY" AND NOT WIN32)
     set(soname "$<TARGET_SONAME_FILE_NAME:${binary}>")
     set(link "$<$<BOOL:${soname}>:${folder}${per_config}/${soname}>")
@@ -205,7 +229,8 @@ function(_cargo_instrument_add_target)
   add_custom_command(
     OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${stamp}"
     COMMAND "${CMAKE_COMMAND}" "-Dtool=${CARGO_INSTRUMENT_EXECUTABLE}" "-Dinput=$<TARGET_FILE:${binary}>"
-      "-Doutput=${output}" "-Dlink=${link}" "-Dstamp=${stamp}" "-Dbuild_tree=${CMAKE_BINARY_DIR}" -P "${script}"
+      "-Doutput=${output}" "-Dlink=${link}" "-Dtest_link=${test_link}" "-Dstamp=${stamp}"
+      "-Dbuild_tree=${CMAKE_BINARY_DIR}" -P "${script}"
     DEPENDS "${CARGO_INSTRUMENT_EXECUTABLE}" "${script}" ${named_files}
     DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${stamp}.d"
     COMMENT "Instrumenting ${target}"
@@ -215,7 +240,7 @@ function(_cargo_instrument_add_target)
 
   set(written "${output}" .symbols.json .functions.json .labels.json .remap .mjs)
   list(TRANSFORM written PREPEND "${output}" FOR 1 5)
-  list(APPEND written "${link}")
+  list(APPEND written "${link}" "${test_link}")
   set_target_properties("${name}" PROPERTIES INSTRUMENTED_FILE "${output}" ADDITIONAL_CLEAN_FILES "${written}")
   set(output "${output}" PARENT_SCOPE)
 endfunction()

@@ -7,5 +7,6 @@ mod outputs;
 mod project;
 mod ripgrep;
 mod run;
+mod settings;
 mod targets;
 mod test;

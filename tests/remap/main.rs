@@ -5,6 +5,7 @@ mod cxxmap;
 mod lists;
 mod llvm_binary;
 mod llvm_random;
+mod llvm_samples;
 mod llvm_text;
 mod pgo;
 mod profiles;

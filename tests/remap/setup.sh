@@ -19,3 +19,5 @@ ripgrep_versions() {
 }
 
 ripgrep_versions
+# Its sample profiles have vtables.
+conda_forge llvm22 llvm-tools=22

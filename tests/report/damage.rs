@@ -155,7 +155,7 @@ fn errors_name_the_file_and_the_cause() {
     }
     assert_has_all(&report(&folder, "/dev/null").fails().stderr, &["not a regular file"]);
     game().save(&folder, "good.iprof");
-    assert_has_all(&report(&folder, "good.iprof -o ./good.iprof").fails().stderr, &["is one of the profiles"]);
+    assert_has_all(&report(&folder, "good.iprof -o ./good.iprof").fails().stderr, &["is an input"]);
 }
 
 #[test]

@@ -122,3 +122,25 @@ fn makefiles() {
 fn ninja_multi_config() {
     example("Ninja Multi-Config", "instrumented/Debug");
 }
+
+#[test]
+fn a_test_finds_the_instrumented_program_from_any_folder() {
+    for generator in ["Ninja", "Ninja Multi-Config"] {
+        let project = Build::new(|root| {
+            let rules = support::repository("rules/cmake/CargoInstrument.cmake");
+            let top = "cmake_minimum_required(VERSION 3.22)\nproject(app C)\nenable_testing()";
+            let below = "add_subdirectory(app)\nadd_subdirectory(tests)";
+            write(root.join("CMakeLists.txt"), format!("{top}\ninclude(\"{}\")\n{below}", rules.display()));
+            write(root.join("app/CMakeLists.txt"), "add_executable(app app.c)\ninstrument_target(app FUNCTIONS main)");
+            write(root.join("app/app.c"), "int main(void) { return 0; }");
+            let tests = "add_test(NAME here COMMAND app_instrumented)
+                add_test(NAME there COMMAND app_instrumented WORKING_DIRECTORY \"${CMAKE_SOURCE_DIR}\")";
+            write(root.join("tests/CMakeLists.txt"), tests);
+            root.to_owned()
+        });
+        project.configure(generator).succeeds();
+        project.build(&["--config", "Debug"]);
+        let mut ctest = project.command("ctest");
+        assert_eq!(profile(ctest.args(["-C", "Debug", "--test-dir"]).arg(&project.binary)).1, counts([("main", 2)]));
+    }
+}

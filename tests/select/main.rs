@@ -4,6 +4,7 @@ mod bolt;
 mod common;
 mod configuration;
 mod debug_info;
+mod destinations;
 mod init;
 mod lists;
 mod maps;

@@ -2,4 +2,5 @@
 
 pub mod cargo;
 mod node;
+pub mod origin;
 pub mod rules;

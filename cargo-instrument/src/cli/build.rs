@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::shell;
 use crate::build::cargo::Goal;
+use crate::build::origin;
 use crate::io::files;
 
 const EXAMPLES: &str = "\
@@ -22,6 +23,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let build = args.flags.rewrite(Goal::Build)?;
+    build.jobs().filter_map(|job| origin::lost_libraries(job.input, job.output)).for_each(shell::warn);
     // One example is enough, however many outputs there are.
     if let Some(job) = build.jobs().next() {
         let output = files::relative(job.output).display();

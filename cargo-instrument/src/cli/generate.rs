@@ -23,7 +23,7 @@ pub struct Args {
     /// The folder for the rules
     dir: PathBuf,
     /// The Cargo.toml whose table is carried over to DIR/instrument.toml [default: the current one, if any]
-    #[arg(long, value_name = "PATH")]
+    #[arg(short, long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
     /// Do not carry Cargo.toml's table over
     #[arg(long, conflicts_with = "manifest_path")]

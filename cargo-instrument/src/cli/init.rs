@@ -19,7 +19,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Path to Cargo.toml [default: the nearest, in this folder or above]
-    #[arg(long, value_name = "PATH")]
+    #[arg(short, long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
 }
 

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::shell;
 use crate::analyse::merge::input::Input;
-use crate::analyse::merge::{self, Options};
+use crate::analyse::merge::{self, Merged, Options};
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::llvm::{Encoding, Kind, Profdata};
 use crate::formats::renames::Renames;
@@ -74,9 +74,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut warnings = Warnings::default();
     let inputs = given.map(|input| input.files(output, &mut warnings.general)).collect::<Result<Vec<_>>>()?.concat();
     ensure!(!inputs.is_empty(), "`--input-files` lists no profile");
-    let by_name = match output.extension() {
-        Some(end) if end == "profdata" => Some(Encoding::Binary),
-        end => (end.is_some_and(|end| end == "proftext") || output.as_os_str() == "-").then_some(Encoding::Text),
+    let extension = files::content_extension(output);
+    let by_name = match extension {
+        Some("profdata") => Some(Encoding::Binary),
+        _ => (extension == Some("proftext") || output == "-").then_some(Encoding::Text),
     };
     let options = Options {
         renames: args.remapping_file.as_deref().map(Renames::read).transpose()?.unwrap_or_default(),
@@ -90,9 +91,32 @@ pub fn run(args: Args) -> Result<ExitCode> {
     drop(progress);
     print_warnings(warnings);
     let mut merged = merged?;
-    files::write_output(output, |out| merged.write(out))?;
+    check_kind(&merged, extension, llvm.text).with_context(|| format!("cannot write `{}`", output.display()))?;
+    // The sum may replace a profile that it holds in full, which is how a running total is kept.
+    let lists = args.input_files.iter().chain(&args.remapping_file).chain(&llvm.llvm_profdata);
+    files::write_output(output, lists.chain(merged.traces().to_vec().iter()), |out| merged.write(out))?;
     shell::status("Merged", format_args!("{} into {}", counted(inputs.len(), "profile"), output.display()));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Refuses to write one kind of profile where the name or a flag asks for another.
+fn check_kind(merged: &Merged, extension: Option<&str>, text: bool) -> Result<()> {
+    match (merged, extension) {
+        (Merged::Ours { .. }, Some("profdata" | "proftext" | "profraw" | "afdo")) => {
+            bail!(
+                "the sum of .iprof profiles is an .iprof profile, not one of LLVM's\n  = help: end the name in `.iprof`"
+            )
+        }
+        (Merged::Ours { .. }, _) if text => {
+            bail!(
+                "an .iprof profile has no text form\n  = help: `report --format json` or `csv` writes its counts as text"
+            )
+        }
+        (Merged::Llvm(..), Some("iprof" | "profraw")) => {
+            bail!("the sum of LLVM's profiles is indexed or text\n  = help: end the name in `.profdata` or `.proftext`")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn print_warnings(warnings: Warnings) {

@@ -41,13 +41,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut rules = args.rules.as_deref().map(Rules::read).transpose()?.unwrap_or_default();
-    let mut profdata = Profdata::new(args.llvm_profdata, &shell::show);
+    let mut profdata = Profdata::new(args.llvm_profdata.clone(), &shell::show);
     let mut warnings = Vec::new();
     let old = read_inventory(&args.old, &mut profdata, &mut warnings)?;
     let new = read_inventory(&args.new, &mut profdata, &mut warnings)?;
     warnings.iter().for_each(shell::warn);
     let outcome = matching::between(&old, &new, &mut rules);
-    files::write_output(&args.output, |out| Ok(write!(out, "{outcome}")?))?;
+    let inputs = [&args.old, &args.new].into_iter().chain(&args.rules).chain(&args.llvm_profdata);
+    files::write_output(&args.output, inputs, |out| Ok(write!(out, "{outcome}")?))?;
 
     for rule in rules.unused() {
         shell::warn(format_args!("{}: nothing in `{}` is named `{}`", rule.place, args.old.display(), rule.old));

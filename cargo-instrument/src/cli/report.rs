@@ -4,14 +4,14 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use terminal_size::{Height, Width};
 
 use super::shell;
 use crate::analyse::report::{Format, Gates, Report, Screen, Summary, View};
 use crate::build::cargo;
 use crate::formats::profile;
-use crate::io::gzip;
+use crate::io::files;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,9 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     report.aside().into_iter().for_each(shell::note);
 
     let written = if let Some(path) = &output {
-        let is_input = [Some(&summary), old_summary.as_ref()].into_iter().flatten().any(|read| read.includes(path));
-        ensure!(!is_input, "`{}` is one of the profiles: write the report to another file", path.display());
-        gzip::write_output(path, |out| {
+        let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));
+        files::write_output(path, inputs, |out| {
             if format != Format::Table {
                 return report.write(old.as_ref(), Screen::PLAIN, out);
             }

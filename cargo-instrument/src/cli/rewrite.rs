@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{shell, summary};
+use crate::build::origin;
 use crate::formats::maps::depfile;
 use crate::instrument::config::{self, Config, foreign};
 use crate::instrument::pipeline::{self, Extras, Input, Job, Prepared};
@@ -55,5 +56,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     summary::review(&[&summary], config.strict)?;
     outputs.commit()?;
     summary::print_outcome(&summary);
+    origin::lost_libraries(job.input, job.output).iter().for_each(shell::warn);
     Ok(ExitCode::SUCCESS)
 }

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::shell;
-use crate::analyse::symbolicate::{self, Options, Resolver, Symbols};
-use crate::io::{files, gzip};
+use crate::analyse::symbolicate::{self, Options, Piped, Resolver, Symbols};
+use crate::io::files;
 use crate::model::wording::counted;
 
 const EXAMPLES: &str = "\
@@ -52,12 +52,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let input = args.input.as_deref().filter(|&path| path != "-");
     let name = input.map_or_else(|| "standard input".to_owned(), |path| format!("`{}`", path.display()));
-    let text = read(input, args.input.is_some()).with_context(|| format!("cannot read {name}"))?;
-    let named = symbolicate::symbolicate(&text, &mut resolver).with_context(|| format!("cannot symbolicate {name}"))?;
-    gzip::write_output(args.output.as_deref().unwrap_or(Path::new("-")), |out| Ok(named.write_to(out)?))?;
+    let (unreadable, failed) = (|| format!("cannot read {name}"), || format!("cannot symbolicate {name}"));
+    let output = args.output.as_deref().unwrap_or(Path::new("-"));
+    let name_files = modules.iter().map(|(_, file)| file);
+    match read(input, args.input.is_some()).with_context(unreadable)? {
+        Piped::Log(log) => {
+            files::write_output(output, name_files, |out| {
+                symbolicate::filter(log, &mut resolver, out).with_context(failed)
+            })?;
+        }
+        Piped::Whole(text) => {
+            let named = symbolicate::symbolicate(&text, &mut resolver).with_context(failed)?;
+            files::write_output(output, name_files, |out| Ok(named.write_to(out)?))?;
+        }
+    }
 
+    if resolver.tallies.is_empty() {
+        shell::note(format_args!("{name} has no `wasm-function[N]` frames, and is passed on as it is"));
+    }
     let frames = |count| counted(count, "frame");
-    for tally in &resolver.tallies {
+    for tally in resolver.tallies.values() {
         let Some(file) = &tally.file else {
             shell::note(format_args!("no file is given for {}: {} left", tally.url, frames(tally.unnamed)));
             continue;
@@ -77,11 +91,11 @@ fn split_url(argument: &str) -> (Option<&str>, &Path) {
     existing.or(splits.next_back()).unwrap_or(whole)
 }
 
-fn read(input: Option<&Path>, was_named: bool) -> Result<Vec<u8>> {
+fn read(input: Option<&Path>, was_named: bool) -> Result<Piped> {
     if let Some(path) = input {
-        return symbolicate::unpack(File::open(path)?, path.metadata()?.len());
+        return symbolicate::unpack(File::open(path)?, path.metadata()?.len()).map(Piped::Whole);
     }
     let stdin = std::io::stdin();
     ensure!(was_named || !stdin.is_terminal(), "nothing is piped in; name a file, or `-` to paste a trace");
-    symbolicate::unpack(stdin, 0)
+    symbolicate::open_pipe(stdin)
 }

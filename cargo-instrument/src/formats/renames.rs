@@ -29,6 +29,11 @@ impl Renames {
         Ok(Self(renames))
     }
 
+    /// The same rules for a profile that spells each symbol another way.
+    pub fn respelled(&self, spell: impl Fn(&str) -> String) -> Self {
+        Self(self.0.iter().map(|(old, new)| (spell(old), spell(new))).collect())
+    }
+
     pub fn get(&self, symbol: &str) -> Option<&str> {
         self.0.get(symbol).map(String::as_str)
     }

@@ -8,8 +8,6 @@ use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
-use crate::io::files;
-
 pub const MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The bytes that are read between checks.
 const STEP: u64 = 1 << 20;
@@ -31,15 +29,10 @@ pub fn is_asked_for(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "gz")
 }
 
-/// [`files::write_output`], compressed if the name ends in `.gz`.
-pub fn write_output(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    if !is_asked_for(path) {
-        return files::write_output(path, fill);
-    }
-    files::write_output(path, |file| {
-        let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-        fill(&mut out)?;
-        out.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?;
-        Ok(())
-    })
+/// Writes what `fill` gives to `file`, compressed.
+pub fn compress(file: &mut dyn Write, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+    fill(&mut out)?;
+    out.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?;
+    Ok(())
 }

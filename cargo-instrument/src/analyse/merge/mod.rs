@@ -7,6 +7,7 @@ mod ours;
 mod tests;
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -27,7 +28,11 @@ pub struct Options {
 
 /// The sum of the inputs, ready to be written.
 pub enum Merged {
-    Ours(profile::Profile),
+    /// `traces` are the inputs whose times the sum lacks.
+    Ours {
+        sum: profile::Profile,
+        traces: Vec<PathBuf>,
+    },
     Llvm(llvm::Profile, Encoding, Profdata),
 }
 
@@ -36,6 +41,7 @@ pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_inp
     let Options { renames, kind, encoding, sparse, mut profdata } = options;
     let (mut ours, mut reader) = (None, profile::Reader::default());
     let mut theirs = kind.map(llvm::Profile::new);
+    let mut traces = Vec::new();
     let mut input_encoding = Encoding::Text;
     let mut left_out = 0;
     for Input { weight, file } in inputs {
@@ -48,13 +54,14 @@ pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_inp
             Content::Ours => {
                 ensure!(theirs.is_none(), "`{name}` is an .iprof profile, which cannot be merged as or with LLVM's");
                 let profile = file.tolerating(reader.read(&file.path), &mut warnings.general)?.unwrap_or_default();
+                traces.extend(profile.records.iter().any(|record| record.trace.is_some()).then(|| file.path.clone()));
                 ours.get_or_insert_with(ours::Sum::default).add(profile, *weight, &renames, warnings);
             }
             Content::Llvm(kind, encoding, text) => {
                 ensure!(ours.is_none(), "`{name}` is an LLVM profile, which cannot be merged with .iprof profiles");
                 let sum = theirs.get_or_insert_with(|| llvm::Profile::new(kind));
                 ensure!(sum.kind() == kind, "`{name}` holds LLVM's {kind}, but {} are being merged", sum.kind());
-                sum.add_text(text.lines(), *weight, &renames, warnings)?;
+                sum.add(&text, *weight, &renames, warnings)?;
                 if encoding == Encoding::Binary {
                     input_encoding = encoding;
                 }
@@ -77,19 +84,33 @@ pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_inp
     ensure!(left_out < inputs.len(), "none of the profiles can be read");
     if let Some(sum) = ours {
         ensure!(!sparse, "`--sparse` is for LLVM's profiles: an .iprof profile must list what never ran");
-        return Ok(Merged::Ours(sum.finish(warnings).context("none of the profiles holds any counts")?));
+        return Ok(Merged::Ours {
+            sum: sum.finish(warnings).context("none of the profiles holds any counts")?,
+            traces,
+        });
     }
     let mut sum = theirs.unwrap_or_else(|| llvm::Profile::new(Kind::Instrumentation));
     if let (true, llvm::Profile::Instrumentation(profile)) = (sparse, &mut sum) {
         profile.make_sparse();
     }
-    Ok(Merged::Llvm(sum, encoding.unwrap_or(input_encoding), profdata))
+    let encoding = encoding.unwrap_or(input_encoding);
+    if let llvm::Profile::Sample(profile) = &mut sum {
+        profile.finish(encoding, warnings);
+    }
+    Ok(Merged::Llvm(sum, encoding, profdata))
 }
 
 impl Merged {
+    pub fn traces(&self) -> &[PathBuf] {
+        match self {
+            Self::Ours { traces, .. } => traces,
+            Self::Llvm(..) => &[],
+        }
+    }
+
     pub fn write(&mut self, out: &mut dyn Write) -> Result<()> {
         match self {
-            Self::Ours(profile) => Ok(profile.write(out)?),
+            Self::Ours { sum, .. } => Ok(sum.write(out)?),
             Self::Llvm(profile, encoding, profdata) => profile.write(out, *encoding, profdata),
         }
     }

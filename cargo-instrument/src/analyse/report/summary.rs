@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use index_vec::IndexVec;
@@ -183,9 +183,9 @@ impl Summary {
         self.tallies.indices().map(|row| self.row(row))
     }
 
-    /// Whether this file is one of those read.
-    pub fn includes(&self, file: &Path) -> bool {
-        file.canonicalize().is_ok_and(|file| self.files.contains(&file))
+    /// The profiles that were read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter()
     }
 
     /// Refuses a label that no function has, so that a typing error cannot pass for an answer.

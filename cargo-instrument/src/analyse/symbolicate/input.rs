@@ -39,6 +39,11 @@ pub fn unpack(input: impl Read, size: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Whether an input that starts like this is neither compressed nor binary.
+pub fn is_plain_text(start: &[u8]) -> bool {
+    !start.starts_with(&gzip::MAGIC) && check_text(start).is_ok()
+}
+
 fn check_growth(used: u64, size: u64) -> Result<()> {
     let limit = ALWAYS_ALLOWED.max(used * MOST_GROWTH);
     ensure!(size <= limit, "it expands to over {} MiB; decompress it first", limit >> 20);

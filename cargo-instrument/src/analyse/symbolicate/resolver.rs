@@ -35,24 +35,26 @@ struct Module<'a> {
 }
 
 /// What became of the frames of one module in the input.
+#[derive(Default)]
 pub struct Tally {
     pub url: String,
     /// `None` if no file was given for it.
     pub file: Option<String>,
     pub renamed: usize,
     pub unnamed: usize,
-    pub warnings: Vec<String>,
+    pub warnings: IndexSet<String>,
 }
 
 pub struct Resolver<'a> {
     options: Options,
     modules: Vec<Module<'a>>,
-    pub tallies: Vec<Tally>,
+    /// One for each URL that the input has had so far.
+    pub tallies: IndexMap<String, Tally>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(options: Options) -> Self {
-        Self { options, modules: Vec::new(), tallies: Vec::new() }
+        Self { options, modules: Vec::new(), tallies: IndexMap::new() }
     }
 
     /// Without a URL, the file stands for the one module that no other file does.
@@ -60,7 +62,7 @@ impl<'a> Resolver<'a> {
         self.modules.push(Module { url, file, symbols });
     }
 
-    /// Names each frame that it can. It takes all of an input's frames at once, since together they are the evidence.
+    /// Names each frame that it can. It takes many at once, since together they show which build ran.
     pub(super) fn resolve(&mut self, frames: &[Frame]) -> Result<Vec<Option<Rc<Named>>>> {
         ensure!(
             !frames.is_empty(),
@@ -70,7 +72,13 @@ impl<'a> Resolver<'a> {
         for (position, frame) in frames.iter().enumerate() {
             by_url.entry(&frame.url).or_default().push(position);
         }
-        let chosen = assign(&self.modules, &by_url.keys().copied().collect())?;
+        for &url in by_url.keys() {
+            self.tallies
+                .entry(url.to_owned())
+                .or_insert_with(|| Tally { url: shown(url).to_owned(), ..Tally::default() });
+        }
+        let urls = Vec::from_iter(self.tallies.keys().cloned());
+        let chosen = assign(&self.modules, &urls.iter().map(String::as_str).collect())?;
 
         let mut names = vec![None; frames.len()];
         for (url, positions) in by_url {
@@ -82,33 +90,55 @@ impl<'a> Resolver<'a> {
                 positions.iter().zip(found).for_each(|(&position, named)| names[position] = named);
             }
             let renamed = positions.iter().filter(|&&position| names[position].is_some()).count();
-            let (url, file) = (shown(url).to_owned(), module.map(|module| module.file.clone()));
-            self.tallies.push(Tally { url, file, renamed, unnamed: positions.len() - renamed, warnings });
+            let tally = &mut self.tallies[url];
+            tally.file = module.map(|module| module.file.clone());
+            tally.renamed += renamed;
+            tally.unnamed += positions.len() - renamed;
+            tally.warnings.extend(warnings);
         }
         Ok(names)
     }
+
+    /// At the end of an input that has frames, refuses a file that was given for none of them.
+    pub(super) fn check_urls(&self) -> Result<()> {
+        let urls = || listed(self.tallies.keys().map(String::as_str));
+        for Module { url, file, .. } in self.modules.iter().filter(|_| !self.tallies.is_empty()) {
+            match url {
+                Some(url) => ensure!(
+                    self.tallies.contains_key(*url),
+                    "no `wasm-function[N]` frame has the URL `{url}`\n  = note: their URLs are:{}",
+                    urls()
+                ),
+                None => ensure!(
+                    self.tallies.values().any(|tally| tally.file.as_ref() == Some(file)),
+                    ambiguous(file, urls())
+                ),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn listed<'a>(urls: impl Iterator<Item = &'a str>) -> String {
+    urls.map(|url| format!("\n    {}", shown(url))).collect()
+}
+
+fn ambiguous(file: &str, urls: String) -> String {
+    format!("cannot tell which wasm module `{file}` is\n  = help: choose with `--wasm URL={file}`; the URLs are:{urls}")
 }
 
 fn assign<'m, 'a, 'u>(modules: &'m [Module<'a>], urls: &IndexSet<&'u str>) -> Result<HashMap<&'u str, &'m Module<'a>>> {
-    let listed = || urls.iter().map(|url| format!("\n    {}", shown(url))).collect::<String>();
     let mut chosen = HashMap::new();
     for module in modules {
-        let Some(wanted) = module.url else { continue };
-        let Some(&url) = urls.get(wanted) else {
-            bail!("no `wasm-function[N]` frame has the URL `{wanted}`\n  = note: their URLs are:{}", listed());
-        };
+        let Some(&url) = module.url.and_then(|wanted| urls.get(wanted)) else { continue };
         ensure!(chosen.insert(url, module).is_none(), "two files are given for `{url}`");
     }
     let unplaced: Vec<&Module> = modules.iter().filter(|module| module.url.is_none()).collect();
     let left: Vec<&str> = urls.iter().copied().filter(|url| !chosen.contains_key(url)).collect();
     match (&unplaced[..], &left[..]) {
-        ([], _) => {}
+        ([], _) | (_, []) => {}
         (&[module], &[url]) => drop(chosen.insert(url, module)),
-        ([module, ..], _) => bail!(
-            "cannot tell which wasm module `{0}` is\n  = help: choose with `--wasm URL={0}`; the URLs are:{1}",
-            module.file,
-            listed()
-        ),
+        ([module, ..], _) => bail!(ambiguous(&module.file, listed(urls.iter().copied()))),
     }
     Ok(chosen)
 }

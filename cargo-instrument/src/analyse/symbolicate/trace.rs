@@ -11,11 +11,11 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use anyhow::Result;
+use serde::de::IgnoredAny;
 
-use super::Resolver;
 use super::frame::{Frame, Offset, Target, UNNAMED, split_unnamed};
-use super::resolver::Named;
-use super::splice::Edit;
+use super::resolver::{Named, Resolver};
+use super::splice::{Edit, quote};
 
 /// Ranges count from the start of the frame's line, or from the end of the frame before it on that line.
 struct Site<'a> {
@@ -28,6 +28,8 @@ struct Site<'a> {
     /// The part of the frame that says where it is.
     place: Range<usize>,
     newline: &'static str,
+    /// Whether the frame is inside a string of a JSON record.
+    in_json: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +41,9 @@ enum Engine {
 
 pub fn rename(text: &[u8], resolver: &mut Resolver) -> Result<Vec<Edit>> {
     let (frames, sites): (Vec<_>, Vec<_>) = frames(text).into_iter().unzip();
+    if frames.is_empty() && !text.is_empty() {
+        return Ok(Vec::new());
+    }
     let names = resolver.resolve(&frames)?;
     Ok(sites.iter().zip(names).filter_map(|(site, named)| Some(site.edit(&*named?))).collect())
 }
@@ -49,11 +54,12 @@ fn frames(text: &[u8]) -> Vec<(Frame<'_>, Site<'_>)> {
     let mut found = Vec::new();
     // A log may hold bytes that are not UTF-8. No frame does.
     for chunk in text.utf8_chunks() {
-        for mut line in chunk.valid().split(['\n', '\r']) {
+        for (mut line, in_json) in chunk.valid().split(['\n', '\r']).flat_map(stack_lines) {
+            let newline = if in_json { r"\n" } else { newline };
             while let Some(mark) = line.find(UNNAMED) {
                 let start = line.as_ptr().addr() - text.as_ptr().addr();
                 let parsed = parse(line, mark).map(|(frame, engine, range, place)| {
-                    (frame, Site { start, line, engine, frame: range, place, newline })
+                    (frame, Site { start, line, engine, frame: range, place, newline, in_json })
                 });
                 line = &line[parsed.as_ref().map_or(mark + UNNAMED.len(), |(_, site)| site.frame.end)..];
                 found.extend(parsed);
@@ -61,6 +67,14 @@ fn frames(text: &[u8]) -> Vec<(Frame<'_>, Site<'_>)> {
         }
     }
     found
+}
+
+/// The line itself, or for a JSON record the lines within its strings. The flag says which.
+fn stack_lines(line: &str) -> impl Iterator<Item = (&str, bool)> {
+    let is_json = line.contains(UNNAMED)
+        && line.find("{\"").is_some_and(|start| serde_json::from_str::<IgnoredAny>(&line[start..]).is_ok());
+    let within = is_json.then(|| line.split('"').flat_map(|text| text.split(r"\n")).map(|line| (line, true)));
+    within.into_iter().flatten().chain((!is_json).then_some((line, false)))
 }
 
 /// Reads the frame around the `wasm-function[` at `mark`, giving the ranges of [`Site`].
@@ -140,13 +154,18 @@ impl Site<'_> {
     }
 
     fn write(&self, text: &mut String, name: &str, place: &str, line: Option<&str>) {
+        let escaped = |text: &str| {
+            let quoted = quote(text);
+            if self.in_json { quoted[1..quoted.len() - 1].to_owned() } else { text.to_owned() }
+        };
+        let name = escaped(name);
         let _ = match self.engine {
             Engine::V8 => write!(text, "{name} ({place})"),
             Engine::Firefox => write!(text, "{name}@{place}"),
             Engine::Safari => write!(text, "{name}"),
         };
         if let Some(line) = line {
-            text.extend([" [", line, "]"]);
+            text.extend([" [", &escaped(line), "]"]);
         }
     }
 }

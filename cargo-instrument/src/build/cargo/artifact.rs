@@ -1,6 +1,6 @@
 //! The files of a cargo build that can be rewritten.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -17,12 +17,13 @@ pub struct Artifact {
     pub output: PathBuf,
     pub relative: RelativePath,
     pub config: Config,
+    scope: Scope,
     pub message: cargo_metadata::Artifact,
 }
 
 impl Artifact {
-    pub fn job<'a>(&'a self, scope: &'a Scope) -> Job<'a> {
-        Job { input: &self.input, output: &self.output, config: &self.config, scope, previous: None }
+    pub fn job(&self) -> Job<'_> {
+        Job { input: &self.input, output: &self.output, config: &self.config, scope: &self.scope, previous: None }
     }
 }
 
@@ -32,6 +33,9 @@ pub fn find(
     messages: Vec<cargo_metadata::Artifact>,
     configure: impl Fn(&Path) -> Result<Config>,
 ) -> Result<Vec<Artifact>> {
+    let is_foreign =
+        |message: &&cargo_metadata::Artifact| !project.metadata.workspace_members.contains(&message.package_id);
+    let foreign: HashSet<_> = messages.iter().filter(is_foreign).map(|message| message.target.name.clone()).collect();
     let mut found = BTreeMap::new();
     for message in messages {
         let Some(input) = linked_file(project, &message) else { continue };
@@ -42,7 +46,8 @@ pub fn find(
     }
     let artifacts = found.into_iter().map(|(relative, (input, message))| {
         let config = configure(message.manifest_path.as_ref())?;
-        Ok(Artifact { input, output: project.layout.output(&relative), relative, config, message })
+        let scope = project.scope(&message, &foreign);
+        Ok(Artifact { input, output: project.layout.output(&relative), relative, config, scope, message })
     });
     artifacts.collect()
 }

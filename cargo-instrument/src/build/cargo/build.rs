@@ -15,7 +15,6 @@ use super::recorder::{self, Launch};
 use super::{hooks, linked, wrapper};
 use crate::instrument::config::{self, Config};
 use crate::instrument::pipeline::Job;
-use crate::instrument::select::Scope;
 use crate::io::message::Message;
 
 /// The cargo command that a build stands for.
@@ -33,7 +32,6 @@ pub struct CargoBuild {
     pub(super) artifacts: Vec<Artifact>,
     /// What `cargo run` or `cargo test` would start.
     pub(super) launches: Vec<Launch>,
-    pub(super) scope: Scope,
     _lock: File,
 }
 
@@ -76,7 +74,7 @@ impl CargoBuild {
                 let warnings = hooks::exclude_programs_without_them(&mut artifacts);
                 warnings.into_iter().map(Message::Warning).for_each(console.listener);
                 let launches = launches(goal, &project, transcript.launches, &artifacts)?;
-                return Ok(Self { goal, scope: project.scope(), project, artifacts, launches, _lock: lock });
+                return Ok(Self { goal, project, artifacts, launches, _lock: lock });
             }
             let note = "building again in a target folder of its own, to keep what cargo's build leaves out";
             (console.listener)(Message::Note(note.to_owned()));
@@ -91,7 +89,7 @@ impl CargoBuild {
 
     /// The rewrite of each artifact.
     pub fn jobs(&self) -> impl Iterator<Item = Job<'_>> {
-        self.artifacts.iter().map(|artifact| artifact.job(&self.scope))
+        self.artifacts.iter().map(Artifact::job)
     }
 }
 

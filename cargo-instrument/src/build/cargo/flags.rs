@@ -107,7 +107,7 @@ pub(super) struct Compilation {
 #[command(about = None, long_about = None)]
 pub(super) struct General {
     /// Path to Cargo.toml
-    #[arg(long, value_name = "PATH")]
+    #[arg(short, long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
     /// Format of the build's messages
     #[arg(long, value_name = "FMT", value_delimiter = ',', value_parser = MESSAGE_FORMATS)]

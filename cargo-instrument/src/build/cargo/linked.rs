@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use object::elf::{DT_RPATH, DT_RUNPATH};
-use object::read::elf::{Dyn, ElfFile64};
+use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol};
 
+use crate::build::origin::{Libraries, ORIGIN, expand};
 use crate::formats::wasm::Outline;
 use crate::io::files;
 
@@ -38,22 +38,11 @@ pub struct SearchPath {
 impl SearchPath {
     /// Adds the folders that `file` would search if it were in each of `origins`.
     pub fn add(&mut self, file: &Path, origins: &[&Path]) -> Option<()> {
-        let bytes = files::map(file).ok()?;
-        let elf = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
-        let (endian, sections) = (elf.endian(), elf.elf_section_table());
-        let (entries, strings) = sections.dynamic(endian, &*bytes).ok()??;
-        let strings = sections.strings(endian, &*bytes, strings).ok()?;
-        for entry in entries {
-            let folders = match entry.d_tag(endian) {
-                DT_RPATH => &mut self.before,
-                DT_RUNPATH => &mut self.after,
-                _ => continue,
-            };
-            let list = String::from_utf8_lossy(entry.string(endian, strings).ok()?).replace("${ORIGIN}", "$ORIGIN");
+        let libraries = Libraries::of(file)?;
+        for (list, folders) in [(&libraries.rpath, &mut self.before), (&libraries.runpath, &mut self.after)] {
             // The list's other folders come along, to keep their order.
-            for folder in list.split(':').filter(|_| list.contains("$ORIGIN")) {
-                folders
-                    .extend(origins.iter().map(|origin| folder.replace("$ORIGIN", &origin.to_string_lossy()).into()));
+            if list.iter().any(|folder| folder.contains(ORIGIN)) {
+                folders.extend(list.iter().flat_map(|folder| origins.iter().map(|origin| expand(folder, origin))));
             }
         }
         Some(())

@@ -54,7 +54,7 @@ impl CargoBuild {
     /// Compares each artifact in turn with what its outputs were made from.
     pub fn freshness(&self) -> impl Iterator<Item = Result<Freshness<'_>>> {
         self.artifacts.iter().map(|artifact| {
-            let (job, state) = (artifact.job(&self.scope), self.project.layout.state(&artifact.relative));
+            let (job, state) = (artifact.job(), self.project.layout.state(&artifact.relative));
             let input = Input::open(job.input)?;
             // Two builds of the tool can share a version number.
             let tool = (env!("CARGO_PKG_VERSION"), identity(&std::env::current_exe()?));

@@ -1,10 +1,11 @@
 //! A cargo workspace, as the user's flags see it.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use cargo_metadata::{Metadata, MetadataCommand, Package, Target};
+use cargo_metadata::{Metadata, MetadataCommand, Package, PackageId, Target};
 use xshell::{Shell, cmd};
 
 use super::flags::Flags;
@@ -51,16 +52,41 @@ impl Project {
         self.selected_packages().into_iter().flat_map(|package| &package.targets).filter(|target| target.is_bin())
     }
 
-    /// The workspace's own crates, which are selected by default.
-    pub fn scope(&self) -> Scope {
-        let targets = self.metadata.packages.iter().flat_map(|package| &package.targets);
-        let crates = targets.filter(|target| !target.is_custom_build());
-        Scope::workspace(crates.map(|target| (&*target.name, target.src_path.as_std_path())))
+    /// The crates that are selected by default in an artifact: its own, and the workspace's libraries. A crate is known
+    /// by its name alone, so a library that is named like one of `foreign` counts only where it is a dependency.
+    pub fn scope(&self, artifact: &cargo_metadata::Artifact, foreign: &HashSet<String>) -> Scope {
+        let used = self.members_used_by(&artifact.package_id);
+        let libraries = self.metadata.packages.iter().flat_map(|package| {
+            let counts = |target: &&Target| !foreign.contains(&target.name) || used.contains(&package.id);
+            package.targets.iter().filter(|target| is_library(target)).filter(counts).collect::<Vec<_>>()
+        });
+        Scope::workspace(
+            libraries.chain([&artifact.target]).map(|target| (&*target.name, target.src_path.as_std_path())),
+        )
+    }
+
+    /// The package, and the members that it depends on by path, directly or not.
+    fn members_used_by(&self, package: &PackageId) -> HashSet<&PackageId> {
+        let members = &self.metadata.packages;
+        let (mut used, mut pending) = (HashSet::new(), Vec::from_iter(members.iter().filter(|it| it.id == *package)));
+        while let Some(member) = pending.pop() {
+            if used.insert(&member.id) {
+                let folders = member.dependencies.iter().filter_map(|dependency| dependency.path.as_deref());
+                pending.extend(
+                    folders.filter_map(|folder| members.iter().find(|it| it.manifest_path.parent() == Some(folder))),
+                );
+            }
+        }
+        used
     }
 
     pub fn is_wasm(&self) -> bool {
         self.settings.triples.iter().all(|triple| triple.starts_with("wasm"))
     }
+}
+
+fn is_library(target: &Target) -> bool {
+    !(target.is_bin() || target.is_example() || target.is_test() || target.is_bench() || target.is_custom_build())
 }
 
 /// The cargo that started this tool, or else the one on `PATH`.

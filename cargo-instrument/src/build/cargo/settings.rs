@@ -1,23 +1,27 @@
 //! The parts of cargo's own configuration that decide how a program is built and run.
 //!
-//! cargo-config2 reads the files and the environment, but knows neither `--config` nor profiles.
+//! cargo-config2 reads the files and the environment, but knows nothing of `--config`, `include` or profiles.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use cargo_config2::PathAndArgs;
 use cargo_metadata::cargo_platform::{Cfg, Platform};
-use toml_edit::{DocumentMut, Item};
+use toml_edit::{DocumentMut, Item, Value};
 use xshell::{Shell, cmd};
 
 use super::flags::Flags;
 use super::wrapper;
 use crate::io::files;
 
+const MAX_INCLUDE_DEPTH: usize = 64;
+
 pub struct Settings {
     config: cargo_config2::Config,
     /// The `--config` values, strongest first.
     overrides: Vec<Layer>,
+    /// The configuration files, strongest first.
+    files: Vec<Layer>,
     /// The triples built for: the host's, if none is asked for.
     pub triples: Vec<String>,
 }
@@ -26,15 +30,22 @@ struct Layer {
     document: DocumentMut,
     /// The folder that its paths are relative to.
     root: PathBuf,
+    is_included: bool,
 }
 
 impl Settings {
     pub fn load(flags: &Flags) -> Result<Self> {
         let config = cargo_config2::Config::load().context("cannot read cargo's configuration")?;
-        let overrides = flags.general.overrides.iter().rev().map(|value| Layer::of(value, config.current_dir()));
-        let mut settings = Self { overrides: overrides.collect::<Result<_>>()?, config, triples: Vec::new() };
+        let (mut overrides, mut files) = (Vec::new(), Vec::new());
+        for value in flags.general.overrides.iter().rev() {
+            Layer::add_argument(value, config.current_dir(), &mut overrides)?;
+        }
+        for file in cargo_config2::Walk::new(config.current_dir()) {
+            Layer::add_file(&file, 0, &mut files)?;
+        }
+        let mut settings = Self { config, overrides, files, triples: Vec::new() };
         let mut asked = flags.compilation.target.clone();
-        if let Some((_, item)) = settings.overridden(&["build", "target"]).filter(|_| asked.is_empty()) {
+        if let Some((_, item)) = settings.missed(&["build", "target"]).filter(|_| asked.is_empty()) {
             asked = words(item);
         }
         let triples = settings.config.build_target_for_config(&asked)?;
@@ -46,6 +57,15 @@ impl Settings {
         self.overrides.iter().find_map(|layer| Some((layer, lookup(&layer.document, keys)?)))
     }
 
+    /// The value that holds, if it comes from where cargo-config2 does not look.
+    fn missed(&self, keys: &[&str]) -> Option<(&Layer, &Item)> {
+        let included = || {
+            let found = self.files.iter().find_map(|layer| Some((layer, lookup(&layer.document, keys)?)))?;
+            (found.0.is_included && std::env::var_os(variable(keys)).is_none()).then_some(found)
+        };
+        self.overridden(keys).or_else(included)
+    }
+
     /// The runner that `--config` gives for the triple by name.
     pub fn overridden_runner(&self, triple: &str) -> Option<&Item> {
         self.overridden(&["target", triple, "runner"]).map(|(_, item)| item)
@@ -53,13 +73,13 @@ impl Settings {
 
     /// The program through which `cargo run` would start an executable for the triple.
     pub fn runner(&self, triple: &str) -> Result<Option<PathAndArgs>> {
-        if let Some((layer, item)) = self.overridden(&["target", triple, "runner"]) {
+        if let Some((layer, item)) = self.missed(&["target", triple, "runner"]) {
             return Ok(layer.command(item));
         }
         if let Some(runner) = self.config.runner(triple)? {
             return Ok(Some(runner));
         }
-        for layer in &self.overrides {
+        for layer in self.overrides.iter().chain(&self.files) {
             let tables = layer.document.get("target").and_then(Item::as_table_like);
             for (key, table) in tables.into_iter().flat_map(|tables| tables.iter()) {
                 if let (Ok(Platform::Cfg(condition)), Some(item)) = (key.parse(), table.get("runner"))
@@ -81,7 +101,7 @@ impl Settings {
     /// The user's own wrapper around rustc, such as sccache.
     pub fn rustc_wrapper(&self) -> Option<PathBuf> {
         // Unlike other variables, this one beats `--config`.
-        match self.overridden(&["build", "rustc-wrapper"]).filter(|_| std::env::var_os("RUSTC_WRAPPER").is_none()) {
+        match self.missed(&["build", "rustc-wrapper"]).filter(|_| std::env::var_os("RUSTC_WRAPPER").is_none()) {
             Some((layer, item)) => item.as_str().filter(|path| !path.is_empty()).map(|path| layer.program(path)),
             None => self.config.build.rustc_wrapper.clone(),
         }
@@ -93,8 +113,9 @@ impl Settings {
         if rustflags.any(|rustflags| rustflags.flags.iter().any(|flag| wrapper::strips_symbols(flag))) {
             return true;
         }
-        let paths = cargo_config2::Walk::new(self.config.current_dir()).chain([workspace_manifest.to_owned()]);
-        let documents: Vec<DocumentMut> = paths.filter_map(|path| files::read_toml(&path).ok()?.parse().ok()).collect();
+        let manifest: Option<DocumentMut> =
+            files::read_toml(workspace_manifest).ok().and_then(|text| text.parse().ok());
+        let documents = Vec::from_iter(self.files.iter().map(|layer| &layer.document).chain(&manifest));
         let setting = |profile: &str, key: &str| {
             let keys = ["profile", profile, key];
             let text = |item: &Item| item.as_bool().map_or_else(|| words(item).concat(), |on| on.to_string());
@@ -119,15 +140,36 @@ pub fn variable(keys: &[&str]) -> String {
 }
 
 impl Layer {
-    fn of(value: &str, current: &Path) -> Result<Self> {
+    fn add_argument(value: &str, current: &Path, layers: &mut Vec<Self>) -> Result<()> {
         let file = current.join(value);
-        let (text, root) = match file.is_file() {
-            // As for `.cargo/config.toml`, paths start from the folder above the file's.
-            true => (files::read_toml(&file)?, file.ancestors().nth(2).unwrap_or(current)),
-            false => (value.to_owned(), current),
-        };
-        let document = text.parse().with_context(|| format!("cannot read `--config {value}`"))?;
-        Ok(Self { document, root: root.to_owned() })
+        if file.is_file() {
+            return Self::add_file(&file, 0, layers);
+        }
+        let document = value.parse().with_context(|| format!("cannot read `--config {value}`"))?;
+        Self { document, root: current.to_owned(), is_included: false }.add_with_includes(current, 0, layers)
+    }
+
+    fn add_file(file: &Path, depth: usize, layers: &mut Vec<Self>) -> Result<()> {
+        ensure!(depth < MAX_INCLUDE_DEPTH, "`{}` is included more than {MAX_INCLUDE_DEPTH} files deep", file.display());
+        let document = files::read_toml(file)?.parse().with_context(|| format!("cannot read `{}`", file.display()))?;
+        let folder = file.parent().unwrap_or(file);
+        // As for `.cargo/config.toml`, paths start from the folder above the file's.
+        let root = folder.parent().unwrap_or(folder).to_owned();
+        Self { document, root, is_included: depth > 0 }.add_with_includes(folder, depth, layers)
+    }
+
+    /// A file beats those that it includes, and a later one of those beats an earlier one.
+    fn add_with_includes(self, folder: &Path, depth: usize, layers: &mut Vec<Self>) -> Result<()> {
+        let list = self.document.get("include").cloned().and_then(|item| item.into_value().ok());
+        layers.push(self);
+        for entry in Vec::from_iter(list.iter().filter_map(Value::as_array).flatten()).into_iter().rev() {
+            let path = entry.as_str().or_else(|| entry.as_inline_table()?.get("path")?.as_str());
+            // A missing file is optional, or cargo has refused it already.
+            if let Some(file) = path.map(|path| folder.join(path)).filter(|file| file.is_file()) {
+                Self::add_file(&file, depth + 1, layers)?;
+            }
+        }
+        Ok(())
     }
 
     fn program(&self, name: &str) -> PathBuf {

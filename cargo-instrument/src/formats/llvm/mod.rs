@@ -1,4 +1,4 @@
-//! LLVM's profiles. Only their text forms are read and written here: `llvm-profdata` converts the binary ones.
+//! LLVM's profiles. Their counts are read and written as text, and `llvm-profdata` converts the binary forms.
 
 pub mod counts;
 mod instrumentation;
@@ -85,20 +85,27 @@ fn unless_cut_short(fault: Error, lines: &Lines, any_whole: bool, warnings: &mut
 pub struct Text {
     pub content: String,
     name: PathBuf,
+    /// What a binary sample profile held beside this text.
+    extras: sample::Extras,
 }
 
 impl Text {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { content: files::read_text(path)?, name: path.to_owned() })
+        Ok(Self { content: files::read_text(path)?, name: path.to_owned(), extras: Default::default() })
     }
 
     pub fn from_binary(path: &Path, kind: Kind, profdata: &mut Profdata) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
         let text = folder.path().join("profile.proftext");
         profdata
-            .convert(kind, path, Encoding::Text, &text)
+            .convert(kind, path, Encoding::Text, &text, &[])
             .with_context(|| format!("cannot convert `{}` to text", path.display()))?;
-        Ok(Self { content: files::read_text(&text)?, name: format!("{} (as text)", path.display()).into() })
+        let extras = match kind {
+            Kind::Sample => sample::Extras::read(&files::map(path)?),
+            Kind::Instrumentation => Ok(Default::default()),
+        };
+        let extras = extras.with_context(|| format!("cannot read `{}`", path.display()))?;
+        Ok(Self { content: files::read_text(&text)?, name: format!("{} (as text)", path.display()).into(), extras })
     }
 
     pub fn lines(&self) -> Lines<'_> {
@@ -123,7 +130,7 @@ impl Profile {
     /// One profile, as it is.
     pub fn of(kind: Kind, text: &Text, warnings: &mut Vec<String>) -> Result<Self> {
         let (mut profile, mut found) = (Self::new(kind), Warnings::default());
-        profile.add_text(text.lines(), 1, &Renames::default(), &mut found)?;
+        profile.add(text, 1, &Renames::default(), &mut found)?;
         warnings.extend(found.general);
         Ok(profile)
     }
@@ -135,10 +142,10 @@ impl Profile {
         }
     }
 
-    pub fn add_text(&mut self, lines: Lines, weight: u64, renames: &Renames, warnings: &mut Warnings) -> Result<()> {
+    pub fn add(&mut self, text: &Text, weight: u64, renames: &Renames, warnings: &mut Warnings) -> Result<()> {
         match self {
-            Self::Instrumentation(profile) => profile.add_text(lines, weight, renames, warnings),
-            Self::Sample(profile) => profile.add_text(lines, weight, renames, warnings),
+            Self::Instrumentation(profile) => profile.add_text(text.lines(), weight, renames, warnings),
+            Self::Sample(profile) => profile.add(text.lines(), &text.extras, weight, renames, warnings),
         }
     }
 
@@ -161,8 +168,24 @@ impl Profile {
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
         let (text, binary) = (folder.path().join("merged.proftext"), folder.path().join("merged.profdata"));
         files::write_atomically(&text, write_text)?;
-        profdata.convert(self.kind(), &text, Encoding::Binary, &binary)?;
-        std::io::copy(&mut std::fs::File::open(binary)?, out)?;
+        match self {
+            Self::Instrumentation(_) => {
+                profdata.convert(self.kind(), &text, Encoding::Binary, &binary, &[])?;
+                std::io::copy(&mut std::fs::File::open(binary)?, out)?;
+            }
+            Self::Sample(profile) => {
+                profdata.convert(
+                    self.kind(),
+                    &text,
+                    Encoding::Binary,
+                    &binary,
+                    &profile.binary_flags(folder.path())?,
+                )?;
+                let mut bytes = std::fs::read(binary)?;
+                profile.restore_extras(&mut bytes)?;
+                out.write_all(&bytes)?;
+            }
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Converts LLVM's binary profiles to text and back with the user's `llvm-profdata`.
 
 use std::env::consts::EXE_SUFFIX;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,7 +24,14 @@ impl Profdata {
         Self { programs: program.or_else(variable).map(|program| vec![program]), listener }
     }
 
-    pub fn convert(&mut self, kind: Kind, input: &Path, encoding: Encoding, output: &Path) -> Result<()> {
+    pub fn convert(
+        &mut self,
+        kind: Kind,
+        input: &Path,
+        encoding: Encoding,
+        output: &Path,
+        flags: &[OsString],
+    ) -> Result<()> {
         let programs = self.programs.get_or_insert_with(|| [in_sysroot(), on_path()].concat());
         // llvm-profdata would take a name that starts with `-` for a flag.
         let input = std::path::absolute(input)?;
@@ -31,7 +39,12 @@ impl Profdata {
         for (position, program) in programs.iter().enumerate() {
             let mut command = Command::new(program);
             command.arg("merge").args((kind == Kind::Sample).then_some("--sample"));
-            command.args((encoding == Encoding::Text).then_some("--text")).arg(&input).arg("-o").arg(output);
+            command
+                .args((encoding == Encoding::Text).then_some("--text"))
+                .arg(&input)
+                .arg("-o")
+                .arg(output)
+                .args(flags);
             (self.listener)(Message::Verbose("Running", format!("{command:?}")));
             let failure = match command.output() {
                 Ok(result) if result.status.success() => {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::io::lines;
 use crate::model::names;
 
 /// The name of each function index, from lines of `index:name`.
 pub fn parse(text: &str) -> Result<BTreeMap<u32, String>> {
     let mut functions = BTreeMap::new();
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+    for (number, line) in (1..).zip(lines::split(text)).filter(|(_, line)| !line.trim().is_empty()) {
         let entry = line.split_once(':').and_then(|(index, name)| Some((index.trim().parse().ok()?, name.trim())));
         let (index, name) = entry
             .filter(|(_, name)| !name.is_empty())

@@ -1,6 +1,6 @@
 //! Writes the rewritten artifact and the files beside it under temporary names.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::analysis::Analysis;
 use super::describe;
@@ -9,6 +9,7 @@ use super::job::{Extras, Job};
 use super::summary::Summary;
 use crate::formats::kind::Format;
 use crate::formats::maps::{self, SymbolMap};
+use crate::formats::profile;
 use crate::io::files::{self, Mode, Outputs};
 use crate::matching;
 use crate::model::plan::Plan;
@@ -52,11 +53,12 @@ pub(super) fn stage(
     if files::replaces(job.output, job.input) {
         let original = files::with_suffix(job.output, ORIGINAL);
         summary.notes.push(format!("the output replaces the input, which is kept as `{}`", original.display()));
-    } else {
+    } else if job.output != job.input {
         inputs.push(job.input);
     }
-    if let Some(path) = inputs.into_iter().find(|path| outputs.touches(path)) {
-        bail!("`{}` is an input, and an output of the same name would replace it", path.display());
+    for input in inputs {
+        // `hot-only` may name a folder of profiles.
+        profile::find(input, &mut Vec::new())?.iter().for_each(|file| outputs.protect(&file.path));
     }
     Ok(outputs)
 }

@@ -24,24 +24,34 @@ pub fn map(path: &Path) -> Result<memmap2::Mmap> {
         ensure!(!kind.is_dir(), "it is a folder, not a file");
         ensure!(kind.is_file(), "it is a pipe or a device; save its content to a file first");
         // SAFETY: the mapping is only read. Tools replace their outputs rather than truncate them in place.
-        Ok(unsafe { memmap2::Mmap::map(&File::open(path)?) }?)
+        // It is private because some file systems, such as FUSE with `direct_io`, refuse a shared one.
+        Ok(unsafe { memmap2::MmapOptions::new().map_copy_read_only(&File::open(path)?) }?)
     };
     map().with_context(|| format!("cannot read `{}`", path.display()))
 }
 
 /// Replaces `path` with what `fill` writes, or leaves it as it was. A device or pipe is written to instead.
 pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let mut outputs = Outputs::default();
+    write_with(Outputs::default(), path, fill)
+}
+
+fn write_with(mut outputs: Outputs, path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     // A symbolic link stays one, and the file behind it is replaced.
     let behind = path.canonicalize().ok().filter(|_| path.is_symlink() && !is_stream(path));
-    outputs.add_with(behind.as_deref().unwrap_or(path), fill)?;
+    outputs.add_as(behind.as_deref().unwrap_or(path), path, fill)?;
     outputs.commit()
 }
 
-/// Writes a file whole or not at all, or for `-` to stdout.
-pub fn write_output(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+/// Writes the output that the user named, whole or not at all, or for `-` to stdout. It must be none of `inputs`.
+pub fn write_output(
+    path: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     if path != "-" {
-        return write_atomically(path, fill);
+        let mut outputs = Outputs::default();
+        inputs.into_iter().for_each(|input| outputs.protect(input.as_ref()));
+        return write_with(outputs, path, fill);
     }
     let mut out = std::io::BufWriter::new(std::io::stdout().lock());
     fill(&mut out)?;
@@ -53,6 +63,12 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+/// The extension that says what a file holds, which for `x.json.gz` is `json`.
+pub fn content_extension(path: &Path) -> Option<&str> {
+    let path = if crate::io::gzip::is_asked_for(path) { Path::new(path.file_stem()?) } else { path };
+    path.extension()?.to_str()
 }
 
 /// The last part of `path`.

@@ -4,16 +4,20 @@
 //! SIGKILL can still come between two renames, so the artifacts are renamed last. A new artifact then always has its
 //! new maps. If the old artifact is left, a build system sees that it is out of date and runs the rewrite again.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempPath;
 
 use super::interrupt;
+use crate::io::gzip;
 
 const TEMPORARY_PREFIX: &str = ".instrument-";
+/// Extensions that promise a compressed file or an archive. Only gzip is written.
+const PACKED: [&str; 12] = ["gz", "br", "zst", "zstd", "xz", "bz2", "lz4", "lzma", "zip", "7z", "tar", "tgz"];
 
 /// Changes that [`Outputs::commit`] makes. Dropping it leaves every file as it was.
 #[derive(Default)]
@@ -21,6 +25,8 @@ pub struct Outputs {
     changes: Vec<Change>,
     /// The changes that are made after all the others.
     artifacts: Vec<Change>,
+    /// The files that no change may touch.
+    inputs: Vec<PathBuf>,
 }
 
 struct Change {
@@ -43,15 +49,42 @@ impl Outputs {
 
     /// Adds an artifact, which the other files describe.
     pub fn add_pieces(&mut self, path: &Path, mode: Mode, pieces: &[&[u8]]) -> Result<()> {
+        if let Some(extension) = packed_extension(path) {
+            bail!(
+                "cannot write `{}`: the output is not compressed, as `.{extension}` would say\n  \
+                 = help: write `{}`, which the maps are then named after, and compress that",
+                path.display(),
+                path.with_extension("").display()
+            );
+        }
         let fill = |file: &mut dyn Write| Ok(pieces.iter().try_for_each(|piece| file.write_all(piece))?);
         self.artifacts.extend(stage(path, mode, pieces.iter().map(|piece| piece.len()).sum(), fill)?);
         Ok(())
     }
 
-    /// Adds what `fill` writes. A device or pipe cannot be replaced, and is written to at once.
+    /// Adds what `fill` writes, gzipped if the name asks for that. A device or pipe cannot be replaced, and is written to at once.
     pub fn add_with(&mut self, path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        self.changes.extend(stage(path, Mode::Data, 0, fill)?);
+        self.add_as(path, path, fill)
+    }
+
+    /// As [`Self::add_with`], for a file that the user knows by another name.
+    pub(super) fn add_as(
+        &mut self,
+        path: &Path,
+        name: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        self.changes.extend(match packed_extension(name) {
+            None => stage(path, Mode::Data, 0, fill)?,
+            Some("gz") => stage(path, Mode::Data, 0, |file| gzip::compress(file, fill))?,
+            Some(other) => bail!("cannot write `{}`: `.{other}` is not written, only `.gz` is", name.display()),
+        });
         Ok(())
+    }
+
+    /// Makes the commit fail if it would replace or remove this file.
+    pub fn protect(&mut self, input: &Path) {
+        self.inputs.push(input.to_owned());
     }
 
     /// Removes a file, if there is one at the commit: another run may write it meanwhile.
@@ -65,20 +98,39 @@ impl Outputs {
     pub fn append(&mut self, mut other: Self) {
         self.changes.append(&mut other.changes);
         self.artifacts.append(&mut other.artifacts);
+        self.inputs.append(&mut other.inputs);
     }
 
-    /// Whether one of the changes is to this existing file.
-    pub fn touches(&self, path: &Path) -> bool {
-        self.changes.iter().chain(&self.artifacts).any(|change| replaces(&change.path, path))
+    fn check_names(&self) -> Result<()> {
+        let (mut written, mut touched) = (HashSet::new(), HashSet::new());
+        for Change { path, content } in self.changes.iter().chain(&self.artifacts) {
+            let entry = directory_entry(path);
+            ensure!(content.is_none() || written.insert(entry.clone()), "two outputs are named `{}`", path.display());
+            touched.insert(entry);
+        }
+        for input in &self.inputs {
+            // An input that is a symbolic link is lost with the link, or with the file behind it.
+            let lost = input
+                .canonicalize()
+                .is_ok_and(|file| touched.contains(&file) || touched.contains(&directory_entry(input)));
+            ensure!(!lost, "`{}` is an input, and an output of the same name would replace it", input.display());
+        }
+        Ok(())
     }
 
     /// Makes all the changes, or none.
     pub fn commit(self) -> Result<()> {
+        self.check_names()?;
         let mut changes = Vec::from_iter(self.changes.into_iter().chain(self.artifacts));
         let Some(last) = changes.last() else { return Ok(()) };
         // Keeps two runs from interleaving their renames. Not every host or file system can lock a folder.
         let _lock = File::open(folder_of(&last.path)).and_then(|folder| folder.lock().map(|()| folder));
         let _uninterrupted = interrupt::temporaries();
+        // A file that one change writes is not for another to remove.
+        let written = HashSet::<_>::from_iter(
+            changes.iter().filter(|it| it.content.is_some()).map(|it| directory_entry(&it.path)),
+        );
+        changes.retain(|change| change.content.is_some() || !written.contains(&directory_entry(&change.path)));
         let earlier = Vec::from_iter(changes.iter().map(|change| Earlier::keep(&change.path)));
         for index in 0..changes.len() {
             if let Err(error) = changes[index].make() {
@@ -151,6 +203,18 @@ fn write_buffered(file: File, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -
     let mut file = BufWriter::with_capacity(1 << 16, file);
     fill(&mut file)?;
     Ok(file.flush()?)
+}
+
+fn packed_extension(path: &Path) -> Option<&str> {
+    path.extension()?.to_str().filter(|extension| PACKED.contains(extension))
+}
+
+/// What a rename to `path` replaces, however it is spelled: links are followed in all but the last part.
+fn directory_entry(path: &Path) -> PathBuf {
+    match (folder_of(path).canonicalize(), path.file_name()) {
+        (Ok(folder), Some(name)) => folder.join(name),
+        _ => path.to_owned(),
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {

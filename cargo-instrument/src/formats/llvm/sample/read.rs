@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Context, Location, Profile, Samples, Style};
+use super::{Context, Location, Profile, Samples, Style, add_counts};
 use crate::formats::llvm::counts::Adder;
 use crate::formats::llvm::unless_cut_short;
 use crate::formats::llvm::warnings::Warnings;
@@ -26,7 +26,13 @@ struct Reader<'a, 'b> {
 
 impl Profile {
     /// Adds a profile to this one, a function at a time.
-    pub fn add_text(&mut self, lines: Lines, weight: u64, renames: &Renames, warnings: &mut Warnings) -> Result<()> {
+    pub(super) fn add_text(
+        &mut self,
+        lines: Lines,
+        weight: u64,
+        renames: &Renames,
+        warnings: &mut Warnings,
+    ) -> Result<()> {
         let mut reader = Reader { lines, renames, warnings };
         let mut any_whole = false;
         while reader.lines.peek().is_some() {
@@ -82,6 +88,10 @@ impl<'a> Reader<'a, '_> {
                 has_checksum = true;
             } else if key == "!Attributes" {
                 samples.attributes = Some(value.parse().map_err(bad_number)?);
+            } else if let (Some(location), Some(list)) = (location(key), value.strip_prefix("vtables ")) {
+                let vtables = counted_names(list).ok_or_else(|| self.lines.unexpected("`vtables name:count…`"))?;
+                let vtables = vtables.into_iter().map(|(vtable, count)| (self.renames.apply(vtable), count));
+                add_counts(samples.vtables.entry(location).or_default(), vtables, &mut adder);
             } else if let (Some(location), Some((count, targets))) = (location(key), line_samples(value)) {
                 let targets = targets.into_iter().map(|(target, count)| (self.renames.apply(target), count));
                 samples.lines.entry(location).or_default().add(count, targets, &mut adder);
@@ -136,10 +146,14 @@ fn context(text: &str, renames: &Renames) -> Option<Context> {
     callers.chain([Some((renames.apply(function), Location::default()))]).collect()
 }
 
-/// A count, and then call targets. A target's name may hold spaces, so only its `:count` ends it.
+/// A count, and then call targets.
 fn line_samples(text: &str) -> Option<(u64, Vec<(&str, u64)>)> {
     let (count, rest) = text.split_once(' ').unwrap_or((text, ""));
-    let count = count.parse().ok()?;
+    Some((count.parse().ok()?, counted_names(rest)?))
+}
+
+/// A name may hold spaces, so only its `:count` ends it.
+fn counted_names(rest: &str) -> Option<Vec<(&str, u64)>> {
     let mut targets = Vec::new();
     let (mut start, mut end) = (0, 0);
     for word in rest.split_inclusive(' ') {
@@ -149,5 +163,5 @@ fn line_samples(text: &str) -> Option<(u64, Vec<(&str, u64)>)> {
             start = end;
         }
     }
-    (start == rest.len()).then_some((count, targets))
+    (start == rest.len()).then_some(targets)
 }
