@@ -1,6 +1,7 @@
-// Keeps a thread's record in an `.iprof` file, in Node.
+// Keeps a thread's record in an `.iprof` file, in Node, Deno and Bun.
 
 import { build } from "./build.mjs";
+import { tryTo, warn } from "./host.mjs";
 import { Field } from "./record.mjs";
 
 /** How often a trace is saved from the side, and so the most that SIGKILL loses. */
@@ -49,6 +50,7 @@ export function keepInFile(record, folder) {
   const threads = process.getBuiltinModule("node:worker_threads");
   const open = { ...record, fd: -1, lock: new Int32Array(new SharedArrayBuffer(4)) };
   let hasFailed = false;
+  let path = "";
 
   /** @param {() => void} action */
   function attempt(action) {
@@ -58,7 +60,7 @@ export function keepInFile(record, folder) {
       action();
     } catch (error) {
       // A stack overflow is the program's own, and it must see it.
-      if (!(error instanceof Error && "code" in error)) throw error;
+      if (!(error instanceof Error) || (error instanceof RangeError && !("code" in error))) throw error;
       hasFailed = true;
       warn(`cannot write the profile of ${build.file} into ${folder}: ${error.message}`);
     }
@@ -67,11 +69,13 @@ export function keepInFile(record, folder) {
 
   function create() {
     fs.mkdirSync(folder, { recursive: true });
-    open.fd = createFile(fs, `${folder}/${build.file}.${process.pid}`);
+    [open.fd, path] = createFile(fs, `${folder}/${build.file}.${process.pid}`);
     fs.writeFileSync(open.fd, record.head);
   }
 
-  if (build.traceLimit !== null) attempt(() => watch(threads, open));
+  if (build.traceLimit !== null && attempt(() => {})) {
+    tryTo("save the trace while the program is busy", () => watch(threads, open, path));
+  }
   return {
     process: process.pid,
     thread: threads.threadId,
@@ -95,26 +99,16 @@ export function keepInFile(record, folder) {
 }
 
 /**
- * Writes straight to the descriptor, since a worker's `process.stderr` is not flushed at exit.
- * @param {string} message
- */
-export function warn(message) {
-  try {
-    process.getBuiltinModule("node:fs").writeSync(2, `warning: ${message}\n`);
-  } catch {
-    // A program whose stderr is closed runs on too.
-  }
-}
-
-/**
  * Opens the first free name of `STEM.iprof`, `STEM.1.iprof` and so on.
  * @param {typeof import("node:fs")} fs
  * @param {string} stem
+ * @returns {[number, string]} The descriptor and the path.
  */
 function createFile(fs, stem) {
   for (let n = 0; ; n++) {
+    const path = n === 0 ? `${stem}.iprof` : `${stem}.${n}.iprof`;
     try {
-      return fs.openSync(n === 0 ? `${stem}.iprof` : `${stem}.${n}.iprof`, "wx+");
+      return [fs.openSync(path, "wx+"), path];
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EEXIST") throw error;
     }
@@ -125,11 +119,13 @@ function createFile(fs, stem) {
  * Saves a trace from a thread of its own, which goes on while the program is busy or stuck.
  * @param {typeof import("node:worker_threads")} threads
  * @param {OpenRecord} record
+ * @param {string} path The thread opens the file itself, since Deno's threads do not share descriptors.
  */
-function watch(threads, record) {
+function watch(threads, record, path) {
   const source = `
     const [fs, record] = [require("node:fs"), require("node:worker_threads").workerData];
     const [save, fields] = [${save}, ${JSON.stringify(Field)}];
+    record.fd = fs.openSync(${JSON.stringify(path)}, "r+");
     let saved;
     setInterval(() => {
       const progress = [record.header[fields.chunksTaken], record.used[0]].join();

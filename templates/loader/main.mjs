@@ -1,8 +1,9 @@
 // The loader's interface. It is also `globalThis.instrument[FILE NAME]`, for a browser's console.
 
 import { build } from "./build.mjs";
+import { hasFiles, host, tryTo, warn } from "./host.mjs";
 import { intercept } from "./intercept.mjs";
-import { Session, isNode } from "./session.mjs";
+import { Session } from "./session.mjs";
 
 /** @typedef {import("./session.mjs").Snapshot} Snapshot */
 
@@ -10,14 +11,14 @@ const GATHER_PATIENCE_MS = 250;
 const DOWNLOAD_LIFETIME_MS = 60_000;
 
 function install() {
-  if (!isNode && globalThis.process?.versions?.node && !("document" in globalThis)) {
-    console.warn(`warning: writing the profile of ${build.file} needs Node 20.16 or later`);
+  if (!hasFiles && globalThis.process?.versions?.node && !("document" in globalThis)) {
+    warn(`writing the profile of ${build.file} needs Node 20.16 or later`);
   }
   const session = new Session();
-  intercept(session);
+  tryTo("watch for the module", () => intercept(session));
 
   // In a browser, workers answer the page on a channel of their own, so the application's messages are untouched.
-  const channel = globalThis.process?.versions?.node ? undefined : new BroadcastChannel(build.marker);
+  const channel = host.process?.versions?.node || !host.BroadcastChannel ? undefined : new BroadcastChannel(build.marker);
   if (channel && "WorkerGlobalScope" in globalThis) {
     channel.onmessage = ({ data }) => {
       if (data === "gather") channel.postMessage(session.snapshot());
@@ -34,8 +35,12 @@ function install() {
     release: (/** @type {WebAssembly.Instance | WebAssembly.Exports} */ instance) => session.release(instance),
     /** The bytes of an `.iprof` file. */
     profile: () => session.profile(),
-    /** In Node, saves the profile if that is due. It is cheap enough to call from a busy import. */
+    /** Outside a browser, saves the profile if that is due. It is cheap enough to call from a busy import. */
     checkpoint: () => session.checkpoint(),
+
+    /** One of the probes' imports, for a host that takes it from this file's exports. */
+    [Symbol.for("probe")]: (/** @type {string} */ name) => (/** @type {number} */ one, /** @type {number} */ other) =>
+      session.tracer?.probes[name](one, other),
 
     /** Starts again from zero, and has a page's workers do so too. */
     reset() {
@@ -65,10 +70,9 @@ function install() {
 }
 
 // A second copy of this file, loaded by another URL, must not count every call again.
-const shared = /** @type {{[key: string | symbol]: any}} */ (globalThis);
 /** @type {ReturnType<typeof install>} */
-const loader = (shared[Symbol.for(build.marker)] ??= install());
-if (!("instrument" in shared)) Object.defineProperty(shared, "instrument", { value: {}, writable: true, configurable: true });
-if (Object.isExtensible(shared.instrument)) shared.instrument[build.file] = loader;
+const loader = (host[Symbol.for(build.marker)] ??= install());
+if (!("instrument" in host)) Object.defineProperty(host, "instrument", { value: {}, writable: true, configurable: true });
+if (Object.isExtensible(host.instrument)) host.instrument[build.file] = loader;
 
 export const { snapshot, add, release, profile, checkpoint, reset, gather, download } = loader;

@@ -1,17 +1,21 @@
 // What this thread has recorded of the module, and what other threads have handed in.
 
 import { build } from "./build.mjs";
-import { keepInFile, warn } from "./file.mjs";
+import { saveRegularly } from "./endings.mjs";
+import { keepInFile } from "./file.mjs";
+import { hasFiles, isNode, tryTo, warn } from "./host.mjs";
 import { completeImports } from "./intercept.mjs";
-import { coordinateWorkers, resolveProbeNamespace, saveRegularly } from "./node.mjs";
 import { Field, createRecord, keepInMemory } from "./record.mjs";
+import { resolveProbeNamespace } from "./resolve.mjs";
 import { Tracer } from "./tracer.mjs";
+import { coordinateWorkers } from "./workers.mjs";
 
 /**
  * Plain data, which `postMessage` can carry.
  * @typedef {object} Snapshot
  * @property {string} build Which build it is of.
  * @property {string} source Which thread took it, and since which reset.
+ * @property {boolean} sawModule Whether the module was instantiated. If not, the calls say nothing.
  * @property {{[id: number]: number}} calls The calls of each function that ran.
  * @property {{tracks: Uint8Array[][], isPartial: boolean, probeCostPs: number}} [trace]
  */
@@ -21,13 +25,19 @@ import { Tracer } from "./tracer.mjs";
 /** A pool of instances is smaller than this. Node has address space for about 13,000. */
 const MANY_INSTANCES = 1000;
 
-export const isNode = typeof globalThis.process?.getBuiltinModule === "function";
+/** Node 18 has no global `crypto`, and the loader must not end a program that runs there. */
+const newSource = () => (globalThis.crypto?.getRandomValues(new Uint32Array(4)) ?? [performance.now()]).join("-");
 
-const newSource = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+/** The folder is fixed at the start, since the program may change its own folder and its environment. */
+function profileFolder() {
+  const { resolve } = process.getBuiltinModule("node:path");
+  const named = tryTo("read INSTRUMENT_PROFILE_DIR", () => process.env.INSTRUMENT_PROFILE_DIR) || ".";
+  return tryTo("find the current folder", () => resolve(named)) ?? named;
+}
 
 export class Session {
-  #record = createRecord(isNode && build.traceLimit !== null ? SharedArrayBuffer : ArrayBuffer);
-  /** @type {import("./record.mjs").Sink & {save?: () => void} | undefined} Set at the first instantiation. */
+  #record = createRecord(hasFiles && build.traceLimit !== null ? SharedArrayBuffer : ArrayBuffer);
+  /** @type {import("./record.mjs").Sink & {save?: () => void} | undefined} Set once the module is seen. */
   #sink;
   /** @type {Tracer | undefined} */
   #tracer;
@@ -36,47 +46,59 @@ export class Session {
    * @type {Set<Reader>}
    */
   #readers = new Set();
+  #attached = new WeakSet();
   #hasWarned = false;
   /** What the instances' counts lack: those of released instances, less all that there were at the last reset. */
   #offsets = new BigUint64Array(build.ids.length);
   #source = newSource();
   /** @type {Map<string, Snapshot>} */
   #added = new Map();
-  /** Fixed now, since the program may change its folder and its environment. */
-  #folder = isNode ? process.getBuiltinModule("node:path").resolve(process.env.INSTRUMENT_PROFILE_DIR ?? "") : "";
-  #announce = isNode ? coordinateWorkers() : undefined;
+  #folder = hasFiles ? profileFolder() : "";
+  #announce = hasFiles ? tryTo("have workers save before they end", coordinateWorkers) : undefined;
   /** Saves the profile if that is due. */
   checkpoint = () => {};
 
   constructor() {
-    if (isNode && build.beforeBindgen && build.imports.length > 0) resolveProbeNamespace();
+    if (isNode && build.imports.length > 0) tryTo("resolve the probes' imports", resolveProbeNamespace);
+  }
+
+  /** Starts the profile. That waits until there are counts to read, since a profile of zeros says that nothing ran. */
+  #start() {
+    if (this.#sink) return;
+    const sink = (this.#sink = hasFiles ? keepInFile(this.#record, this.#folder) : keepInMemory(this.#record));
+    if (build.traceLimit !== null) this.#tracer = new Tracer(this.#record, sink);
+    if (!hasFiles) return;
+    const save = () => (this.#update(), this.#sink?.save?.());
+    tryTo("save when the program ends", () => {
+      this.checkpoint = saveRegularly(save, () => this.#tracer?.finish());
+      this.#announce?.(save);
+    });
+  }
+
+  /** The tracer, if the probe is `trace`. The module's start function needs it before there is an instance. */
+  get tracer() {
+    if (build.traceLimit !== null) this.#start();
+    return this.#tracer;
   }
 
   /** @type {import("./intercept.mjs").Observer["link"]} */
   link(module, imports) {
-    if (!this.#sink) {
-      const sink = (this.#sink = isNode ? keepInFile(this.#record, this.#folder) : keepInMemory(this.#record));
-      if (build.traceLimit !== null) this.#tracer = new Tracer(this.#record, sink);
-      if (isNode) {
-        const save = () => (this.#update(), this.#sink?.save?.());
-        this.checkpoint = saveRegularly(save, () => this.#tracer?.finish());
-        this.#announce?.(save);
-      }
-    }
-    return completeImports(module, imports, this.#tracer);
+    return completeImports(module, imports, this.tracer);
   }
 
   /** @param {WebAssembly.Instance} instance */
   attach({ exports }) {
+    if (this.#attached.has(exports)) return;
+    this.#attached.add(exports);
+    this.#start();
     if (this.#tracer) return this.#tracer.attach(exports);
     this.#readers.add(/** @type {Reader} */ (exports[build.marker]));
     if (this.#readers.size < MANY_INSTANCES || this.#hasWarned) return;
     this.#hasWarned = true;
-    const message =
+    warn(
       `the loader keeps ${MANY_INSTANCES} instances of ${build.file} alive to read their counts; ` +
-      "give its `release` each one that is done with, or use the `trace` probe";
-    if (isNode) warn(message);
-    else console.warn(`warning: ${message}`);
+        "give its `release` each one that is done with, or use the `trace` probe",
+    );
   }
 
   /**
@@ -105,14 +127,15 @@ export class Session {
     this.#update();
     const { header, counters, chunk, used } = this.#record;
     /** @type {Snapshot} */
-    const total = { build: build.marker, source: this.#source, calls: {} };
+    const total = { build: build.marker, source: this.#source, sawModule: Boolean(this.#sink), calls: {} };
     counters.forEach((calls, slot) => calls > 0n && (total.calls[build.ids[slot]] = Number(calls)));
     if (build.traceLimit !== null) {
       const track = [...(this.#sink?.chunks() ?? []), ...(used[0] > 0 ? [chunk.slice()] : [])];
       const probeCostPs = Number(header[Field.probeCostPs]);
       total.trace = { tracks: [track], isPartial: header[Field.eventsDropped] !== 0n, probeCostPs };
     }
-    for (const { calls, trace } of this.#added.values()) {
+    for (const { sawModule, calls, trace } of this.#added.values()) {
+      total.sawModule ||= sawModule;
       for (const [id, count] of Object.entries(calls)) total.calls[Number(id)] = (total.calls[Number(id)] ?? 0) + count;
       if (total.trace && trace) {
         total.trace.tracks.push(...trace.tracks);
@@ -140,12 +163,16 @@ export class Session {
 
   /** The bytes of an `.iprof` file that holds the snapshot. */
   profile() {
-    const { calls, trace } = this.snapshot();
+    const { sawModule, calls, trace } = this.snapshot();
     const { head, header, counters, chunk } = this.#record;
     const chunks = (trace?.tracks ?? []).flatMap((track, n) => track.map((bytes) => ({ bytes, track: BigInt(n + 1) })));
     const file = new Uint8Array(head.length + chunks.length * chunk.length);
     const words = new BigUint64Array(file.buffer);
     file.set(head);
+    if (!sawModule) {
+      warn(`the loader never saw ${build.file} being instantiated, so this profile holds no counts`);
+      words[Field.shardCount] = words[Field.countersOffset] = 0n;
+    }
     build.ids.forEach((id, slot) => (words[counters.byteOffset / 8 + slot] = BigInt(calls[id] ?? 0)));
     chunks.forEach(({ bytes, track }, n) => {
       const offset = head.length + n * chunk.length;

@@ -36,7 +36,7 @@ fn instrument_after(folder: &Folder, probe: &str, target: &str) {
 fn take_calls(folder: &Folder) -> Calls {
     let mut calls = folder.calls();
     calls.retain(|name, _| name.ends_with("::welcome") || name.ends_with("::shout") || name.ends_with("::is_prime"));
-    folder.profiles().into_iter().for_each(|profile| std::fs::remove_file(profile).unwrap());
+    folder.remove_profiles();
     calls
 }
 
@@ -64,6 +64,16 @@ fn before_wasm_bindgen() {
     let folder = Folder::with_module(&MODULE);
     instrument_before(&folder, "log", "experimental-nodejs-module");
     check_in_node(&folder, "import * as wasm from './pkg/wasm_page.js'");
+
+    // A newer Node has another kind of resolution hook, which `require` goes through too.
+    let folder = folder.in_new_node();
+    check_in_node(&folder, "import * as wasm from './pkg/wasm_page.js'");
+    for (probe, target) in [("log", "nodejs"), ("trace", "nodejs"), ("trace", "bundler"), ("hooks", "bundler")] {
+        instrument_before(&folder, probe, target);
+        let is_common_js = target == "nodejs";
+        folder.write("pkg/package.json", if is_common_js { "{}" } else { r#"{"type": "module"}"# });
+        check_in_node(&folder, if is_common_js { COMMON_JS } else { "import * as wasm from './pkg/wasm_page.js'" });
+    }
 }
 
 #[test]

@@ -87,8 +87,12 @@ impl Folder {
         let outcome = self.rewriting(probe, flags).succeeds();
         let mut validator = wasmparser::Validator::new_with_features(wasmparser::WasmFeatures::all());
         validator.validate_all(&self.read("out.wasm")).unwrap();
-        self.profiles().into_iter().for_each(|profile| std::fs::remove_file(profile).unwrap());
+        self.remove_profiles();
         outcome
+    }
+
+    pub fn remove_profiles(&self) {
+        self.profiles().into_iter().for_each(|profile| std::fs::remove_file(profile).unwrap());
     }
 
     pub fn profiles(&self) -> Vec<PathBuf> {

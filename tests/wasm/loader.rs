@@ -192,3 +192,30 @@ fn a_worker_that_cannot_save_is_reported() {
     let warnings = rewritten("count").script(script).succeeds().stderr;
     assert!(warnings.contains("was busy"), "{warnings}");
 }
+
+#[test]
+fn a_loader_that_never_saw_its_module_does_not_say_that_nothing_ran() {
+    let folder = rewritten("count");
+    let stale = folder.read("out.wasm.mjs");
+    folder.rewrite("count", &["--label", "hot=tick"]);
+    let script = "(await WebAssembly.instantiate(bytes)).instance.exports.tick();
+        fs.writeFileSync(process.argv[2], instrument['out.wasm'].profile());";
+    folder.script(script).arg("seen").env("INSTRUMENT_PROFILE_DIR", "elsewhere").succeeds();
+    folder.write("out.wasm.mjs", stale);
+    let warnings = folder.script(script).arg("unseen").succeeds().stderr;
+    support::assert_has_all(&warnings, &["is not of the same build", "never saw out.wasm"]);
+    assert!(folder.profiles().is_empty());
+
+    support::assert_has(&folder.tool().args(["report", "unseen"]).fails().stderr, "never saw its module");
+    let both = folder.tool().args(["report", "unseen", "seen", "--format", "functions"]).succeeds();
+    support::assert_has(&both.stderr, "never saw its module");
+    support::assert_has(&both.stdout, "tick");
+}
+
+#[test]
+fn counts_that_cannot_be_read_leave_no_profile() {
+    let folder = Folder::with_wat("(func $start unreachable) (start $start)");
+    folder.rewrite("count", &[]);
+    folder.script("await WebAssembly.instantiate(bytes).catch(() => {})").succeeds();
+    assert!(folder.profiles().is_empty());
+}

@@ -10,5 +10,6 @@ mod limits;
 mod loader;
 mod probes;
 mod real;
+mod runtimes;
 mod sections;
 mod trace;

@@ -114,7 +114,9 @@ fn simd_atomics_several_memories_and_a_start_function() {
 fn functions_without_names_go_by_export_or_input_index() {
     let folder = Folder::with_wat(r#"(import "env" "fail" (func)) (func) (func (export "run") call 1 call 1)"#);
     folder.check_every_probe(&calls([("wasm-function[1]", 2), ("run", 1)]));
-    folder.rewrite("hooks", &[]);
+    support::assert_has(&folder.rewrite("hooks", &[]).stderr, "`--names`");
+    folder.write("names.txt", "0:fail\n1:helper\n2:run\n");
+    assert!(!folder.rewrite("hooks", &["--names", "names.txt"]).stderr.contains("`--names`"));
     let run = folder.mapped("run");
     assert_eq!([&run["id"], &run["before"]["index"], &run["after"]["index"]], [2, 2, 4]);
 }

@@ -8,3 +8,6 @@ if [ ! -x "$tools/wasm-bindgen/bin/wasm-bindgen" ]; then
 fi
 python3 -m pip --version >/dev/null 2>&1 || debian python3-pip
 [ -d "$tools/wasmtime/wasmtime" ] || python3 -m pip install -q --target "$tools/wasmtime" wasmtime==50.0.1
+conda_forge node26 nodejs=26
+conda_forge deno deno=2.8
+conda_forge bun bun=1.3

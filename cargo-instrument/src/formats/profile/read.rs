@@ -66,6 +66,14 @@ impl Reader {
             let Some(header) = source.header()? else {
                 return Ok((profile, Some("it ends before a record's counts")));
             };
+            if header.shard_count == 0 {
+                profile.warnings.push(format!(
+                    "the profile `{}` holds no counts: the loader that wrote it never saw its module, \
+                     and may be that of another build",
+                    path.display()
+                ));
+                return Ok((profile, None));
+            }
             let (record, loss) = self
                 .record(&mut source, &header, path)
                 .with_context(|| format!("the record at byte {start} is damaged"))?;
@@ -165,8 +173,10 @@ impl<R: Read + Seek> Source<'_, R> {
             "it has format version {}, and this release reads up to version {VERSION}: upgrade cargo-instrument",
             header.version
         );
-        // The runtime sets the number of shards last, once it has made room for them.
-        Ok((bytes.len() == size_of::<Header>() && header.shard_count != 0).then_some(header))
+        // The runtime sets the number of shards last, once it has made room for them. A wasm loader with no counts to
+        // give has neither shards nor an offset for them.
+        let is_unfinished = header.shard_count == 0 && header.counters_offset != 0;
+        Ok((bytes.len() == size_of::<Header>() && !is_unfinished).then_some(header))
     }
 
     /// Sums the shards. Also returns how many functions, from the first, have all of their counters in the file.

@@ -6,6 +6,8 @@ use super::analysis::Analysis;
 use super::describe::Reasons;
 use crate::formats::maps::Status;
 use crate::instrument::select::Unmatched;
+use crate::model::names;
+use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 use crate::rewrite::interface::Rewritten;
 
@@ -48,7 +50,20 @@ impl Summary {
             matched: analysis.matched.clone(),
             unmatched: analysis.unmatched.clone(),
             warnings: [&analysis.warnings[..], &rewritten.warnings].concat(),
-            notes: Vec::new(),
+            notes: advise_names(plan).into_iter().collect(),
         }
     }
+}
+
+/// A stripped wasm module has names only for what it exports.
+fn advise_names(plan: &Plan) -> Option<String> {
+    let (unnamed, named): (Vec<_>, Vec<_>) = plan.entries.iter().partition(|entry| names::is_placeholder(&entry.name));
+    let is_stripped = !unnamed.is_empty() && named.iter().all(|entry| entry.function.exported);
+    is_stripped.then(|| {
+        format!(
+            "`{}` has no function names, so reports will show `{}` and the like; \
+             give an unstripped copy or a symbol map with `--names`",
+            plan.file_name, unnamed[0].name
+        )
+    })
 }

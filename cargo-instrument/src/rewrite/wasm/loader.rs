@@ -11,12 +11,15 @@ use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 
 /// The loader's modules, each after those that it imports. The last one's exports are the loader's.
-const MODULES: [&str; 7] = [
+const MODULES: [&str; 10] = [
+    template!("loader/host.mjs"),
     template!("loader/record.mjs"),
     template!("loader/tracer.mjs"),
     template!("loader/intercept.mjs"),
     template!("loader/file.mjs"),
-    template!("loader/node.mjs"),
+    template!("loader/endings.mjs"),
+    template!("loader/workers.mjs"),
+    template!("loader/resolve.mjs"),
     template!("loader/session.mjs"),
     template!("loader/main.mjs"),
 ];
@@ -69,5 +72,22 @@ pub fn generate(input: &Outline, plan: &Plan, marker: &str, imports: &[ProbeImpo
     let build = serde_json::to_string(&build).expect("a build is plain data");
     let code = Bundle { modules: &MODULES, internal: MODULES.len() - 1, separator: "\n\n" }.source();
     let purpose = "Load it before the application: it collects one module's profile.";
-    format!("{LOADER_OPENING} {purpose}\n\nconst build = {build};\n\n{code}\n").into_bytes()
+    let exports = probe_exports(imports);
+    format!("{LOADER_OPENING} {purpose}\n\nconst build = {build};\n\n{code}\n{exports}").into_bytes()
+}
+
+/// Exports each of the probes' imports, so that an import map or a bundler's alias can name the loader as their module.
+fn probe_exports(imports: &[ProbeImport]) -> String {
+    const INTERFACE: [&str; 8] = ["snapshot", "add", "release", "profile", "checkpoint", "reset", "gather", "download"];
+    let is_identifier = |name: &str| {
+        name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+    };
+    let names = imports.iter().map(|import| import.name.as_str());
+    let export = |(number, name)| {
+        format!(
+            "const probe{number} = loader[Symbol.for(\"probe\")](\"{name}\");\nexport {{ probe{number} as {name} }};\n"
+        )
+    };
+    names.filter(|name| is_identifier(name) && !INTERFACE.contains(name)).enumerate().map(export).collect()
 }
