@@ -64,6 +64,26 @@ fn hot_only_keeps_what_ran_in_this_build_or_another() {
 }
 
 #[test]
+fn hot_only_takes_no_unknown_count_for_zero() {
+    let folder = Folder::new();
+    let source = support::repository("tests/cases/native/adjacent.s");
+    // Without relocations `foo` is too small for a probe, and is skipped.
+    folder.sh(&format!("gcc '{0}' -o plain; gcc -Wl,-q '{0}' -o app", source.display()));
+    folder.sh("$TOOL rewrite plain -o first --functions foo --functions main; INSTRUMENT_PROFILE_DIR=runs ./first");
+    assert_eq!(folder.selected("app --functions foo --hot-only runs", &[]), ["foo"]);
+    let outcome = folder.tool("list app --functions main --functions bar --hot-only runs", &[]).succeeds();
+    assert_says(&outcome, &["leaves out 1 function", "may have run"]);
+    assert!(outcome.stdout.contains("not in the hot-only profile"), "{}", outcome.stdout);
+
+    folder.sh(
+        "gcc -O1 -Wl,-q trio.c other.c -o trio; $TOOL rewrite trio -o counted; INSTRUMENT_PROFILE_DIR=cut ./counted",
+    );
+    assert!(folder.selected("trio --functions bar --hot-only cut", &[]).is_empty());
+    folder.sh("truncate -s $(od -An -tu8 -j40 -N8 cut/*) cut/*");
+    assert_eq!(folder.selected("trio --functions bar --hot-only cut", &[]), ["bar"]);
+}
+
+#[test]
 fn the_functions_of_a_report_serve_as_a_list() {
     let folder = Folder::with_trio();
     folder.sh("$TOOL rewrite trio -o counted --functions foo --functions bar --functions local; ./counted");

@@ -12,5 +12,6 @@ mod names;
 mod outputs;
 mod patterns;
 mod refusals;
+mod source;
 mod unity;
 mod workspace;

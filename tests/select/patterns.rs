@@ -39,6 +39,49 @@ fn a_crate_takes_its_impls_and_closures_in_v0_mangling() {
 }
 
 #[test]
+fn a_pattern_takes_the_same_functions_under_both_manglings() {
+    let folder = Folder::new();
+    folder.write(
+        "parts.rs",
+        "#[derive(Debug)] pub struct Body(u32);
+         pub struct Grid<T>(T);
+         impl<T> Grid<T> { fn get(&self) -> &T { &self.0 } }
+         impl Iterator for Body { type Item = u32; fn next(&mut self) -> Option<u32> { Some(self.0) } }
+         mod physics {
+             impl crate::Body { pub fn step(&mut self) { (|| self.0 += 1)() } }
+             impl Drop for crate::Body { fn drop(&mut self) {} }
+         }
+         fn main() {
+             let mut body = Body(*Grid(1).get());
+             let once: Box<dyn FnOnce()> = Box::new(|| body.step());
+             once();
+             println!(\"{:?} {:?}\", body.nth(1), &body);
+         }",
+    );
+    for mangling in ["legacy", "v0"] {
+        let flags = format!("-Zunstable-options -Csymbol-mangling-version={mangling} -Cprefer-dynamic");
+        folder.sh(&format!("RUSTC_BOOTSTRAP=1 rustc --edition 2024 {flags} parts.rs -o {mangling}"));
+    }
+    let cases = [
+        ("parts::*", 8),
+        ("parts::physics::*", 3),
+        ("parts::physics::step", 1),
+        ("parts::Body::step", 1),
+        ("parts::physics::<impl parts::Body>::step", 1),
+        ("parts::main::{{closure}}", 1),
+        ("parts::*::{{closure}}", 2),
+        ("parts::Grid<*>::get", 1),
+        ("core::iter::traits::iterator::Iterator::nth", 1),
+        ("core::ptr::drop_in_place<parts::Body>", 1),
+        ("*::call_once{{vtable.shim}}", 2),
+    ];
+    for (pattern, expected) in cases {
+        let taken = ["legacy --functions", "v0 --functions"].map(|words| folder.selected(words, &[pattern]));
+        assert_eq!(taken.each_ref().map(Vec::len), [expected; 2], "{pattern}: {taken:#?}");
+    }
+}
+
+#[test]
 fn cpp_names_match_with_or_without_parameters() {
     let folder = Folder::new();
     folder.sh("g++ geo.cpp -o geo");

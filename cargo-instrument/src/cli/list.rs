@@ -10,7 +10,7 @@ use super::{shell, summary};
 use crate::build::cargo;
 use crate::formats::maps::Status;
 use crate::instrument::config::Config;
-use crate::instrument::pipeline::{DryRun, Job, ListedFunction, Summary};
+use crate::instrument::pipeline::{DryRun, Job, ListedFunction, ListedSourceFunction, Summary};
 use crate::instrument::select::Scope;
 use crate::io::files;
 
@@ -80,7 +80,10 @@ fn list_one(job: &Job, options: ListOptions) -> Result<Summary> {
     listing.functions.retain(|function| !options.selected || function.status != Status::Unselected);
     let mut out = BufWriter::new(std::io::stdout().lock());
     match options.format {
-        ListFormat::Table => write_table(&listing.functions, &mut out)?,
+        ListFormat::Table => {
+            write_table(&listing.functions, &mut out)?;
+            listing.source_functions.map(|rows| write_source_table(&rows, &mut out)).transpose()?;
+        }
         ListFormat::Json => writeln!(out, "{}", serde_json::to_string(&listing)?)?,
     }
     out.flush()?;
@@ -88,16 +91,10 @@ fn list_one(job: &Job, options: ListOptions) -> Result<Summary> {
 }
 
 fn write_table(rows: &[ListedFunction], out: &mut impl Write) -> Result<()> {
-    // Longer names push their own line's last column along, rather than everybody's.
-    const WIDEST: usize = 60;
-    let width = |heading: &str, cell: for<'a> fn(&ListedFunction<'a>) -> &'a str| {
-        rows.iter().map(|row| cell(row).chars().count().min(WIDEST)).fold(heading.len(), usize::max)
-    };
-    let (labels, names) = (width("label", |row| row.label.unwrap_or_default()), width("function", |row| row.name));
+    let labels = width("label", rows.iter().map(|row| row.label.unwrap_or_default()));
+    let names = width("function", rows.iter().map(|row| row.name));
     let mut line = |[id, size, status, label, name, why]: [&str; 6]| {
-        let line = format!("{id:>6} {size:>7}  {status:<12}  {label:<labels$}  {name:<names$}  {why}");
-        // A name is the input's own text, and could hold a terminal's escape codes.
-        writeln!(out, "{}", line.replace(char::is_control, "\u{fffd}"))
+        write_line(out, &format!("{id:>6} {size:>7}  {status:<12}  {label:<labels$}  {name:<names$}  {why}"))
     };
     line(["id", "size", "status", "label", "function", "why"])?;
     for row in rows {
@@ -110,4 +107,33 @@ fn write_table(rows: &[ListedFunction], out: &mut impl Write) -> Result<()> {
         line([&row.id.0.to_string(), &row.size.to_string(), status, row.label.unwrap_or("-"), row.name, &why])?;
     }
     Ok(())
+}
+
+fn write_source_table(rows: &[ListedSourceFunction], out: &mut impl Write) -> Result<()> {
+    let declared = |row: &ListedSourceFunction| row.file.zip(row.line).map(|(file, line)| format!("{file}:{line}"));
+    let places: Vec<_> = rows.iter().map(|row| declared(row).unwrap_or_else(|| "-".to_owned())).collect();
+    let labels = width("label", rows.iter().map(|row| row.label));
+    let names = width("source function", rows.iter().map(|row| row.name));
+    let files = width("declared", places.iter().map(String::as_str));
+    writeln!(out)?;
+    let mut line = |[size, inlined, label, name, file, why]: [&str; 6]| {
+        write_line(out, &format!("{size:>6} {inlined:>7}  {label:<labels$}  {name:<names$}  {file:<files$}  {why}"))
+    };
+    line(["size", "inlined", "label", "source function", "declared", "why"])?;
+    for (row, declared) in rows.iter().zip(&places) {
+        let (size, inlined) = (row.size.to_string(), row.inlined_copies.to_string());
+        line([&size, &inlined, row.label, row.name, declared, row.selected_by.unwrap_or_default()])?;
+    }
+    Ok(())
+}
+
+/// A longer cell pushes its own line's last column along, rather than everybody's.
+fn width<'a>(heading: &str, cells: impl Iterator<Item = &'a str>) -> usize {
+    const WIDEST: usize = 60;
+    cells.map(|cell| cell.chars().count().min(WIDEST)).fold(heading.len(), usize::max)
+}
+
+/// A name is the input's own text, and could hold a terminal's escape codes.
+fn write_line(out: &mut impl Write, line: &str) -> std::io::Result<()> {
+    writeln!(out, "{}", line.replace(char::is_control, "\u{fffd}"))
 }

@@ -7,5 +7,6 @@ pub mod names;
 pub mod patterns;
 pub mod plan;
 pub mod probe;
+pub mod source;
 pub mod suggest;
 pub mod wording;

@@ -9,7 +9,7 @@ use globset::{Candidate, Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use indexmap::IndexMap;
 
 use crate::model::function::Function;
-use crate::model::names::{self, path};
+use crate::model::names::{self, legacy, path};
 
 /// The texts that name one function.
 pub struct Spellings<'a> {
@@ -27,10 +27,10 @@ impl<'a> Spellings<'a> {
         let mut alias_names = Vec::new();
         for alias in aliases {
             let name = names::demangle(alias);
-            alias_names.extend(path::plain_forms(&name));
+            alias_names.extend(legacy::plain_forms(alias, &name));
             alias_names.push(name);
         }
-        Self { symbol, name, forms: path::plain_forms(name), aliases, alias_names }
+        Self { symbol, name, forms: legacy::plain_forms(symbol, name), aliases, alias_names }
     }
 
     pub fn of(function: &'a Function, name: &'a str) -> Self {

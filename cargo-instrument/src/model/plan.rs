@@ -25,6 +25,8 @@ pub struct PlannedFunction {
     /// The demangled name.
     pub name: String,
     pub choice: Choice,
+    /// Whether it is selected only for the code that is inlined into it.
+    pub is_host: bool,
 }
 
 #[derive(Clone, Debug)]

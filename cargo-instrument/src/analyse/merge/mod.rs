@@ -1,5 +1,6 @@
 //! Adds up profiles, ours or LLVM's. They are read one at a time, so that memory holds only the sum and one input.
 
+mod blocks;
 pub mod input;
 mod module;
 mod ours;
@@ -85,7 +86,7 @@ pub fn merge(inputs: &[Input], options: Options, warnings: &mut Warnings, on_inp
     if let Some(sum) = ours {
         ensure!(!sparse, "`--sparse` is for LLVM's profiles: an .iprof profile must list what never ran");
         return Ok(Merged::Ours {
-            sum: sum.finish(warnings).context("none of the profiles holds any counts")?,
+            sum: sum.finish(&renames, warnings).context("none of the profiles holds any counts")?,
             traces,
         });
     }

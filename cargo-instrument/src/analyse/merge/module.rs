@@ -76,6 +76,6 @@ impl Module {
         }
         let (functions, calls) = rows.into_iter().unzip();
         let module = self.program.name().to_owned();
-        Record { catalog: Arc::new(Catalog { module, build, functions }), calls, trace: None }
+        Record::of_calls(Arc::new(Catalog { module, build, functions, coverage: None }), calls)
     }
 }

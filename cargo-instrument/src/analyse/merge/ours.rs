@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use super::blocks::BlockSums;
 use super::module::Module;
 use crate::formats::llvm::counts::Adder;
 use crate::formats::llvm::warnings::Warnings;
@@ -19,6 +20,7 @@ const REMEMBERED_ROUTES: usize = 4;
 pub struct Sum {
     modules: Vec<Module>,
     routes: VecDeque<Route>,
+    blocks: BlockSums,
     had_traces: bool,
 }
 
@@ -34,6 +36,10 @@ impl Sum {
         warnings.general.extend(profile.warnings);
         for record in profile.records {
             self.had_traces |= record.trace.is_some();
+            if record.catalog.coverage.is_some() {
+                self.blocks.add(&record, weight, warnings);
+                continue;
+            }
             let known = self.routes.iter().position(|route| Arc::ptr_eq(&route.catalog, &record.catalog));
             let route = known.and_then(|position| self.routes.remove(position));
             let route = route.unwrap_or_else(|| self.route(&record.catalog, renames, warnings));
@@ -61,12 +67,12 @@ impl Sum {
     }
 
     /// The sum, unless no input had a record.
-    pub fn finish(self, warnings: &mut Warnings) -> Option<Profile> {
+    pub fn finish(self, renames: &Renames, warnings: &mut Warnings) -> Option<Profile> {
         if self.had_traces {
             let text = "a merged profile holds calls but no times: for those, give the traces themselves to `report`";
             warnings.general.push(text.to_owned());
         }
-        let records: Vec<_> = self.modules.into_iter().map(Module::finish).collect();
+        let records: Vec<_> = self.modules.into_iter().map(Module::finish).chain(self.blocks.finish(renames)).collect();
         (!records.is_empty()).then_some(Profile { records, warnings: Vec::new() })
     }
 }
@@ -95,5 +101,5 @@ fn rename(catalog: &Catalog, renames: &Renames) -> (Catalog, Vec<usize>) {
         functions.len() - 1
     });
     let indices = indices.collect();
-    (Catalog { module: catalog.module.clone(), build: catalog.build.clone(), functions }, indices)
+    (Catalog { module: catalog.module.clone(), build: catalog.build.clone(), functions, coverage: None }, indices)
 }

@@ -13,10 +13,10 @@ use crate::matching::tests::{catalog, legacy};
 fn sum(runs: &[(u64, &Catalog, &[u64])]) -> (Vec<Record>, Warnings) {
     let (mut sum, mut warnings) = (Sum::default(), Warnings::default());
     for &(weight, catalog, calls) in runs {
-        let record = Record { catalog: Arc::new(catalog.clone()), calls: calls.to_vec(), trace: None };
+        let record = Record::of_calls(Arc::new(catalog.clone()), calls.to_vec());
         sum.add(Profile { records: vec![record], warnings: Vec::new() }, weight, &Renames::default(), &mut warnings);
     }
-    (sum.finish(&mut warnings).unwrap().records, warnings)
+    (sum.finish(&Renames::default(), &mut warnings).unwrap().records, warnings)
 }
 
 fn calls(record: &Record) -> Vec<(&str, Option<u64>)> {

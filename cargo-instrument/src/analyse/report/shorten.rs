@@ -1,19 +1,9 @@
-//! Shorter forms of a function's name: without its generic arguments, and cut to fit a column.
+//! Shorter forms of a function's name, to fit a column.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::model::names::generics::{map_brackets, replace_arguments};
 use crate::model::names::path::{outside_brackets, plain_forms};
-
-/// The name that all instances of a generic function or template share. C++ overloads stay apart.
-pub fn fold_generics(name: &str) -> String {
-    let has_parameters = outside_brackets(name).any(|offset| name.as_bytes()[offset] == b'(');
-    if !has_parameters {
-        return replace_arguments(name, "", 0);
-    }
-    // A template's return type and parameters differ between its instances too.
-    let is_template = replace_arguments(name, "", 0) != name;
-    is_template.then(|| plain_forms(name).pop()).flatten().unwrap_or_else(|| name.to_owned())
-}
 
 /// Gives up the least telling parts of a name until it fits: what [`abridge`] drops, then the path, and last the
 /// middle.
@@ -99,35 +89,6 @@ fn within(mut room: usize) -> impl FnMut(&char) -> bool {
     move |c| room.checked_sub(c.width().unwrap_or(0)).inspect(|&left| room = left).is_some()
 }
 
-/// Rewrites what each outermost pair of brackets that opens with `open` encloses, brackets included.
-/// `replace` also gets the text so far.
-fn map_brackets(name: &str, open: u8, mut replace: impl FnMut(&mut String, &str)) -> String {
-    let mut result = String::new();
-    let mut copied = 0;
-    let mut offsets = outside_brackets(name);
-    while let Some(offset) = offsets.next() {
-        if name.as_bytes()[offset] == open && !name[..offset].trim_end_matches(char::from(open)).ends_with("operator") {
-            let Some(close) = offsets.next() else { break };
-            result += &name[copied..offset];
-            replace(&mut result, &name[offset..=close]);
-            copied = close + 1;
-        }
-    }
-    result + &name[copied..]
-}
-
-fn replace_arguments(name: &str, replacement: &str, depth: usize) -> String {
-    map_brackets(name, b'<', |result, bracketed| {
-        // `<Type as Trait>` and `<impl Type>` say which function it is, rather than which instance.
-        if depth < 8 && (result.is_empty() || bracketed.starts_with("<impl ")) {
-            *result += &format!("<{}>", replace_arguments(&bracketed[1..bracketed.len() - 1], replacement, depth + 1));
-        } else {
-            result.truncate(result.trim_end_matches("::").len());
-            *result += replacement;
-        }
-    })
-}
-
 fn without_parameters(name: &str) -> String {
     map_brackets(name, b'(', |result, bracketed| *result += if bracketed == "()" { "()" } else { "(…)" })
 }
@@ -155,21 +116,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn instances_fold_and_other_functions_stay_apart() {
-        for (name, folded) in [
-            ("game::step::<[u8; 4]>", "game::step"),
-            ("<game::Body<f32> as core::fmt::Debug>::fmt", "<game::Body as core::fmt::Debug>::fmt"),
-            ("<game::Body<fn() -> u8>>::mass::{closure#0}", "<game::Body>::mass::{closure#0}"),
-            ("io::<impl a::Read<u8> for b::File<T>>::read", "io::<impl a::Read for b::File>::read"),
-            ("int geo::max<int>(int, int)", "geo::max"),
-            ("geo::area(std::vector<int>)", "geo::area(std::vector<int>)"),
-            ("geo::operator<<(std::ostream&, geo::Vec)", "geo::operator<<(std::ostream&, geo::Vec)"),
-        ] {
-            assert_eq!(fold_generics(name), folded);
-        }
-    }
-
-    #[test]
     fn the_least_telling_parts_go_first() {
         let name = "<alloc::vec::Vec<game::physics::Body> as core::ops::drop::Drop>::drop";
         assert_eq!(fit_name(name, 80), name);
@@ -190,7 +136,7 @@ mod tests {
         })]
         #[test]
         fn any_name_fits(name in r"(operator|impl |::|[<>()\[\]{} é漢a-]){0,20}", width in 1..20_usize) {
-            fold_generics(&name);
+            crate::model::names::generics::fold(&name);
             proptest::prop_assert!(fit_name(&name, width).width() <= width);
             proptest::prop_assert!(fit_words(&name, width).width() <= width);
         }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::groups::{Grouping, Shown, Sort};
-use super::shorten::fold_generics;
 use super::summary::{FunctionTotals, Status, Summary};
+use crate::model::names::generics;
 use crate::model::patterns::{Patterns, Spellings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -134,7 +134,7 @@ impl View {
     pub(super) fn other_grouping(&self, summary: &Summary, shown: &Shown) -> Option<Grouping> {
         let name: fn(&FunctionTotals) -> String = match self.by() {
             By::Crate => |row| spellings(row).root().unwrap_or("(none)").to_owned(),
-            By::Function if self.fold_generics => |row| fold_generics(&row.function.name),
+            By::Function if self.fold_generics => |row| generics::fold(&row.function.name),
             By::Function | By::Label => return None,
         };
         Some(self.by_status(Grouping::by(summary, shown, name)))

@@ -11,14 +11,21 @@ use super::units::{Budget, Units};
 use crate::model::names;
 
 /// Entries can share one list of ranges, so reading every list to its end could take quadratic time.
-const PART_LIMIT: usize = 16;
+pub(super) const PART_LIMIT: usize = 16;
 /// Attributes may take no bytes, so a short entry could be slow to read. Real ones have under 30.
 pub(super) const MOST_ATTRIBUTES: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(super) struct ScopeId(u32);
 
 /// Offsets are into `.debug_info`, and a function is known by its index in the artifact.
 #[derive(Default)]
 pub(super) struct UnitScan<'a> {
     pub offset: usize,
+    /// The compiler's working folder.
+    pub folder: String,
+    /// The namespaces, types and functions that hold functions: each one's parent and name. Recorded on request.
+    scopes: Vec<(Option<ScopeId>, Option<Text<'a>>)>,
     pub subprograms: Vec<Subprogram<'a>>,
     /// The offset of each subprogram, kept apart to make searches quick.
     pub offsets: Vec<usize>,
@@ -40,6 +47,9 @@ pub(super) struct Subprogram<'a> {
     /// An index into [`UnitScan::files`].
     pub file: Option<u32>,
     pub line: Option<u32>,
+    pub scope: Option<ScopeId>,
+    /// Whether it defines a function in the source, and has no addresses.
+    pub is_abstract: bool,
 }
 
 /// The start of a string. Most are never read, so its end is not looked for until it is.
@@ -92,6 +102,13 @@ pub(super) fn file<'a>(
     Some((folder.and_then(|folder| Some(Text::of(unit, folder)?.bytes(budget))), name))
 }
 
+/// The path of a file of the line table, which may be relative to the compiler's working folder.
+pub(super) fn path(unit: UnitRef<Reader>, index: u64, budget: &Budget) -> Option<String> {
+    let (folder, name) = file(unit, index, false, budget)?;
+    let path = folder.map_or_else(|| name.to_vec(), |folder| [folder, b"/", name].concat());
+    Some(names::from_bytes(&path).into_owned())
+}
+
 /// The offset in `.debug_info` that an attribute refers to.
 pub(super) fn reference(unit: UnitRef<Reader>, value: AttributeValue<Reader>) -> Option<usize> {
     match value {
@@ -117,11 +134,24 @@ pub(super) fn ranges<'a>(
 }
 
 impl<'a> UnitScan<'a> {
-    pub fn of(units: &Units<'a>, header: UnitHeader<Reader<'a>>, positions: &HashMap<u64, usize>) -> Self {
-        let scan = Self { offset: header.offset().0, ..Self::default() };
+    pub fn of(
+        units: &Units<'a>,
+        header: UnitHeader<Reader<'a>>,
+        positions: &HashMap<u64, usize>,
+        with_scopes: bool,
+    ) -> Self {
+        let mut scan = Self { offset: header.offset().0, ..Self::default() };
         let Some(unit) = units.open(header) else { return scan };
         let unit = unit.unit_ref(&units.dwarf);
-        let mut scanner = Scanner { unit, budget: &units.budget, positions, files: HashMap::default(), scan };
+        scan.folder = unit.comp_dir.map(|folder| names::from_bytes(&folder).into_owned()).unwrap_or_default();
+        let mut scanner = Scanner {
+            unit,
+            open_scopes: with_scopes.then(Vec::new),
+            budget: &units.budget,
+            positions,
+            files: HashMap::default(),
+            scan,
+        };
         if scanner.read_entries().is_ok() && scanner.scan.subprograms.iter().all(|entry| entry.line.is_none()) {
             scanner.read_first_lines();
         }
@@ -131,6 +161,16 @@ impl<'a> UnitScan<'a> {
         scanner.scan.subprograms.shrink_to_fit();
         scanner.scan
     }
+
+    /// The names of a scope and those around it, from the outermost in, each followed by `::`.
+    pub fn scope_path(&self, scope: ScopeId, budget: &Budget) -> String {
+        const DEPTH_LIMIT: usize = 64;
+        let chain = std::iter::successors(Some(self.scopes[scope.0 as usize]), |&(parent, _)| {
+            Some(self.scopes[parent?.0 as usize])
+        });
+        let names: Vec<_> = chain.take(DEPTH_LIMIT).filter_map(|(_, name)| Some(name?.decode(budget))).collect();
+        names.iter().rev().flat_map(|name| [name, "::"]).collect()
+    }
 }
 
 struct Scanner<'a, 'u> {
@@ -139,6 +179,8 @@ struct Scanner<'a, 'u> {
     positions: &'u HashMap<u64, usize>,
     /// The index of each of the line table's files that has come up.
     files: HashMap<u64, Option<u32>>,
+    /// The scopes around the current entry, each with its depth. `None` if scopes are not wanted.
+    open_scopes: Option<Vec<(isize, ScopeId)>>,
     scan: UnitScan<'a>,
 }
 
@@ -147,11 +189,37 @@ impl<'a> Scanner<'a, '_> {
         let mut entries = self.unit.unit.entries_raw(None)?;
         while !entries.is_empty() {
             let offset = self.scan.offset + entries.next_offset().0;
+            let depth = entries.next_depth();
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             let attributes = abbreviation.attributes();
             match abbreviation.tag() {
                 _ if attributes.len() > MOST_ATTRIBUTES => break,
-                gimli::DW_TAG_subprogram => self.read_subprogram(offset, &mut entries, attributes)?,
+                gimli::DW_TAG_subprogram => {
+                    let mut entry = self.read_subprogram(offset, &mut entries, attributes)?;
+                    entry.scope = self.scope_at(depth);
+                    if abbreviation.has_children() {
+                        self.open_scope(depth, entry.name);
+                    }
+                    self.scan.subprograms.push(entry);
+                    self.scan.offsets.push(offset);
+                }
+                gimli::DW_TAG_namespace
+                | gimli::DW_TAG_module
+                | gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_class_type
+                | gimli::DW_TAG_union_type
+                | gimli::DW_TAG_enumeration_type
+                    if self.open_scopes.is_some() && abbreviation.has_children() =>
+                {
+                    let mut name = None;
+                    for &specification in attributes {
+                        let attribute = entries.read_attribute(specification)?;
+                        if attribute.name() == gimli::DW_AT_name {
+                            name = Text::of(self.unit, attribute.value());
+                        }
+                    }
+                    self.open_scope(depth, name);
+                }
                 gimli::DW_TAG_inlined_subroutine => {
                     let position = attributes.iter().position(|it| it.name() == gimli::DW_AT_abstract_origin);
                     let (before, rest) = attributes.split_at(position.unwrap_or(attributes.len()));
@@ -168,15 +236,32 @@ impl<'a> Scanner<'a, '_> {
         Ok(())
     }
 
+    /// The innermost scope around an entry at this depth.
+    fn scope_at(&mut self, depth: isize) -> Option<ScopeId> {
+        let open = self.open_scopes.as_mut()?;
+        open.truncate(open.partition_point(|&(around, _)| around < depth));
+        open.last().map(|&(_, scope)| scope)
+    }
+
+    fn open_scope(&mut self, depth: isize, name: Option<Text<'a>>) {
+        let parent = self.scope_at(depth);
+        if let Some(open) = &mut self.open_scopes {
+            open.push((depth, ScopeId(self.scan.scopes.len() as u32)));
+            self.scan.scopes.push((parent, name));
+        }
+    }
+
     fn read_subprogram(
         &mut self,
         offset: usize,
         entries: &mut EntriesRaw<Reader<'a>>,
         attributes: &[AttributeSpecification],
-    ) -> Result<()> {
+    ) -> Result<Subprogram<'a>> {
         let unit = self.unit;
         let text = |value| Text::of(unit, value);
-        let mut entry = Subprogram::default();
+        let concrete = [gimli::DW_AT_low_pc, gimli::DW_AT_ranges, gimli::DW_AT_declaration, gimli::DW_AT_artificial];
+        let is_abstract = !attributes.iter().any(|attribute| concrete.contains(&attribute.name()));
+        let mut entry = Subprogram { is_abstract, ..Subprogram::default() };
         for &specification in attributes {
             let attribute = entries.read_attribute(specification)?;
             match attribute.name() {
@@ -201,9 +286,7 @@ impl<'a> Scanner<'a, '_> {
                 _ => {}
             }
         }
-        self.scan.subprograms.push(entry);
-        self.scan.offsets.push(offset);
-        Ok(())
+        Ok(entry)
     }
 
     fn read_first_lines(&mut self) {
@@ -224,9 +307,7 @@ impl<'a> Scanner<'a, '_> {
 
     fn file(&mut self, index: u64) -> Option<u32> {
         let add = || {
-            let (folder, name) = file(self.unit, index, false, self.budget)?;
-            let path = folder.map_or_else(|| name.to_vec(), |folder| [folder, b"/", name].concat());
-            self.scan.files.push(names::from_bytes(&path).into());
+            self.scan.files.push(path(self.unit, index, self.budget)?.into());
             u32::try_from(self.scan.files.len() - 1).ok()
         };
         *self.files.entry(index).or_insert_with(add)

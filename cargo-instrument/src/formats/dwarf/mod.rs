@@ -3,11 +3,14 @@
 //!
 //! This only adds detail. A unit that cannot be read gives what came before the fault, and no error.
 
+mod calls;
+mod code;
 mod entries;
 mod moved;
 mod origins;
 mod scan;
 mod sections;
+mod source;
 mod units;
 
 use std::sync::Arc;
@@ -16,9 +19,10 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use gimli::SectionId;
 
-use crate::model::function::Location;
+use crate::model::function::{Address, Function, Location};
 use crate::model::moved::{Extension, MovedCode};
 use crate::model::names;
+use crate::model::source::builder::Builder;
 use scan::Scan;
 pub use sections::Sections;
 use units::{Budget, Units};
@@ -26,14 +30,14 @@ use units::{Budget, Units};
 pub struct DebugInfo<'a> {
     sections: Option<Sections<'a>>,
     /// For each function.
-    pub sources: Arc<[Source]>,
+    pub sources: Arc<[FunctionOrigin]>,
     /// Why nothing is known, although there is DWARF.
     pub problem: Option<anyhow::Error>,
 }
 
-/// What is known of one function.
+/// Where one function of the artifact was written.
 #[derive(Clone, Debug, Default)]
-pub struct Source {
+pub struct FunctionOrigin {
     /// Relative to the compiler's working folder, if it is below that.
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
@@ -46,7 +50,7 @@ pub struct Source {
     entry: Option<usize>,
 }
 
-impl Source {
+impl FunctionOrigin {
     /// The plain name of the instance that a legacy Rust symbol stands for.
     pub fn instance(&self, symbol: &str) -> Option<&str> {
         self.instance.as_ref().filter(|(own, _)| own == names::without_llvm_suffix(symbol)).map(|(_, name)| &name[..])
@@ -60,8 +64,8 @@ impl<'a> DebugInfo<'a> {
             Ok((sources, sections)) => Self { sections: Some(sections), sources: sources.into(), problem: None },
             Err(error) => Self {
                 sections: None,
-                sources: vec![Source::default(); locations.len()].into(),
-                problem: Some(error.context("source lines are missing, because the DWARF cannot be read")),
+                sources: vec![FunctionOrigin::default(); locations.len()].into(),
+                problem: Some(unreadable(error)),
             },
         }
     }
@@ -81,6 +85,46 @@ impl<'a> DebugInfo<'a> {
     /// What gives moved instructions the functions and lines that they had.
     pub fn describe(&self, moved: &[MovedCode]) -> Result<Vec<Extension<'_>>> {
         self.sections.as_ref().map_or(Ok(Vec::new()), |sections| moved::describe(sections, &self.sources, moved))
+    }
+}
+
+/// Which source function and line each byte of code came from.
+pub struct CodeOrigins {
+    /// It is empty if there is no DWARF, or if it cannot be read.
+    pub builder: Builder,
+    /// The address at which each function starts.
+    pub starts: Vec<Address>,
+    /// The compiler's working folder, for the first unit that has code.
+    pub folder: Option<String>,
+    pub problem: Option<anyhow::Error>,
+}
+
+impl CodeOrigins {
+    /// `locations` are those of the functions in `bytes`.
+    pub fn read(bytes: &[u8], functions: &[Function], locations: &[Location]) -> Self {
+        let sections = load(bytes);
+        let code_start = sections.as_ref().map_or(0, |sections| sections.code_start);
+        let starts: Vec<_> = locations.iter().map(|&location| address(location, code_start)).collect();
+        let found = sections.and_then(|sections| {
+            let units = Units::of(&sections);
+            let found = source::read(&units, functions, &starts);
+            units.budget.check().map(|()| found)
+        });
+        match found {
+            Ok((builder, folder)) => Self { builder, starts, folder, problem: None },
+            Err(error) => Self { builder: Builder::default(), starts, folder: None, problem: Some(unreadable(error)) },
+        }
+    }
+}
+
+fn unreadable(error: anyhow::Error) -> anyhow::Error {
+    error.context("source lines are missing, because the DWARF cannot be read")
+}
+
+fn address(location: Location, code_start: u64) -> Address {
+    match location {
+        Location::Wasm { body, .. } => Address(body.wrapping_sub(code_start)),
+        Location::Native { address } => address,
     }
 }
 
@@ -113,14 +157,13 @@ fn load(bytes: &[u8]) -> Result<Sections<'_>> {
     Sections::load_only(bytes, |id| !unread.contains(&id))
 }
 
-fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<Source>> {
-    let mut sources = vec![Source::default(); locations.len()];
-    let address = |location: &Location| match *location {
-        Location::Wasm { body, .. } => body.wrapping_sub(sections.code_start),
-        Location::Native { address } => address.0,
-    };
+fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOrigin>> {
+    let mut sources = vec![FunctionOrigin::default(); locations.len()];
     let units = Units::of(sections);
-    let scan = Scan::of(&units, &locations.iter().map(address).zip(0..).collect());
+    let scan = Scan::of(
+        &units,
+        &locations.iter().map(|&location| address(location, sections.code_start).0).zip(0..).collect(),
+    );
     let mut identities: HashMap<_, Vec<usize>> = HashMap::default();
     for (n, unit) in scan.units.iter().enumerate() {
         for &(position, offset) in &unit.instances {

@@ -6,10 +6,11 @@ use gimli::write::{self, Address, AttributeValue, DebugInfoRef, FileId, LineProg
 use gimli::{LineRow, LittleEndian, Section, SectionId, UnitRef};
 use rayon::prelude::*;
 
+use super::calls::Call;
 use super::origins::{self, InlinedCall, Rows};
 use super::sections::{Reader, Sections};
 use super::units::{Budget, Units};
-use super::{Source, entries};
+use super::{FunctionOrigin, entries};
 use crate::model::moved::{Extension, MovedCode};
 
 /// Units of different versions may share a file, and every reader knows this one.
@@ -17,7 +18,7 @@ const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gim
 
 pub(super) fn describe<'a>(
     sections: &'a Sections,
-    sources: &[Source],
+    sources: &[FunctionOrigin],
     moved: &[MovedCode],
 ) -> Result<Vec<Extension<'a>>> {
     let units = Units::of(sections);
@@ -58,7 +59,12 @@ pub(super) fn describe<'a>(
 }
 
 /// A unit for each run of routines, all of which came from `old`.
-fn build_units(old: UnitRef<Reader>, runs: &[&[MovedCode]], sources: &[Source], budget: &Budget) -> Vec<write::Unit> {
+fn build_units(
+    old: UnitRef<Reader>,
+    runs: &[&[MovedCode]],
+    sources: &[FunctionOrigin],
+    budget: &Budget,
+) -> Vec<write::Unit> {
     let pieces = runs.iter().copied().flatten().flat_map(|code| &code.pieces);
     let mut addresses: Vec<u64> = pieces.map(|(_, origin)| origin.0).collect();
     addresses.sort_unstable();
@@ -174,7 +180,7 @@ impl<'a, 'u> Builder<'a, 'u> {
         {
             let mut parent = function;
             let mut begun = true;
-            for InlinedCall { callee, file, line, column, has_begun } in calls {
+            for InlinedCall { call: Call { callee, file, line, column, .. }, has_begun } in calls {
                 // The last byte of a piece starts no instruction, so it can stand for what came before the next one.
                 begun &= has_begun;
                 let range = start.0 - u64::from(begun)..(end.0 - 1).max(start.0 + 1);

@@ -1,13 +1,12 @@
 //! Looks up where some instructions came from: their rows of the line table, and the inlined calls around them.
 
-use gimli::{AttributeValue, LineRow, Range, Result, UnitOffset, UnitRef};
+use gimli::{LineRow, Result, UnitOffset, UnitRef};
 
-use super::entries::{self, MOST_ATTRIBUTES};
+use super::calls::{self, Call};
+use super::entries::MOST_ATTRIBUTES;
 use super::sections::Reader;
 use super::units::Budget;
 
-/// Optimised code splits an inlined call into hundreds of ranges at most.
-const RANGE_LIMIT: usize = 1 << 14;
 /// Deeper inlined calls are left out.
 const DEPTH_LIMIT: usize = 128;
 
@@ -20,13 +19,9 @@ pub(super) struct Rows {
     pub statement: Option<LineRow>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct InlinedCall {
-    /// The offset of the callee's entry in `.debug_info`.
-    pub callee: Option<usize>,
-    pub file: Option<u64>,
-    pub line: Option<u64>,
-    pub column: Option<u64>,
+    pub call: Call,
     /// Whether the byte before the instruction is in the call too. gdb hides a call that has only just begun.
     pub has_begun: bool,
 }
@@ -71,7 +66,7 @@ pub(super) fn inlined_calls(
 ) -> Result<Vec<Vec<InlinedCall>>> {
     let mut found = vec![Vec::new(); addresses.len()];
     let mut entries = unit.unit.entries_raw(Some(UnitOffset(function - unit.header.offset().0)))?;
-    let mut work = 0;
+    let (mut ranges, mut work) = (Vec::new(), 0);
     // Entries deeper than this are in a call that holds none of the addresses.
     let mut skipped_below = isize::MAX;
     while !entries.is_empty() && (work == 0 || entries.next_depth() > 0) {
@@ -89,33 +84,15 @@ pub(super) fn inlined_calls(
             entries.skip_attributes(attributes)?;
             continue;
         }
-        let (mut call, mut ranges, mut start) = (InlinedCall::default(), Vec::new(), None);
-        for &specification in attributes {
-            let attribute = entries.read_attribute(specification)?;
-            match (attribute.name(), attribute.value()) {
-                (gimli::DW_AT_abstract_origin, value) => call.callee = entries::reference(unit, value),
-                (gimli::DW_AT_call_file, AttributeValue::FileIndex(index)) => call.file = Some(index),
-                (gimli::DW_AT_call_line, value) => call.line = value.udata_value(),
-                (gimli::DW_AT_call_column, value) => call.column = value.udata_value(),
-                (gimli::DW_AT_low_pc, value) => start = unit.attr_address(value)?,
-                (gimli::DW_AT_high_pc, AttributeValue::Udata(size)) => {
-                    ranges.extend(start.map(|begin| Range { begin, end: begin.saturating_add(size) }));
-                }
-                (gimli::DW_AT_high_pc, value) => {
-                    ranges.extend(start.zip(unit.attr_address(value)?).map(|(begin, end)| Range { begin, end }));
-                }
-                (gimli::DW_AT_ranges, value) => ranges.extend(entries::ranges(unit, value, RANGE_LIMIT, budget)),
-                _ => {}
-            }
-        }
+        let call = calls::read(unit, &mut entries, attributes, &mut ranges, budget)?;
         if budget.spend((1 + ranges.len()) * addresses.len() / 16).is_none() {
             break;
         }
         let holds = |address: u64| ranges.iter().any(|range| (range.begin..range.end).contains(&address));
         skipped_below = depth;
-        for (calls, &address) in found.iter_mut().zip(addresses) {
-            if calls.len() < DEPTH_LIMIT && holds(address) {
-                calls.push(InlinedCall { has_begun: holds(address.wrapping_sub(1)), ..call });
+        for (around, &address) in found.iter_mut().zip(addresses) {
+            if around.len() < DEPTH_LIMIT && holds(address) {
+                around.push(InlinedCall { call, has_begun: holds(address.wrapping_sub(1)) });
                 skipped_below = isize::MAX;
             }
         }

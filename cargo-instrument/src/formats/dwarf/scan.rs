@@ -5,20 +5,25 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::entries::{Subprogram, Text, UnitScan};
+use super::entries::{ScopeId, Subprogram, Text, UnitScan};
 use super::units::{Budget, Units};
 
 /// An instance refers to its abstract entry, and that to a declaration. Longer chains are loops.
 const CHAIN_LIMIT: usize = 8;
 
 /// A subprogram's entry, completed from those that it refers to.
+#[derive(Default)]
 pub(super) struct Described<'a> {
     /// Identifies the last entry in that chain.
-    root: usize,
+    pub root: usize,
     pub symbol: Option<Text<'a>>,
     pub name: Option<Text<'a>>,
     pub file: Option<&'a Arc<str>>,
+    /// What `file` is relative to.
+    pub folder: &'a str,
     pub line: Option<u32>,
+    /// That of its declaration. A definition may stand outside its class.
+    pub scope: Option<(&'a UnitScan<'a>, ScopeId)>,
 }
 
 /// Tells whether entries, perhaps of different units, describe one function.
@@ -48,7 +53,16 @@ pub(super) struct Scan<'a> {
 impl<'a> Scan<'a> {
     /// `positions` gives the function that starts at an address.
     pub fn of(units: &Units<'a>, positions: &HashMap<u64, usize>) -> Self {
-        Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, positions)).collect() }
+        Self::read(units, positions, false)
+    }
+
+    /// Also records the namespaces and types around each function, which takes longer.
+    pub fn with_scopes(units: &Units<'a>, positions: &HashMap<u64, usize>) -> Self {
+        Self::read(units, positions, true)
+    }
+
+    fn read(units: &Units<'a>, positions: &HashMap<u64, usize>, scopes: bool) -> Self {
+        Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, positions, scopes)).collect() }
     }
 
     /// The functions that were inlined, once for each unit that did so.
@@ -65,14 +79,18 @@ impl<'a> Scan<'a> {
             symbol: entry.symbol,
             name: entry.name,
             file: entry.file.map(|file| &unit.files[file as usize]),
+            folder: &unit.folder,
             line: entry.line,
+            scope: entry.scope.map(|scope| (unit, scope)),
         });
         described.reduce(|near, far| Described {
             root: far.root,
             symbol: near.symbol.or(far.symbol),
             name: near.name.or(far.name),
             file: near.file.or(far.file),
+            folder: if near.file.is_some() { near.folder } else { far.folder },
             line: near.line.or(far.line),
+            scope: far.scope.or(near.scope),
         })
     }
 

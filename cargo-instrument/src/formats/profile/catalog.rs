@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::function::{Function, FunctionId, Shape};
+use crate::model::blocks::{Block, Blocks};
+use crate::model::function::{Address, Function, FunctionId, Shape};
+use crate::model::source::Source;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
@@ -12,6 +14,15 @@ pub struct Catalog {
     pub build: String,
     /// The selected functions, in the order of their counters.
     pub functions: Vec<CatalogFunction>,
+    #[serde(skip)]
+    pub coverage: Option<Coverage>,
+}
+
+/// What the `lines` probe adds to a catalog.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Coverage {
+    pub blocks: Blocks,
+    pub source: Source,
 }
 
 /// A selected function as a profile stores it.
@@ -33,6 +44,9 @@ pub struct CatalogFunction {
     /// Whether DWARF shows copies of it inlined elsewhere, which are not counted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inlined: bool,
+    /// Whether it was not selected itself, and has probes only for the code that is inlined into it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,6 +69,7 @@ impl CatalogFunction {
             size: function.size,
             skipped: None,
             inlined: false,
+            host: false,
             file: None,
             line: None,
             shape: None,
@@ -63,11 +78,17 @@ impl CatalogFunction {
 }
 
 impl Catalog {
-    /// The form that a profile stores.
-    pub fn compress(&self) -> Vec<u8> {
-        let gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        let mut json = std::io::BufWriter::with_capacity(1 << 16, gzip);
-        serde_json::to_writer(&mut json, self).expect("a catalog is plain data");
-        json.into_inner().ok().and_then(|gzip| gzip.finish().ok()).expect("memory takes any write")
+    /// The length of a shard.
+    pub fn counter_count(&self) -> usize {
+        self.coverage.as_ref().map_or(self.functions.len(), |coverage| coverage.blocks.counters as usize)
+    }
+}
+
+impl Coverage {
+    /// The block of a function that holds an address.
+    pub fn block_at(&self, host: FunctionId, address: Address) -> Option<&Block> {
+        let blocks = &self.blocks.list;
+        let after = blocks.partition_point(|block| (block.function, block.address) <= (host, address));
+        blocks[..after].last().filter(|block| block.function == host && block.range().contains(&address))
     }
 }

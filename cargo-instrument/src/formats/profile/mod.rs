@@ -1,9 +1,13 @@
 //! Profiles: what a run of an instrumented program recorded.
 
+mod blocks;
 pub mod catalog;
 mod find;
 pub mod layout;
+mod numbers;
 mod read;
+mod sections;
+mod source;
 pub mod trace;
 mod write;
 
@@ -13,7 +17,10 @@ use catalog::{Catalog, CatalogFunction};
 pub use find::{Found, find, find_by_extension};
 use layout::Header;
 pub use read::Reader;
+pub use sections::version_of;
 use trace::Trace;
+
+use crate::model::blocks::CounterId;
 
 /// The content of one `.iprof` file.
 #[derive(Clone, Debug, Default)]
@@ -30,14 +37,29 @@ pub struct Record {
     pub catalog: Arc<Catalog>,
     /// The calls of each of the catalog's functions.
     pub calls: Vec<u64>,
+    /// The counters after those of the calls.
+    pub block_counts: Vec<u64>,
+    /// Whether some of what ran was not counted, so that a count may be too low and a zero proves nothing.
+    pub lacks_counts: bool,
     pub trace: Option<Trace>,
 }
 
 impl Record {
+    pub fn of_calls(catalog: Arc<Catalog>, calls: Vec<u64>) -> Self {
+        Self { catalog, calls, block_counts: Vec::new(), lacks_counts: false, trace: None }
+    }
+
+    /// The value of a counter that the catalog names, unless it is a zero that proves nothing.
+    pub fn count(&self, counter: CounterId) -> Option<u64> {
+        let count =
+            self.calls.get(counter.index()).or_else(|| self.block_counts.get(counter.index() - self.calls.len()));
+        count.copied().filter(|&count| count > 0 || !self.lacks_counts)
+    }
+
     /// Each function with its calls, which a skipped function lacks.
     pub fn functions(&self) -> impl Iterator<Item = (&CatalogFunction, Option<u64>)> {
-        let counted = self.catalog.functions.iter().zip(&self.calls);
-        counted.map(|(function, &calls)| (function, function.skipped.is_none().then_some(calls)))
+        let counted = self.catalog.functions.iter().enumerate();
+        counted.map(|(index, function)| (function, self.count(index.into()).filter(|_| function.skipped.is_none())))
     }
 }
 

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::catalog::Catalog;
 use super::find::Found;
-use super::layout::{FUNCTION_BITS, Header, MAGIC, VERSION};
+use super::layout::{FUNCTION_BITS, Header, MAGIC};
+use super::sections::SECTIONED_VERSION;
 use super::trace::Trace;
 use super::{Profile, Record, first_words, words};
 use crate::formats::kind::Format;
@@ -99,10 +100,14 @@ impl Reader {
         if (compressed.len() as u64) < header.catalog_length {
             return Ok((None, Some("it ends before a record's counts")));
         }
-        let mut catalog = self.catalog(compressed)?;
-        let (calls, whole) = source.counters(header, catalog.functions.len())?;
+        let mut catalog = self.catalog(compressed, header.version)?;
+        let (mut calls, whole) = source.counters(header, catalog.counter_count())?;
+        let is_cut_short = whole < calls.len();
+        let block_counts = calls.split_off(catalog.functions.len());
+        // Without a trace, this field tells of threads that got no counters.
+        let lacks_counts = catalog.coverage.is_some() && (is_cut_short || header.events_dropped != 0);
         let mut loss = None;
-        if whole < calls.len() {
+        if is_cut_short {
             loss = Some("counts may be too low, and functions with none left are not reported as unused");
             let functions = Arc::make_mut(&mut catalog).functions.iter_mut().zip(&calls);
             for (function, _) in functions.skip(whole).filter(|(_, calls)| **calls == 0) {
@@ -116,21 +121,24 @@ impl Reader {
             loss = loss.or(found.cut_short.then_some("its call counts are whole, but its last events are missing"));
             trace = Some(found);
         }
-        Ok((Some(Record { catalog, calls, trace }), loss))
+        Ok((Some(Record { catalog, calls, block_counts, lacks_counts, trace }), loss))
     }
 
-    fn catalog(&mut self, compressed: Vec<u8>) -> Result<Arc<Catalog>> {
+    fn catalog(&mut self, compressed: Vec<u8>, version: u64) -> Result<Arc<Catalog>> {
         if let Some((_, catalog)) = self.recent.iter().find(|(bytes, _)| *bytes == compressed) {
             return Ok(Arc::clone(catalog));
         }
-        let limit = |used: u64| (used * MAX_CATALOG_RATIO + self.spare).min(MAX_CATALOG_BYTES);
-        let check = |used, size| {
-            ensure!(size <= limit(used), "it expands past the limit of {} bytes", limit(used));
-            Ok(())
+        let expand = |packed: &[u8]| {
+            let limit = |used: u64| (used * MAX_CATALOG_RATIO + self.spare).min(MAX_CATALOG_BYTES);
+            let check = |used, size| {
+                ensure!(size <= limit(used), "it expands past the limit of {} bytes", limit(used));
+                Ok(())
+            };
+            let content = gzip::expand(packed, check)?;
+            self.spare = self.spare.min(limit(packed.len() as u64) - content.len() as u64);
+            Ok(content)
         };
-        let json = gzip::expand(&compressed, check).context("its catalog cannot be read")?;
-        self.spare = self.spare.min(limit(compressed.len() as u64) - json.len() as u64);
-        let catalog: Arc<Catalog> = Arc::new(serde_json::from_slice(&json).context("its catalog is not valid")?);
+        let catalog = Arc::new(Catalog::parse(&compressed, version, expand)?);
         ensure!(catalog.functions.len() <= 1 << FUNCTION_BITS, "it has more than {} functions", 1 << FUNCTION_BITS);
         self.recent.truncate(REMEMBERED_CATALOGS - 1);
         self.recent.push_front((compressed, Arc::clone(&catalog)));
@@ -169,8 +177,9 @@ impl<R: Read + Seek> Source<'_, R> {
         ensure!(magic, "{}", refusal(&bytes));
         let header: Header = zerocopy::transmute!(first_words::<{ size_of::<Header>() / 8 }>(&bytes));
         ensure!(
-            header.version <= VERSION,
-            "it has format version {}, and this release reads up to version {VERSION}: upgrade cargo-instrument",
+            header.version <= SECTIONED_VERSION,
+            "it has format version {}, and this release reads up to version {SECTIONED_VERSION}: \
+             upgrade cargo-instrument",
             header.version
         );
         // The runtime sets the number of shards last, once it has made room for them. A wasm loader with no counts to
@@ -179,17 +188,17 @@ impl<R: Read + Seek> Source<'_, R> {
         Ok((bytes.len() == size_of::<Header>() && !is_unfinished).then_some(header))
     }
 
-    /// Sums the shards. Also returns how many functions, from the first, have all of their counters in the file.
-    fn counters(&mut self, header: &Header, functions: usize) -> Result<(Vec<u64>, usize)> {
-        let shard_size = functions as u64 * 8;
+    /// Sums the shards. Also returns how many counters, from the first, are in the file for every shard.
+    fn counters(&mut self, header: &Header, counters: usize) -> Result<(Vec<u64>, usize)> {
+        let shard_size = counters as u64 * 8;
         ensure!(
             (1..=MAX_SHARDS).contains(&header.shard_count),
             "it has {} shards of counters, not 1 to {MAX_SHARDS}",
             header.shard_count
         );
         ensure!(header.shard_count == 1 || header.shard_stride >= shard_size, "its shards of counters overlap");
-        let mut calls = vec![0u64; functions];
-        let mut whole = functions;
+        let mut calls = vec![0u64; counters];
+        let mut whole = counters;
         for shard in 0..header.shard_count {
             let offset = header.counters_offset.saturating_add(shard.saturating_mul(header.shard_stride));
             let end = offset.saturating_add(shard_size);

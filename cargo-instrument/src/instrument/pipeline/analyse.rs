@@ -9,13 +9,15 @@ use super::describe;
 use super::input::{Input, cannot_instrument};
 use super::job::Job;
 use super::names::Names;
-use crate::formats::dwarf::DebugInfo;
+use super::source;
+use crate::formats::dwarf::{CodeOrigins, DebugInfo};
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
 use crate::model::function::Shape;
 use crate::model::moved::MovedCode;
+use crate::model::probe::Probe;
 use crate::rewrite::Artifact;
 use crate::rewrite::interface::{Rewritten, Skip};
 
@@ -45,21 +47,28 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         threads.spawn(|| LazyLock::force(&debug));
         let file_name = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
         let shapes = || Artifact::open(input.format, &input.bytes)?.shapes();
-        let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes };
-        let selection = select::select(functions, subject, job.config, job.scope)?;
+        let by_source = job.config.options.probe == Probe::Lines;
+        let mut origins = by_source.then(|| CodeOrigins::read(dwarf_file, &functions, &locations));
+        let problem = origins.as_mut().and_then(|origins| origins.problem.take());
+        let source = origins.map(|origins| source::of(origins, &functions, None));
+        let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes, source };
+        let mut selection = select::select(functions, subject, job.config, job.scope)?;
+        selection.source.iter_mut().for_each(|selected| source::hash_files(&mut selected.source));
 
         let plan = &selection.plan;
-        let catalog = |skipped: &[Skip], shapes: &[Shape], _: &Blocks| {
-            describe::catalog(plan, &input.digest().build, skipped, shapes, &debug.sources).compress()
+        let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {
+            let source = selection.source.as_ref().map(|selected| &selected.source);
+            let catalog = describe::catalog(plan, &input.digest().build, skipped, shapes, &debug.sources);
+            catalog.compress_with(source.map(|source| (blocks, source)))
         };
         let describe_moved = |moved: &[MovedCode]| debug.describe(moved);
         let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
         let rewritten = artifact.rewrite(plan, &catalog, &describe_moved, &hash_with).with_context(refused);
 
         let unmatched = explain_misses(&selection, &debug)?;
-        let Selection { plan, matched, mut warnings, .. } = selection;
-        warnings.extend(debug.problem.as_ref().map(|problem| format!("{problem:#}")));
-        Ok((Analysis { plan, sources: debug.sources.clone(), matched, unmatched, warnings }, rewritten))
+        let Selection { plan, source, matched, mut warnings, .. } = selection;
+        warnings.extend(debug.problem.as_ref().or(problem.as_ref()).map(|problem| format!("{problem:#}")));
+        Ok((Analysis { plan, source, sources: debug.sources.clone(), matched, unmatched, warnings }, rewritten))
     })
 }
 

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::formats::dwarf::Source;
-use crate::instrument::select::Unmatched;
+use crate::formats::dwarf::FunctionOrigin;
+use crate::instrument::select::{SelectedSource, Unmatched};
 use crate::model::plan::Plan;
 
 pub struct Analysis {
     pub plan: Plan,
     /// What DWARF says of each of the plan's functions.
-    pub sources: Arc<[Source]>,
+    pub sources: Arc<[FunctionOrigin]>,
+    /// The source functions, under `lines`.
+    pub source: Option<SelectedSource>,
     /// The patterns and listed names that match a function.
     pub matched: Vec<String>,
     pub unmatched: Vec<Unmatched>,

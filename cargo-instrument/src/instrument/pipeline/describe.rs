@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::analysis::Analysis;
 use super::input::Input;
-use crate::formats::dwarf::Source;
+use crate::formats::dwarf::FunctionOrigin;
 use crate::formats::maps::{self, FileIdentity, MappedFunction, Status, SymbolMap};
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::model::function::{FunctionId, Shape};
@@ -34,7 +34,7 @@ pub(super) fn catalog(
     build: &FileIdentity,
     skipped: &[Skip],
     shapes: &[Shape],
-    sources: &[Source],
+    sources: &[FunctionOrigin],
 ) -> Catalog {
     let reasons = Reasons::new(skipped);
     let mut locals: HashMap<&str, u32> = HashMap::default();
@@ -54,13 +54,19 @@ pub(super) fn catalog(
             size: function.size,
             skipped: reasons.status(entry).1.map(str::to_owned),
             inlined: source.inlined,
+            host: entry.is_host,
             file: source.file.as_deref().map(str::to_owned),
             line: source.line,
             shape: shapes.get(index).cloned(),
             local,
         })
     });
-    Catalog { module: plan.file_name.clone(), build: build.hash.clone(), functions: functions.collect() }
+    Catalog {
+        module: plan.file_name.clone(),
+        build: build.hash.clone(),
+        functions: functions.collect(),
+        coverage: None,
+    }
 }
 
 pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {

@@ -8,6 +8,7 @@ mod input;
 mod job;
 mod listing;
 mod names;
+mod source;
 mod stage;
 mod summary;
 
@@ -17,7 +18,7 @@ use crate::formats::maps::SymbolMap;
 use crate::io::files::Outputs;
 pub use input::Input;
 pub use job::{Extras, Job};
-pub use listing::{DryRun, ListedFunction};
+pub use listing::{DryRun, ListedFunction, ListedSourceFunction};
 pub use summary::Summary;
 
 /// A finished rewrite. No file changes until `outputs` is committed.

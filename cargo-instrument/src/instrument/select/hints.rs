@@ -70,6 +70,7 @@ fn hints(
     if let Some(name) = inlined {
         return vec![
             format!("note: `{name}` was inlined into all its callers, and has no code of its own"),
+            "help: `--probe lines` follows a function to wherever it was inlined".into(),
             KEEP.into(),
         ];
     }

@@ -1,20 +1,31 @@
 //! Finds the functions that ran, in our profiles or in BOLT's `.fdata`, for `hot-only`.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use index_vec::IndexVec;
 
 use super::Subject;
 use super::index::Index;
 use crate::formats::profile;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::io::{files, lines};
-use crate::matching::{Program, Registry};
+use crate::matching::{Program, Registry, RowId};
 use crate::model::names;
 
-/// Whether each of the artifact's functions ran.
-pub(super) fn read(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<bool>> {
+/// What the profiles say of one function. Of several answers, the greatest holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Heat {
+    /// It was not selected when they were recorded, or it did not exist.
+    Unlisted,
+    Cold,
+    /// They have no count for it, as it was skipped or they are cut short.
+    Unknown,
+    Ran,
+}
+
+/// The heat of each of the artifact's functions.
+pub(super) fn read(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<Heat>> {
     let mut read = || {
         if !path.is_dir() {
             let bytes = files::map(path)?;
@@ -29,10 +40,11 @@ pub(super) fn read(path: &Path, index: &Index, subject: &Subject, warnings: &mut
 }
 
 /// A function that cannot be told from one that ran is kept: one too many only costs time.
-fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<bool>> {
+fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec<String>) -> Result<Vec<Heat>> {
     let paths = profile::find(path, warnings)?;
     ensure!(!paths.is_empty(), "the folder `{}` holds no .iprof file", path.display());
-    let (mut reader, mut registry, mut ran) = (profile::Reader::default(), Registry::default(), HashSet::new());
+    let (mut reader, mut registry, mut heat) =
+        (profile::Reader::default(), Registry::default(), IndexVec::<RowId, _>::new());
     let build = (subject.hash)();
     let mut has_other_builds = false;
     let mut has_records = false;
@@ -41,8 +53,11 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
             has_records = true;
             has_other_builds |= record.catalog.build != build;
             let rows = registry.add(&record.catalog);
-            let counted = rows.iter().zip(record.functions());
-            ran.extend(counted.filter(|(_, (_, calls))| calls.is_some_and(|calls| calls > 0)).map(|(&row, _)| row));
+            heat.resize(registry.len(), Heat::Cold);
+            for (&row, (_, calls)) in rows.iter().zip(record.functions()) {
+                let found = calls.map_or(Heat::Unknown, |calls| if calls > 0 { Heat::Ran } else { Heat::Cold });
+                heat[row] = heat[row].max(found);
+            }
         }
     }
     ensure!(has_records, "no profile in `{}` holds any counts", path.display());
@@ -52,16 +67,20 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
         shape: shapes.next(),
         ..CatalogFunction::new(function, names::demangle(&function.symbol), String::new())
     });
-    let catalog =
-        Catalog { module: subject.file_name.clone(), build: build.to_owned(), functions: functions.collect() };
+    let catalog = Catalog {
+        module: subject.file_name.clone(),
+        build: build.to_owned(),
+        functions: functions.collect(),
+        coverage: None,
+    };
     let candidates = registry.candidates(&Program::of(&catalog));
-    Ok(candidates.iter().map(|rows| rows.iter().any(|row| ran.contains(row))).collect())
+    Ok(candidates.iter().map(|rows| rows.iter().map(|&row| heat[row]).max().unwrap_or(Heat::Unlisted)).collect())
 }
 
-fn in_fdata(text: &str, path: &Path, index: &Index) -> Result<Vec<bool>> {
+fn in_fdata(text: &str, path: &Path, index: &Index) -> Result<Vec<Heat>> {
     const BRANCH: &str = "is_sym from_name from_offset is_sym to_name to_offset mispredictions count";
     const SAMPLE: &str = "is_sym name offset count";
-    let mut hot = vec![false; index.functions.len()];
+    let mut hot = vec![Heat::Cold; index.functions.len()];
     let mut form = BRANCH;
     for (number, line) in (1..).zip(lines::split(text)) {
         let fields = fields(line);
@@ -83,7 +102,8 @@ fn in_fdata(text: &str, path: &Path, index: &Index) -> Result<Vec<bool>> {
             bail!("{}:{number}: expected a line of BOLT's .fdata, `{form}`", path.display());
         };
         for end in ends.chunks(3).filter(|end| count > 0 && end[0] != "0") {
-            index.find(end[1]).into_iter().for_each(|position| hot[position] = true);
+            let found = index.find(end[1]).into_iter().filter(|&position| position < index.functions.len());
+            found.for_each(|position| hot[position] = Heat::Ran);
         }
     }
     Ok(hot)

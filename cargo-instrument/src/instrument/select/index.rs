@@ -9,7 +9,8 @@ use crate::model::patterns::Spellings;
 
 type Positions<'a> = HashMap<&'a str, Vec<usize>>;
 
-/// Answers with positions in the artifact's functions. Its tables are built when they are first needed.
+/// Answers with positions in the spellings: those of the artifact's functions, and then any of source functions.
+/// Its tables are built when they are first needed.
 pub(super) struct Index<'a> {
     pub functions: &'a [Function],
     spellings: &'a [Spellings<'a>],
@@ -43,6 +44,7 @@ impl<'a> Index<'a> {
         let nth = number.parse::<usize>().ok()?.checked_sub(1)?;
         let (symbol, file) = rest.split_once('/').map_or((rest, None), |(symbol, file)| (symbol, Some(file)));
         let mut named = self.with_symbol(symbol)?.to_vec();
+        named.retain(|&position| position < self.functions.len());
         // A local that follows no file symbol has no unit either, and looks like a global.
         if file.is_some() || named.iter().any(|&position| self.functions[position].unit.is_some()) {
             let is_meant = |unit: &str| file.is_none_or(|file| file == unit);

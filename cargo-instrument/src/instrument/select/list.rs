@@ -18,7 +18,7 @@ const MOST_NAMES: usize = 2_000_000;
 
 #[derive(Default)]
 pub(super) struct List {
-    /// By place in the artifact's functions.
+    /// By position in the [`Index`].
     pub listed: HashMap<usize, Listed>,
     /// In order of first appearance.
     pub labels: IndexSet<String>,

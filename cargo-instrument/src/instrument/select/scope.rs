@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::model::function::Function;
 use crate::model::names::path::is_standard_crate;
 use crate::model::patterns::Spellings;
 use crate::model::probe::{Probe, ProbeOptions};
@@ -55,7 +54,7 @@ pub(super) enum DefaultSelection<'a> {
 
 impl DefaultSelection<'_> {
     /// Why the function is selected, if it is.
-    pub fn takes(&self, function: &Function, spellings: &Spellings) -> Option<String> {
+    pub fn takes(&self, is_exported: bool, spellings: &Spellings) -> Option<String> {
         let Self::Workspace { crates, unmangled, callees } = self else {
             return Some("everything, by default".to_owned());
         };
@@ -68,7 +67,7 @@ impl DefaultSelection<'_> {
             Some("#[no_mangle]".to_owned())
         } else {
             let is_own = !spellings.root().is_some_and(is_standard_crate) && !spellings.symbols().all(is_runtime);
-            (function.exported && is_own).then(|| "exported".to_owned())
+            (is_exported && is_own).then(|| "exported".to_owned())
         }
     }
 }

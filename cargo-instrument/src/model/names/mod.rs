@@ -1,7 +1,10 @@
 //! Turns symbols into the names that people write. [`demangle`] is the one entry point for every language.
 
 mod fortran;
+pub mod generics;
+pub mod legacy;
 pub mod path;
+mod v0;
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -94,29 +97,6 @@ impl Write for Bounded {
     }
 }
 
-/// The crate that defines a v0 symbol. For an `impl`, the demangled name leaves it out.
-pub fn defining_crate(symbol: &str) -> Option<&str> {
-    fn after_disambiguator(text: &str) -> Option<&str> {
-        if text.starts_with('s') { Some(text.split_once('_')?.1) } else { Some(text) }
-    }
-    // https://doc.rust-lang.org/rustc/symbol-mangling/v0.html#symbol-path
-    let mut path = symbol.strip_prefix("_R")?;
-    loop {
-        let (tag, rest) = path.split_at_checked(1)?;
-        path = match tag {
-            "I" => rest,
-            "N" => rest.get(1..)?,
-            "M" | "X" => after_disambiguator(rest)?,
-            "C" => {
-                let identifier = after_disambiguator(rest)?;
-                let (length, name) = identifier.split_at(identifier.find(|c: char| !c.is_ascii_digit())?);
-                return name.strip_prefix('_').unwrap_or(name).get(..length.parse().ok()?);
-            }
-            _ => return None,
-        };
-    }
-}
-
 /// Undoes the `\20` escapes with which Binaryen prints a name, as in emscripten's symbol maps.
 pub fn unescape_binaryen(name: &str) -> Cow<'_, str> {
     let Some((first, escapes)) = name.split_once('\\') else { return name.into() };
@@ -170,12 +150,6 @@ mod tests {
             symbol += &format!("S_IS{level}_S{level}_E");
         }
         assert_eq!(demangle(&symbol), symbol);
-    }
-
-    #[test]
-    fn v0_gives_the_crate_of_an_impl() {
-        assert_eq!(defining_crate("_RNvXs0_NtCs1234_4game4convfNtB5_5Trait1f"), Some("game"));
-        assert_eq!(defining_crate("_RNvYfNtCs1234_4game5Trait1f"), None);
     }
 
     #[test]

@@ -63,7 +63,7 @@ pub fn roots<'a>(symbol: &'a str, name: &'a str, forms: &'a [String]) -> impl It
         let is_identifier = !root.is_empty() && root.chars().all(|c| c.is_alphanumeric() || c == '_');
         (is_identifier && whole_type.as_deref() != Some(root)).then_some(root)
     });
-    super::defining_crate(symbol).into_iter().chain(named)
+    super::v0::defining_crate(symbol).into_iter().chain(named)
 }
 
 /// The one of the [`roots`] that a function belongs to. A standard crate counts only if no other is in its name.
@@ -107,7 +107,7 @@ impl<'a> Impl<'a> {
 }
 
 /// The type behind any references, pointers and `dyn`.
-fn pointee(mut name: &str) -> &str {
+pub fn pointee(mut name: &str) -> &str {
     while let Some(rest) = ["&", "mut ", "*const ", "*mut ", "dyn "].iter().find_map(|word| name.strip_prefix(word)) {
         name = rest;
     }
@@ -172,7 +172,7 @@ fn name_start(head: &str) -> usize {
 }
 
 /// Drops `<…>`, `::<…>` and `[abi:…]` after any part of a path.
-fn without_arguments(path: &str) -> String {
+pub fn without_arguments(path: &str) -> String {
     if !path.contains(['<', '[']) {
         return path.to_owned();
     }

@@ -1,0 +1,103 @@
+//! Joins the code of all units into the source model, with one instance for each function that they describe.
+
+use foldhash::{HashMap, HashSet};
+use gimli::Range;
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::code::{CodeReader, Files, Hosts, UnitCode};
+use super::entries::UnitScan;
+use super::scan::{Described, Scan};
+use super::units::{Budget, Units};
+use crate::model::function::{Address, Function};
+use crate::model::source::builder::{Builder, Declaration};
+use crate::model::source::{InstanceId, Line};
+
+/// What makes entries of different units one instance. Static functions in different files may have one symbol.
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    symbol_or_name: &'a [u8],
+    line: Option<Line>,
+    /// The entry itself, if a plain name is all that is known.
+    entry: Option<usize>,
+}
+
+/// Also returns the working folder of the first unit with code.
+pub(super) fn read(units: &Units, functions: &[Function], starts: &[Address]) -> (Builder, Option<String>) {
+    let extents = functions.iter().zip(starts).enumerate().map(|(position, (function, &start))| {
+        let next = starts.get(position + 1).filter(|&&next| next > start).map_or(u64::MAX, |next| next.0);
+        (function.id, Range { begin: start.0, end: start.0.saturating_add(function.size).min(next) })
+    });
+    let hosts = Hosts { extents: extents.collect(), by_start: starts.iter().map(|start| start.0).zip(0..).collect() };
+    let (scan, files, budget) = (Scan::with_scopes(units, &hosts.by_start), Files::default(), &units.budget);
+    let referenced = referenced(&scan);
+
+    let read_unit = |(unit_scan, &header): (&'_ UnitScan, _)| {
+        let unit = units.open(header);
+        let reader = unit.as_ref().map(|unit| CodeReader::new(unit.unit_ref(&units.dwarf), unit_scan, &files, budget));
+        let mut code = reader.map(|reader| reader.read(&hosts)).unwrap_or_default();
+        // gcc describes a function that it optimised away altogether, and nothing refers to that entry.
+        let entries = unit_scan.offsets.iter().zip(&unit_scan.subprograms);
+        let vanished = entries.filter(|(offset, entry)| entry.is_abstract && !referenced.contains(offset));
+        code.origins.extend(vanished.map(|(offset, _)| offset));
+        code
+    };
+    let code: Vec<UnitCode> = scan.units.par_iter().zip(&units.headers).map(read_unit).collect();
+    let described = scan.units.par_iter().zip(&code).map(|(unit, code)| describe(&scan, unit, code, &files, budget));
+
+    let mut builder = Builder::default();
+    let mut instances = IndexMap::<Key, Described, foldhash::fast::RandomState>::default();
+    let mut folder = None;
+    for ((described, code), unit) in described.collect::<Vec<_>>().into_iter().zip(code).zip(&scan.units) {
+        let ids = described.into_iter().map(|(key, described)| {
+            let entry = instances.entry(key);
+            let id = InstanceId::new(entry.index());
+            entry.or_insert(described);
+            id
+        });
+        let ids: Vec<_> = ids.collect();
+        if !code.hosts.is_empty() && unit.folder.starts_with('/') {
+            folder.get_or_insert_with(|| unit.folder.clone());
+        }
+        for mut host in code.hosts {
+            host.copies.iter_mut().for_each(|copy| copy.instance = ids[copy.instance.index()]);
+            builder.code.push(host);
+        }
+    }
+    let declarations = Vec::from_iter(instances).into_par_iter().map(|(key, described)| Declaration {
+        symbol: described.symbol.map(|symbol| symbol.decode(budget)),
+        scope: described.scope.map(|(unit, scope)| unit.scope_path(scope, budget)).unwrap_or_default(),
+        name: described.name.map_or_else(|| "{unnamed}".to_owned(), |name| name.decode(budget)),
+        line: key.line,
+    });
+    builder.declarations = declarations.collect::<Vec<_>>().into();
+    builder.files = files.0.into_inner().expect("no thread panics with it");
+    (builder, folder)
+}
+
+/// The offsets of the entries that are inlined somewhere, or that another entry completes.
+fn referenced(scan: &Scan) -> HashSet<usize> {
+    let origins = scan.units.iter().flat_map(|unit| &unit.subprograms).filter_map(|entry| Some(entry.origin?.get()));
+    origins.chain(scan.units.iter().flat_map(|unit| unit.inlined.iter().copied())).collect()
+}
+
+fn describe<'s>(
+    scan: &'s Scan,
+    unit: &'s UnitScan,
+    code: &UnitCode,
+    files: &Files,
+    budget: &Budget,
+) -> Vec<(Key<'s>, Described<'s>)> {
+    let mut file_ids = HashMap::default();
+    let describe = |&offset: &usize| {
+        let described = scan.resolve(unit, offset).unwrap_or(Described { root: offset, ..Described::default() });
+        let line = described.file.zip(described.line.filter(|&line| line != 0)).map(|(path, number)| {
+            let file = *file_ids.entry(path.as_ptr()).or_insert_with(|| files.id(described.folder, path));
+            Line { file, number }
+        });
+        let symbol_or_name = described.symbol.or(described.name).map_or(&[][..], |text| text.bytes(budget));
+        let entry = (line.is_none() && described.symbol.is_none()).then_some(described.root);
+        (Key { symbol_or_name, line, entry }, described)
+    };
+    code.origins.iter().map(describe).collect()
+}

@@ -1,0 +1,99 @@
+//! The bytes of a catalog. In version 1 they are gzipped JSON. In version 2 they are tagged sections, each gzipped, of
+//! which the first holds that same JSON. The runtime and the loader copy them without looking inside.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::catalog::{Catalog, Coverage};
+use super::layout::VERSION;
+use super::{blocks, source};
+use crate::io::threads::beside;
+use crate::model::blocks::Blocks;
+use crate::model::source::Source;
+
+/// The version of a record whose catalog has sections. It is the newest.
+pub const SECTIONED_VERSION: u64 = 2;
+
+type Tag = [u8; 8];
+
+const FUNCTIONS: Tag = *b"function";
+const BLOCKS: Tag = *b"blocks\0\0";
+const SOURCE: Tag = *b"source\0\0";
+
+/// The version for the header of a record with this catalog.
+pub fn version_of(catalog: &[u8]) -> u64 {
+    if catalog.starts_with(&FUNCTIONS) { SECTIONED_VERSION } else { VERSION }
+}
+
+impl Catalog {
+    /// The form that a profile stores. It is of version 1 wherever that can hold the catalog.
+    pub fn compress(&self) -> Vec<u8> {
+        self.compress_with(self.coverage.as_ref().map(|coverage| (&coverage.blocks, &coverage.source)))
+    }
+
+    /// Takes the parts of a [`Coverage`] from elsewhere, as they are too large to copy.
+    pub fn compress_with(&self, coverage: Option<(&Blocks, &Source)>) -> Vec<u8> {
+        let functions = || compress(|out| Ok(serde_json::to_writer(out, self)?));
+        let Some((blocks, source)) = coverage else { return functions() };
+        let (source, (functions, blocks)) = beside(
+            || compress(|out| out.write_all(&source::encode(source))),
+            || (functions(), compress(|out| out.write_all(&blocks::encode(blocks)))),
+        );
+        let mut bytes = Vec::new();
+        for (tag, content) in [(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source)] {
+            bytes.extend(tag.into_iter().chain((content.len() as u64).to_le_bytes()));
+            bytes.extend(content);
+        }
+        bytes
+    }
+
+    /// Reads the stored form. `expand` undoes gzip, within the reader's limits.
+    pub(super) fn parse(bytes: &[u8], version: u64, mut expand: impl FnMut(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
+        let sections = if version < SECTIONED_VERSION { vec![(FUNCTIONS, bytes)] } else { split(bytes)? };
+        let mut content = |wanted: Tag| {
+            let found = sections.iter().find(|(tag, _)| *tag == wanted);
+            found.map(|(_, packed)| expand(packed).context("its catalog cannot be read")).transpose()
+        };
+        let json = content(FUNCTIONS)?.context("its catalog has no section of functions")?;
+        let mut catalog: Self = serde_json::from_slice(&json).context("its catalog is not valid")?;
+        if let Some(blocks) = content(BLOCKS)? {
+            let blocks = blocks::decode(&blocks).context("its section of blocks is not valid")?;
+            let source = content(SOURCE)?.context("its catalog has blocks and no section of source")?;
+            let source = source::decode(&source).context("its section of source is not valid")?;
+            ensure!(blocks.counters as usize >= catalog.functions.len(), "it has fewer counters than functions");
+            let ids: foldhash::HashSet<_> = catalog.functions.iter().map(|function| function.id).collect();
+            for host in blocks.list.chunk_by(|one, next| one.function == next.function).map(|run| run[0].function) {
+                let is_known = ids.contains(&host) && source.own_copy(host).is_some();
+                ensure!(is_known, "it has blocks of function {}, which it does not describe", host.0);
+            }
+            catalog.coverage = Some(Coverage { blocks, source });
+        }
+        Ok(catalog)
+    }
+}
+
+fn split(mut bytes: &[u8]) -> Result<Vec<(Tag, &[u8])>> {
+    const MOST_SECTIONS: usize = 256;
+    let mut sections = Vec::new();
+    while !bytes.is_empty() {
+        ensure!(sections.len() < MOST_SECTIONS, "its catalog has more than {MOST_SECTIONS} sections");
+        let mut next = || {
+            let (&tag, rest) = bytes.split_first_chunk()?;
+            let (&length, rest) = rest.split_first_chunk()?;
+            let content;
+            (content, bytes) = rest.split_at_checked(u64::from_le_bytes(length).try_into().ok()?)?;
+            Some((tag, content))
+        };
+        sections.push(next().context("a section reaches past the end of its catalog")?);
+    }
+    Ok(sections)
+}
+
+fn compress(fill: impl FnOnce(&mut BufWriter<GzEncoder<Vec<u8>>>) -> std::io::Result<()>) -> Vec<u8> {
+    let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(Vec::new(), Compression::fast()));
+    let packed = fill(&mut out).ok().and_then(|()| out.into_inner().ok()?.finish().ok());
+    packed.expect("a catalog is plain data, and memory takes any write")
+}
