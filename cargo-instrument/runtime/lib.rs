@@ -25,6 +25,8 @@ pub mod layout;
 mod linked;
 mod linux;
 mod memory;
+#[cfg(target_arch = "x86_64")]
+mod own_shards;
 mod path;
 mod profile;
 pub mod settings;
@@ -49,6 +51,21 @@ pub unsafe extern "C" fn __instrument_start(count: u32, arguments: *const usize,
     VECTOR_STATE.store(arch::vector_state_size(), Relaxed);
     let initial = if arguments.is_null() { null() } else { arguments.add(count as usize + 1) };
     creation::open_once(initial, environment);
+    #[cfg(target_arch = "x86_64")]
+    if settings().has_own_shards != 0 {
+        own_shards::claim();
+    }
+}
+
+/// Gives this thread a shard of its own. A probe can get here before [`__instrument_start`].
+///
+/// # Safety
+/// The thread has a thread pointer, and nothing else in the process uses `gs`.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __instrument_claim() {
+    creation::open_once(null(), null());
+    own_shards::claim();
 }
 
 /// Turns hooks and tracing on, when relocation is done and threads have their storage.

@@ -48,15 +48,15 @@ pub fn initial_size(header: &Header) -> u64 {
 
 /// Maps the header and the counters of a file that starts with `header`.
 pub unsafe fn map(file: &File, header: &Header) -> Result<Mapped, Errno> {
-    let map_range = |offset: u64, length: u64| {
+    let map_part = |offset: u64, length: u64| {
         let (start, span) = pages(offset as usize, length as usize);
         let address = memory::allocate(span, PAGE)?;
         file.map_at(address, start, span).inspect_err(|_| memory::free(address, span))?;
         Ok(address + offset as usize - start)
     };
     Ok(Mapped {
-        header: map_range(0, size_of::<Header>() as u64)?,
-        shards: map_range(header.counters_offset, header.shard_count * header.shard_stride)?,
+        header: map_part(0, size_of::<Header>() as u64)?,
+        shards: map_part(header.counters_offset, header.shard_count * header.shard_stride)?,
         shard_count: header.shard_count,
         end: initial_size(header),
         identity: file.metadata(&mut Status::unread())?.identity,
@@ -87,7 +87,9 @@ fn pages(offset: usize, length: usize) -> (usize, usize) {
 /// the file gets its full length now. Keeping it open would not do, since daemons close all their descriptors.
 pub fn prepare_to_lose_access(file: &File, header: &Header) {
     if header.chunk_limit != 0 && settings().may_drop_privileges != 0 && linux::ask(linux::GETEUID) == 0 {
-        let length = initial_size(header) + header.chunk_limit * header.chunk_size;
+        // The limit on threads' shards is far beyond what is used, and tools that copy a file may fill its holes.
+        let most = if settings().has_own_shards != 0 { (32 * header.chunk_size).max(64 << 20) } else { u64::MAX };
+        let length = initial_size(header) + most.min(header.chunk_limit * header.chunk_size);
         IS_SPARSE.store(file.extend_sparsely((length as usize).next_multiple_of(PAGE)).is_ok(), Relaxed);
     }
 }
@@ -103,7 +105,7 @@ pub fn next_shard() -> *mut u64 {
     (shards as u64 + shard * settings().header.shard_stride) as *mut u64
 }
 
-/// Tells readers that some calls have no events.
+/// Tells readers that some calls have no events, or under `lines` that some counts are lost.
 pub unsafe fn note_dropped(cause: Dropped) {
     AtomicU64::from_ptr(&raw mut (*header()).events_dropped).fetch_max(cause as u64, Relaxed);
 }
@@ -136,7 +138,7 @@ impl Window {
             return Err(Dropped::Unspecified);
         }
         let offset = MAPPED.end + first * chunk_size;
-        map_new_range(self.address, offset as usize, (chunks * chunk_size) as usize, &mut self.status)?;
+        map_range(self.address, offset as usize, (chunks * chunk_size) as usize, true, &mut self.status)?;
         // After `mlockall` it would count against the program's limit on locked memory.
         let _ = linux::call(linux::MUNLOCK, [self.address, self.capacity]);
         Ok(Region { address: (self.address + offset as usize % PAGE) as *mut u8, chunks: chunks as usize })
@@ -157,16 +159,33 @@ impl Window {
     }
 }
 
-/// Gives a range past the profile's end its disk blocks, and maps the pages that hold it at `address`.
+/// Maps one chunk, which must be made of whole pages, at `address`.
+#[cfg(target_arch = "x86_64")]
+pub unsafe fn map_chunk(address: usize, index: u64, is_new: bool, status: &mut Status) -> Result<(), Dropped> {
+    let size = settings().header.chunk_size;
+    map_range(address, (MAPPED.end + index * size) as usize, size as usize, is_new, status)?;
+    let _ = linux::call(linux::MUNLOCK, [address, size as usize]);
+    Ok(())
+}
+
+/// Maps the pages that hold a range of the profile at `address`. A new range first gets its disk blocks.
 #[inline(always)]
-unsafe fn map_new_range(address: usize, offset: usize, length: usize, status: &mut Status) -> Result<(), Dropped> {
+unsafe fn map_range(
+    address: usize,
+    offset: usize,
+    length: usize,
+    is_new: bool,
+    status: &mut Status,
+) -> Result<(), Dropped> {
     const POPULATE_WRITE: usize = 23;
     let (start, span) = pages(offset, length);
     let populate = || linux::call(linux::MADVISE, [address, span, POPULATE_WRITE]);
     // The path may name another file by now.
     let is_ours = |file: &File| file.metadata(status).is_ok_and(|found| found.identity == { MAPPED.identity });
     if let Some(file) = File::open(PATH, File::UPDATE).ok().filter(is_ours) {
-        file.fill(offset, length).map_err(|_| Dropped::NoSpace)?;
+        if is_new {
+            file.fill(offset, length).map_err(|_| Dropped::NoSpace)?;
+        }
         file.map_at(address, start, span).map_err(|_| Dropped::NoMemory)?;
         // This only saves a page fault for each page.
         let _ = populate();

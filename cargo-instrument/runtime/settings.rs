@@ -13,6 +13,11 @@ pub const NEAR_FRAME: i32 = 4096;
 
 pub const SMALLEST_PAGE: usize = 4096;
 
+/// Where a thread has a shard of its own, the distance from that to the word that holds its owner's thread pointer.
+pub const SHARD_OWNER: i32 = -8;
+/// So many of those shards can pass from a process that has ended to another. Each takes a word of the first shard.
+pub const REUSABLE_SHARDS: usize = 512;
+
 /// How the fast path finds a thread's record, and the offsets of the fields that it uses. Those from `BUSY` on are in
 /// the thread's first track writer.
 pub mod thread {
@@ -69,6 +74,8 @@ pub struct Settings {
     pub arena_size: u64,
     /// Not 0 if the profile's chunks hold events.
     pub traces: u64,
+    /// Not 0 if each chunk is the shard of one thread.
+    pub has_own_shards: u64,
     /// 0 if nothing in the process is able to change its user or its root folder.
     pub may_drop_privileges: u64,
     /// 0 in a program without a C library, whose threads have no thread pointer.

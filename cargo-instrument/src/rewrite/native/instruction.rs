@@ -14,6 +14,10 @@ pub struct Instruction {
     pub movable: bool,
     /// Whether a signal is likely to find it running: a load, a division or a system call.
     pub may_trap: bool,
+    /// Whether it calls the kernel, which may not return, or may return in a new thread or process as well.
+    pub is_system_call: bool,
+    /// Whether it uses `gs` or sets `fs`, which only programs with their own idea of threads do.
+    pub takes_segment: bool,
     /// Whether it reads status flags that were last set before a call returned, which only hand-written code does.
     pub reads_callee_flags: bool,
     /// A hash of the operation and its operands, without addresses.
@@ -66,6 +70,8 @@ impl Instruction {
             reference: Reference::None,
             movable: false,
             may_trap: false,
+            takes_segment: false,
+            is_system_call: false,
             reads_callee_flags: false,
             shape: 0,
         }

@@ -7,8 +7,10 @@ use super::bodies::Body;
 use super::callees::Callee;
 use super::graph::{Graph, NodeId};
 use super::hazards::Hazards;
+use super::lines::Numbering;
 use super::program::Program;
 use super::unwind::{Conventions, Row};
+use crate::model::blocks::Block;
 use crate::model::function::{Address, FunctionId};
 use crate::rewrite::interface::Skip;
 
@@ -18,6 +20,8 @@ pub struct Job<'a> {
     pub targets: Vec<Target<'a>>,
     pub probes: Probes,
     pub hazards: Hazards,
+    /// Under `lines`.
+    pub numbering: Option<&'a Numbering>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +89,8 @@ pub struct Counting {
     pub shards: Address,
     /// Takes a region's number and returns its counters.
     pub attach: Callee,
+    /// If each thread has a shard of its own: the spare shard, and the function that gives a thread its own.
+    pub own: Option<(Address, Callee)>,
 }
 
 pub struct Call {
@@ -115,6 +121,8 @@ pub struct Outcome {
     /// The functions that now have another address.
     pub moved: Vec<(FunctionId, Address)>,
     pub sample: Address,
+    /// Under `lines`, in any order.
+    pub blocks: Vec<Block>,
 }
 
 impl Outcome {
@@ -134,10 +142,10 @@ impl<'a> Job<'a> {
     }
 
     /// Visits each target with its graph, in order. Graphs are built in parallel, just a batch ahead to keep memory small.
-    pub fn for_each_graph(
+    pub fn for_each_graph<G: Send>(
         &'a self,
-        graph: impl Fn(&Target) -> Result<Graph> + Sync,
-        mut visit: impl FnMut(&'a Target<'a>, Result<Graph>) -> Result<()>,
+        graph: impl Fn(&Target) -> Result<G> + Sync,
+        mut visit: impl FnMut(&'a Target<'a>, Result<G>) -> Result<()>,
     ) -> Result<()> {
         std::thread::scope(|threads| {
             let (sender, batches) = std::sync::mpsc::sync_channel::<Vec<_>>(1);

@@ -21,6 +21,7 @@ struct Record {
     reference: Reference<()>,
     movable: bool,
     may_trap: bool,
+    is_system_call: bool,
 }
 
 impl Listing {
@@ -32,24 +33,26 @@ impl Listing {
 
     #[inline]
     pub fn push(&mut self, instruction: &Instruction) {
-        let Instruction { address, length, flow, reference, movable, may_trap, .. } = *instruction;
+        let Instruction { address, length, flow, reference, movable, may_trap, is_system_call, .. } = *instruction;
         let follows = std::mem::replace(&mut self.end, instruction.end()) == address;
         if !follows {
             self.addresses.push(address);
         }
         let flow = flow.map(|target| self.addresses.push(target));
         let reference = reference.map(|target| self.addresses.push(target));
-        self.records.push(Record { follows, length, flow, reference, movable, may_trap });
+        self.records.push(Record { follows, length, flow, reference, movable, may_trap, is_system_call });
     }
 
     pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
         let (mut end, mut addresses) = (Address(0), self.addresses.iter().copied());
-        self.records.iter().map(move |&Record { follows, length, flow, reference, movable, may_trap }| {
-            let mut take = |()| addresses.next().expect("`push` stored it");
-            let address = if follows { end } else { take(()) };
-            let (flow, reference) = (flow.map(&mut take), reference.map(&mut take));
-            end = address + u64::from(length);
-            Instruction { reference, movable, may_trap, ..Instruction::new(address, length, flow) }
-        })
+        self.records.iter().map(
+            move |&Record { follows, length, flow, reference, movable, may_trap, is_system_call }| {
+                let mut take = |()| addresses.next().expect("`push` stored it");
+                let address = if follows { end } else { take(()) };
+                let (flow, reference) = (flow.map(&mut take), reference.map(&mut take));
+                end = address + u64::from(length);
+                Instruction { reference, movable, may_trap, is_system_call, ..Instruction::new(address, length, flow) }
+            },
+        )
     }
 }

@@ -14,6 +14,7 @@ mod hazards;
 mod instruction;
 mod isa;
 mod job;
+mod lines;
 mod listing;
 mod probes;
 mod profile;

@@ -5,17 +5,19 @@ use anyhow::Result;
 use super::callees::Callee;
 use super::elf::Import;
 use super::job::{Arguments, Call, Counting, Probes, Target};
+use super::profile::Shards;
 use super::program::Program;
 use super::runtime::Runtime;
 use super::startup;
 use crate::model::probe::{Probe, ProbeOptions};
 
-/// The bytes of [`Runtime::reserved`] that hold the addresses of imported hooks.
+/// The bytes of [`Runtime::reserved`] that hold the addresses of imported hooks. The spare shard follows them.
 pub const IMPORT_SLOTS: u64 = 64;
 
 pub fn choose(
     program: &Program,
     options: &ProbeOptions,
+    shards: Shards,
     runtime: &Runtime,
     imports: &mut Vec<Import>,
 ) -> Result<Probes> {
@@ -39,10 +41,12 @@ pub fn choose(
             hook(options.exit_hook.as_ref(), Arguments::Hook, true)?,
         ),
     };
-    let counting = options
-        .probe
-        .writes_profile()
-        .then(|| Counting { shards: runtime.variable(".bss.shards"), attach: built_in("__instrument_attach") });
+    let own = shards.are_own.then(|| (runtime.reserved + IMPORT_SLOTS, built_in("__instrument_claim")));
+    let counting = options.probe.writes_profile().then(|| Counting {
+        shards: runtime.variable(".bss.shards"),
+        attach: built_in("__instrument_attach"),
+        own,
+    });
     let (ready, vector_state) = (runtime.variable(".bss.ready"), runtime.variable(".bss.vector_state"));
     Ok(Probes { counting, enter, exit, ready, vector_state, sample: None })
 }

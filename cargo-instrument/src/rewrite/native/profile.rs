@@ -1,5 +1,6 @@
 //! Decides the shape of the profile that an output will write, and what its runtime needs in order to keep it.
 
+use super::runtime::settings::{REUSABLE_SHARDS, SMALLEST_PAGE};
 use crate::formats::elf::Elf;
 use crate::formats::profile::layout::{self, Header};
 use crate::model::probe::{Probe, ProbeOptions};
@@ -7,19 +8,44 @@ use crate::model::probe::{Probe, ProbeOptions};
 /// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
 const CHUNK_SIZE: u64 = 32 << 10;
 
+/// Threads and processes that can each have a shard of their own at one time.
+const MOST_OWN_SHARDS: u64 = 1 << 16;
+
+/// The arrays that hold the counters.
+#[derive(Clone, Copy)]
+pub struct Shards {
+    pub stride: u64,
+    /// Whether each thread takes one for itself. Otherwise threads share a few, and count atomically.
+    pub are_own: bool,
+}
+
+impl Shards {
+    pub fn new(counters: u64, are_own: bool) -> Self {
+        let stride = match are_own {
+            true => (8 * (counters + REUSABLE_SHARDS as u64)).next_multiple_of(SMALLEST_PAGE as u64),
+            false => (8 * counters).next_multiple_of(64),
+        };
+        Self { stride, are_own }
+    }
+}
+
 /// The profile's header, but for what only the run can say.
-pub fn header(options: &ProbeOptions, catalog_length: u64, shard_stride: u64) -> Header {
-    let catalog_offset = size_of::<Header>() as u64;
+pub fn header(options: &ProbeOptions, catalog: &[u8], Shards { stride, are_own }: Shards) -> Header {
+    let (catalog_offset, catalog_length) = (size_of::<Header>() as u64, catalog.len() as u64);
+    let alignment = if are_own { SMALLEST_PAGE as u64 } else { 64 };
     let mut header = Header {
         magic: layout::MAGIC,
         version: layout::VERSION,
         catalog_offset,
         catalog_length,
-        counters_offset: (catalog_offset + catalog_length).next_multiple_of(64),
-        shard_count: most_shards(shard_stride),
-        shard_stride,
+        counters_offset: (catalog_offset + catalog_length).next_multiple_of(alignment),
+        shard_count: most_shards(stride),
+        shard_stride: stride,
         ..Header::default()
     };
+    if are_own {
+        (header.shard_count, header.chunk_size, header.chunk_limit) = (1, stride, MOST_OWN_SHARDS);
+    }
     if options.probe == Probe::Trace {
         // A small limit is still shared among several threads.
         header.chunk_size = (options.trace_limit / 16 / 4096 * 4096).clamp(4096, CHUNK_SIZE);
@@ -31,7 +57,9 @@ pub fn header(options: &ProbeOptions, catalog_length: u64, shard_stride: u64) ->
 /// A power of two. More shards keep more threads apart, but all are mapped, and count against a limit on locked memory.
 fn most_shards(shard_stride: u64) -> u64 {
     const BUDGET: u64 = 1 << 20;
-    1 << (BUDGET / shard_stride).clamp(8, 64).ilog2()
+    // Only the blocks of a large program come near this, and each process writes it all.
+    const CEILING: u64 = 32 << 20;
+    1 << (BUDGET / shard_stride).clamp(8, 64).min(CEILING / shard_stride).max(1).ilog2()
 }
 
 /// The zeroed memory that a library sets aside for its runtime, so that unloading it frees all that the runtime took.
@@ -64,6 +92,6 @@ pub fn may_drop_privileges(elf: &Elf) -> bool {
 mod tests {
     #[test]
     fn larger_shards_are_fewer() {
-        assert_eq!([64, 16 << 10, 58_000, 1 << 20].map(super::most_shards), [64, 64, 16, 8]);
+        assert_eq!([64, 16 << 10, 58_000, 1 << 20, 9 << 20].map(super::most_shards), [64, 64, 16, 8, 2]);
     }
 }

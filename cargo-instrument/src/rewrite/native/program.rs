@@ -1,14 +1,16 @@
 //! Everything that is known about the input before any function is changed.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use object::elf as abi;
 
-use super::bodies::{self, Bodies};
+use super::bodies::{self, Bodies, Body};
 use super::code::Code;
 use super::survey::Survey;
 use super::unwind::Frames;
 use crate::formats::elf::Elf;
-use crate::model::function::{Function, Shape};
+use crate::model::function::{Address, Function, Shape};
 
 /// The file's functions and unwind tables. This is enough to list and select functions, and quick to read.
 pub struct Outline<'a> {
@@ -23,6 +25,13 @@ pub struct Program<'a> {
     pub frames: Frames<'a>,
     pub bodies: Bodies<'a>,
     pub survey: Survey,
+}
+
+impl Program<'_> {
+    /// The padding after each part of a function.
+    pub fn padding_after(&self, body: &Body) -> Vec<Range<Address>> {
+        body.parts.iter().filter_map(|part| Some(part.end..*self.survey.padding.get(&part.end)?)).collect()
+    }
 }
 
 impl<'a> Outline<'a> {

@@ -6,7 +6,9 @@ use object::elf as abi;
 use super::elf::{self, Additions, Image, Layout};
 use super::hazards::{self, Hazards};
 use super::job::{Identity, Job, Label, Probes, Target};
+use super::lines::{self, Numbering};
 use super::probes::{self, IMPORT_SLOTS};
+use super::profile::Shards;
 use super::program::{Outline, Program};
 use super::runtime::Runtime;
 use super::runtime::settings::{RelativePointer, Settings};
@@ -33,14 +35,18 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     );
     let counters = plan.selected().count() as u64;
     ensure!(counters < 1 << layout::FUNCTION_BITS, "{counters} functions are more than a profile holds: select fewer");
-    // The last counter belongs to the trace's sample.
-    let shard_stride = (8 * (counters + 1)).next_multiple_of(64);
+    let numbering = (plan.options.probe == Probe::Lines).then(|| Numbering::of(&program, plan)).transpose()?;
+    let shards = match &numbering {
+        Some(numbering) => Shards::new(numbering.counters.into(), lines::threads_can_own_shards(&program)),
+        // The last counter belongs to the trace's sample.
+        None => Shards::new(counters + 1, false),
+    };
     let object = crate::rewrite::runtime_object::for_target(isa.target())?;
-    let arena_size = profile::arena_size(elf, plan.options.probe, shard_stride, isa.page());
-    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shard_stride + arena_size)?;
+    let arena_size = profile::arena_size(elf, plan.options.probe, shards.stride, isa.page());
+    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shards.stride + arena_size)?;
     let mut result = Rewritten::default();
     let mut imports = Vec::new();
-    let mut probes = probes::choose(&program, &plan.options, &runtime, &mut imports)?;
+    let mut probes = probes::choose(&program, &plan.options, shards, &runtime, &mut imports)?;
     let hazards = Hazards::of(elf, plan.options.probe);
     let targets = targets(&program, plan, &probes, &hazards, &mut runtime.text, &mut result.skipped);
     probes.drop_needless_guards(&targets);
@@ -61,12 +67,15 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         starts || ready.is_none(),
         "this library has no initialiser to turn probes on: link it without `-nostartfiles`"
     );
-    let outcome =
-        isa.instrument(&Job { program: &program, targets, probes, hazards }, &mut runtime.text, &mut image)?;
+    let job = Job { program: &program, targets, probes, hazards, numbering: numbering.as_ref() };
+    let outcome = isa.instrument(&job, &mut runtime.text, &mut image)?;
     program.survey.listings = Default::default();
     image.move_markers(&markers, &runtime.text.followed);
     result.skipped.extend(outcome.skipped.into_iter().map(|skip| name_fixed_code(&program, skip)));
     result.skipped.sort_by_key(|skip| skip.function);
+    if let Some(numbering) = numbering {
+        result.blocks = numbering.complete(outcome.blocks, result.skipped.iter().map(|skip| skip.function), &program);
+    }
     result.warnings.extend(outcome.warnings);
     result.warnings.extend(imports.iter().map(|import| {
         format!("`{}` is not defined in this file, so a linked or preloaded library must supply it", import.name)
@@ -102,14 +111,15 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
     let relative = |address| RelativePointer(address - layout.start);
     runtime.set(&Settings {
-        header: profile::header(&plan.options, catalog.len() as u64, shard_stride),
+        header: profile::header(&plan.options, &catalog, shards),
         catalog: relative(constants_start),
         name: relative(constants_start + catalog.len() as u64),
         spare_shard: relative(runtime.reserved + IMPORT_SLOTS),
         sample: relative(outcome.sample),
-        arena: relative(runtime.reserved + IMPORT_SLOTS + shard_stride),
+        arena: relative(runtime.reserved + IMPORT_SLOTS + shards.stride),
         arena_size,
         traces: (plan.options.probe == Probe::Trace).into(),
+        has_own_shards: shards.are_own.into(),
         may_drop_privileges: profile::may_drop_privileges(elf).into(),
         has_thread_pointer: startup::has_thread_pointer(elf).into(),
     });

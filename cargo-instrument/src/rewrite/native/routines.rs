@@ -21,6 +21,15 @@ pub struct Counters {
     pub attach: Address,
 }
 
+/// How a probe reaches the shard that its thread has to itself.
+#[derive(Clone, Copy)]
+pub struct OwnShards {
+    /// What a thread counts into before it has one.
+    pub spare: Address,
+    /// The routine that gives it one.
+    pub claim: Address,
+}
+
 impl Routines {
     pub fn emit(
         text: &mut Text,

@@ -43,12 +43,22 @@ impl Space {
         before_end.take_while(move |(_, end)| **end > reach.start).map(|(&start, &end)| start..end)
     }
 
-    /// Takes `size` bytes that start within `reach`.
+    /// Takes `size` bytes that start within `reach`, from the highest range that has them.
     pub fn take(&mut self, size: u64, reach: Range<Address>) -> Option<Address> {
-        let mut fitting = self.near(reach.clone()).map(|free| free.start.max(reach.start)..free.end);
-        let start = fitting.find(|free| free.end - free.start >= size)?.start;
-        drop(fitting);
+        let start = self.fitting(size, reach).next()?;
         self.remove(&(start..start + size));
         Some(start)
+    }
+
+    /// The same from the lowest range. Taken in order of address, that leaves the most for those who come later.
+    pub fn take_lowest(&mut self, size: u64, reach: Range<Address>) -> Option<Address> {
+        let start = self.fitting(size, reach).last()?;
+        self.remove(&(start..start + size));
+        Some(start)
+    }
+
+    fn fitting(&self, size: u64, reach: Range<Address>) -> impl Iterator<Item = Address> {
+        let within = self.near(reach.clone()).map(move |free| free.start.max(reach.start)..free.end);
+        within.filter(move |free| free.end - free.start >= size).map(|free| free.start)
     }
 }

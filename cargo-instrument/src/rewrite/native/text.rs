@@ -70,7 +70,9 @@ impl Text {
     pub fn stand_for(&mut self, instruction: &Instruction) {
         let here = self.here();
         self.followed.entry(instruction.address).and_modify(|now| *now = here);
-        self.pieces.push((here, instruction.address));
+        if self.pieces.last().is_none_or(|&(_, origin)| origin != instruction.address) {
+            self.pieces.push((here, instruction.address));
+        }
         self.may_trap |= instruction.may_trap;
     }
 

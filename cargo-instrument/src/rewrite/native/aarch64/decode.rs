@@ -60,7 +60,18 @@ pub fn is_register_add(word: u32) -> bool {
 pub fn may_change_vectors(word: u32) -> bool {
     let group = word >> 25 & 15;
     let is_vector_access = group & 0b0111 == 0b0110;
-    group & 0b0111 == 0b0111 || is_vector_access || group <= 0b0010 || word & 0xffe0_001f == 0xd400_0001
+    group & 0b0111 == 0b0111 || is_vector_access || group <= 0b0010 || is_system_call(word)
+}
+
+fn is_system_call(word: u32) -> bool {
+    word & 0xffe0_001f == 0xd400_0001
+}
+
+/// For an exclusive load or store, whether it is a load. Any other access between the two can make the store fail.
+pub fn exclusive_load(word: u32) -> Option<bool> {
+    // With the pair bit set, the two smaller sizes are `casp`.
+    let is_exclusive = word & 0x3f80_0000 == 0x0800_0000 && word & 0x8020_0000 != 0x0020_0000;
+    is_exclusive.then_some(word >> 22 & 1 != 0)
 }
 
 /// Whether any field that can name a register holds this one's number.
@@ -164,6 +175,7 @@ fn convert(word: u32, at: Address, pages: &mut [Option<Address>; 32]) -> Instruc
     }
     instruction.shape = (word & !address_bits).into();
     instruction.may_trap = is_access;
+    instruction.is_system_call = is_system_call(word);
     instruction.movable = match instruction.flow {
         Flow::Call(None) => base(word) != super::asm::LR,
         Flow::Marker => word & 0xffff_ff3f != 0xd503_241f || word & BTI_J == 0,

@@ -1,11 +1,13 @@
 //! Emits the instructions that a probe displaces, with the probe among them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 
 use super::CONVENTIONS;
 use super::asm::*;
+use super::blocks::BlockProbes;
 use super::decode::{self, Relative};
 use super::thunks::Thunks;
 use super::veneers::PUSHED;
@@ -31,6 +33,7 @@ pub struct Detour<'a, 't> {
     /// Each node's instruction.
     pub words: &'a PerNode<u32>,
     pub exits: bool,
+    pub blocks: &'a BTreeMap<NodeId, BlockProbes>,
     /// Whether indirect branches must land on `bti`.
     pub guarded_pages: bool,
     /// Just past the entry probe. The entry's window is emitted first.
@@ -50,6 +53,9 @@ impl Detour<'_, '_> {
             if n == graph.start {
                 self.thunks.entry(self.asm, Site::entry(&self.target.identity, graph))?;
                 self.past_probe = self.asm.here();
+            }
+            if let Some(counter) = self.blocks.get(&n).and_then(|probes| probes.before) {
+                self.thunks.count_block(self.asm, graph.row(n), counter)?;
             }
             self.asm.text.describe(graph.row(n), 0);
             self.asm.text.stand_for(&graph.nodes[n].instruction);
@@ -80,6 +86,9 @@ impl Detour<'_, '_> {
             Flow::Jump(target) => self.take_branch(n, target, window),
             Flow::Branch(target) => {
                 let taken = self.asm.forward(word);
+                if let Some(counter) = self.blocks.get(&n).and_then(|probes| probes.not_taken) {
+                    self.thunks.count_block(self.asm, self.graph.row(n), counter)?;
+                }
                 self.jump(node.instruction.end(), window)?;
                 self.asm.bind(taken)?;
                 self.take_branch(n, target, window)

@@ -2,6 +2,7 @@
 //! 128 MiB: see [`veneers`].
 
 mod asm;
+mod blocks;
 mod decode;
 mod detour;
 mod patch;

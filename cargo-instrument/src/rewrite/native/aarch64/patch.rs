@@ -1,12 +1,14 @@
 //! Takes each function from its graph to patched bytes: chooses the instructions that move, emits their detours, and
 //! writes the jumps to them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 use object::elf as abi;
 
 use super::asm::{Asm, B, IP0, IP1, UDF, X, aim};
+use super::blocks::{self, BlockProbes};
 use super::decode::may_mention;
 use super::detour::{Detour, Window, loop_heads};
 use super::thunks::Thunks;
@@ -32,19 +34,39 @@ struct Patcher<'a, 't, 'i> {
     unpaired_return: bool,
 }
 
+/// How one function is to be changed.
+struct Planned {
+    graph: Graph,
+    words: PerNode<u32>,
+    blocks: BTreeMap<NodeId, BlockProbes>,
+    windows: Vec<Window>,
+}
+
 pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
     let mut asm = Asm { text };
-    let thunks = Thunks::emit(&mut asm, &job.probes)?;
+    let thunks = Thunks::emit(&mut asm, &job.probes, job.numbering.is_some())?;
     let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
     let mut patcher = Patcher { job, asm, image, thunks, room: Room::default(), unpaired_return: false };
-    let whole = |target: &Target| job.graph(target);
-    job.for_each_graph(whole, |target, graph| {
-        let planned = graph.and_then(|graph| {
+    let study = |target: &Target| match job.numbering {
+        Some(numbering) => numbering
+            .divide(job.program, target.body, target.identity.counter)
+            .map(|(graph, blocks)| (graph, Some(blocks))),
+        None => job.graph(target).map(|graph| (graph, None)),
+    };
+    job.for_each_graph(study, |target, studied| {
+        let planned = studied.and_then(|(graph, partition)| {
             let words = words_of(job, &graph);
-            Ok((patcher.windows(&graph, &words)?, words, graph))
+            let mut blocks = partition.as_ref().map(|all| blocks::choose(&graph, &words, all)).unwrap_or_default();
+            let windows = patcher.windows(&graph, &words, &mut blocks)?;
+            if let Some(partition) = partition {
+                let placed: HashSet<_> =
+                    blocks.values().flat_map(BlockProbes::counters).chain([partition.calls]).collect();
+                outcome.blocks.extend(partition.describe(&graph, target.body.id, |counter| !placed.contains(&counter)));
+            }
+            Ok(Planned { graph, words, blocks, windows })
         });
         match planned {
-            Ok((windows, words, graph)) => patcher.apply(target, &graph, &words, &windows)?,
+            Ok(planned) => patcher.apply(target, &planned)?,
             Err(reason) => outcome.skip(target, reason),
         }
         Ok(())
@@ -63,8 +85,14 @@ fn words_of(job: &Job, graph: &Graph) -> PerNode<u32> {
 }
 
 impl Patcher<'_, '_, '_> {
-    /// The runs that move, the entry's first. An error is the reason to skip the function.
-    fn windows(&mut self, graph: &Graph, words: &PerNode<u32>) -> Result<Vec<Window>> {
+    /// The runs that move, the entry's first. An error is the reason to skip the function. The probes of blocks for
+    /// which there is no room are removed.
+    fn windows(
+        &mut self,
+        graph: &Graph,
+        words: &PerNode<u32>,
+        blocks: &mut BTreeMap<NodeId, BlockProbes>,
+    ) -> Result<Vec<Window>> {
         let exits = self.job.probes.exit.is_some();
         let others = graph.find(|node| node.role != Role::Plain).filter(|&n| match graph.nodes[n].role {
             _ if n == graph.start => false,
@@ -75,38 +103,51 @@ impl Patcher<'_, '_, '_> {
         });
         let sites: Vec<NodeId> = std::iter::once(graph.start).chain(others).collect();
         let mut taken: BTreeSet<NodeId> = sites.iter().copied().collect();
-        let mut windows = Vec::new();
-        for site in sites {
-            let at = graph.nodes[site].instruction.address;
-            ensure!(graph.nodes[site].instruction.movable, "its instruction at {at} needs a probe but cannot be moved");
-            let mut window = Window { nodes: site..site + 1, veneer: None, scratch: None };
-            if !veneers::is_near(at, self.asm.here()) {
-                window.veneer = self.room.take(at, self.job.program, self.image)?;
-                if window.veneer.is_none() {
-                    window.nodes = veneers::widen(graph, site, &|n| taken.contains(&n)).with_context(|| {
-                        format!("the added code is out of reach from {at}, and no far jump fits near it")
-                    })?;
-                    window.veneer = Some(graph.nodes[window.nodes.start].instruction.address);
-                    taken.extend(NodeId::each(window.nodes.clone()));
-                }
-            }
-            window.scratch = scratch(graph, words, &window);
-            let last = graph.nodes[window.nodes.end - 1].instruction;
-            let goes_far = match last.flow {
-                Flow::Return | Flow::IndirectJump => false,
-                _ => last.target().into_iter().chain([at]).any(|to| !veneers::is_near(self.asm.here(), to)),
-            };
-            ensure!(
-                !goes_far || window.scratch.is_some(),
-                "no register is free at {at} for a far jump from the added code"
-            );
-            self.unpaired_return |= goes_far || last.is_call();
-            windows.push(window);
-        }
+        let mut windows =
+            sites.into_iter().map(|site| self.window(graph, words, site, &mut taken)).collect::<Result<Vec<_>>>()?;
+        blocks.retain(|&site, _| {
+            taken.contains(&site)
+                || self.window(graph, words, site, &mut taken).map(|window| windows.push(window)).is_ok()
+        });
         Ok(windows)
     }
 
-    fn apply(&mut self, target: &Target, graph: &Graph, words: &PerNode<u32>, windows: &[Window]) -> Result<()> {
+    /// Finds the run that moves for a probe at `site`, and adds its nodes to `taken`.
+    fn window(
+        &mut self,
+        graph: &Graph,
+        words: &PerNode<u32>,
+        site: NodeId,
+        taken: &mut BTreeSet<NodeId>,
+    ) -> Result<Window> {
+        let at = graph.nodes[site].instruction.address;
+        ensure!(graph.nodes[site].instruction.movable, "its instruction at {at} needs a probe but cannot be moved");
+        let mut window = Window { nodes: site..site + 1, veneer: None, scratch: None };
+        if !veneers::is_near(at, self.asm.here()) {
+            window.veneer = self.room.take(at, self.job.program, self.image)?;
+            if window.veneer.is_none() {
+                window.nodes = veneers::widen(graph, site, &|n| taken.contains(&n)).with_context(|| {
+                    format!("the added code is out of reach from {at}, and no far jump fits near it")
+                })?;
+                window.veneer = Some(graph.nodes[window.nodes.start].instruction.address);
+            }
+        }
+        let last = graph.nodes[window.nodes.end - 1].instruction;
+        let goes_far = match last.flow {
+            Flow::Return | Flow::IndirectJump => false,
+            _ => last.target().into_iter().chain([at]).any(|to| !veneers::is_near(self.asm.here(), to)),
+        };
+        window.scratch = goes_far.then(|| scratch(graph, words, &window)).flatten();
+        ensure!(
+            !goes_far || window.scratch.is_some(),
+            "no register is free at {at} for a far jump from the added code"
+        );
+        self.unpaired_return |= goes_far || last.is_call();
+        taken.extend(NodeId::each(window.nodes.clone()));
+        Ok(window)
+    }
+
+    fn apply(&mut self, target: &Target, Planned { graph, words, blocks, windows }: &Planned) -> Result<()> {
         let begin = self.asm.here();
         // A debugger puts a second breakpoint for the function here, where it does no harm.
         self.asm.emit([UDF]);
@@ -116,6 +157,7 @@ impl Patcher<'_, '_, '_> {
             target,
             graph,
             words,
+            blocks,
             exits: self.job.probes.exit.is_some(),
             guarded_pages: self.job.program.code.elf.has_feature(FEATURES, BRANCH_TARGETS),
             past_probe: begin,

@@ -7,6 +7,7 @@ use super::CONVENTIONS;
 use super::asm::Access::{Load, Store};
 use super::asm::*;
 use super::decode::may_change_vectors;
+use crate::model::blocks::CounterId;
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
@@ -29,13 +30,33 @@ const FRAME_STATUS: i32 = 176;
 const FRAME_GUARD: u32 = 192;
 const FRAME_HAS_SVE: u32 = 200;
 
-pub struct Thunks(Routines);
+/// Where an exclusive store says that it failed.
+const FAILED: X = X(15);
+
+/// Under `lines` it also has the routine that counts a block.
+pub struct Thunks(Routines, Option<Address>);
 
 impl Thunks {
-    pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
+    pub fn emit(asm: &mut Asm, probes: &Probes, counts_blocks: bool) -> Result<Self> {
         let call = |text: &mut Text, call: &Call, _| call_thunk(&mut Asm { text }, probes, call);
-        Routines::emit(asm.text, probes, call, |text, counting| attach_thunk(&mut Asm { text }, probes, counting))
-            .map(Self)
+        let attach = |text: &mut Text, counting: &Counting| attach_thunk(&mut Asm { text }, probes, counting);
+        let routines = Routines::emit(asm.text, probes, call, attach)?;
+        let block = routines.counting.filter(|_| counts_blocks).map(|counters| block_thunk(asm, counters));
+        Ok(Self(routines, block.transpose()?))
+    }
+
+    /// Blocks are so many that their probes share all the code that they can.
+    pub fn count_block(&self, asm: &mut Asm, row: Option<&Row>, counter: CounterId) -> Result<()> {
+        let Some(thunk) = self.1 else { return Ok(()) };
+        asm.text.describe(row, 0);
+        asm.emit([push(IP0, IP1, SITE)]);
+        asm.text.describe(row, SITE);
+        asm.emit([word(Store, LR, SP, SITE_LR as u32)]);
+        asm.number(IP0, counter.raw());
+        call_from_site(asm, row, thunk)?;
+        asm.emit([pop(IP0, IP1, SITE)]);
+        asm.text.describe(row, 0);
+        Ok(())
     }
 
     pub fn sample(&self, asm: &mut Asm, probes: &Probes) -> Result<Address> {
@@ -75,7 +96,6 @@ fn call_from_site(asm: &mut Asm, row: Option<&Row>, thunk: Address) -> Result<()
 }
 
 fn count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Result<()> {
-    const FAILED: X = X(15);
     asm.text.describe(site.row, 0);
     asm.emit([push(IP0, IP1, SITE)]);
     asm.text.describe(site.row, SITE);
@@ -91,12 +111,39 @@ fn count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Re
     asm.bind(attached)?;
     let offset = 8 * site.identity.counter;
     asm.emit([add_pages(IP1, IP1, offset >> 12), add(IP1, IP1, (offset & 0xfff) as i32)]);
-    let retry = asm.here();
-    asm.emit([ldxr(IP0, IP1), add(IP0, IP0, 1), stxr(FAILED, IP0, IP1)]);
-    asm.branch(cbnz(FAILED), retry)?;
+    increment(asm)?;
     asm.emit([word(Load, FAILED, SP, 16), pop(IP0, IP1, SITE)]);
     asm.text.describe(site.row, 0);
     Ok(())
+}
+
+/// Adds one to the counter at `x17`, atomically.
+fn increment(asm: &mut Asm) -> Result<()> {
+    let retry = asm.here();
+    asm.emit([ldxr(IP0, IP1), add(IP0, IP0, 1), stxr(FAILED, IP0, IP1)]);
+    asm.branch(cbnz(FAILED), retry)
+}
+
+/// Emits the routine that counts the block whose counter's number is in `x16`, and returns its address. It changes
+/// `x16` and `x17`.
+fn block_thunk(asm: &mut Asm, Counters { shards, attach }: Counters) -> Result<Address> {
+    let (start, row) = (asm.text.align(64), CONVENTIONS.entry_row());
+    asm.text.describe(Some(&row), 0);
+    asm.emit([push(FAILED, LR, 16)]);
+    asm.text.describe(Some(&row.clone().with(AArch64::X30, Rule::Stored(-8))), 16);
+    asm.emit([add(FAILED, IP0, 0), add(IP0, SP, 0), ubfx(IP0, IP0, STACK_REGION_SHIFT, STACK_REGIONS.ilog2())]);
+    asm.address(IP1, shards)?;
+    asm.emit([add_words(IP1, IP1, IP0), word(Load, IP1, IP1, 0)]);
+    let attached = asm.forward(cbnz(IP1));
+    asm.branch(BL, attach)?;
+    asm.bind(attached)?;
+    asm.emit([add_words(IP1, IP1, FAILED)]);
+    increment(asm)?;
+    asm.emit([pop(FAILED, LR, 16)]);
+    asm.text.describe(Some(&row), 0);
+    asm.emit([ret(LR)]);
+    asm.text.end_routine(b"__instrument_on_block", start);
+    Ok(start)
 }
 
 fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) -> Result<()> {

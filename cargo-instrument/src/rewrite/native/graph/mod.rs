@@ -1,6 +1,7 @@
 //! The control flow of one function: which instructions run, how control can arrive at each, and which ones loop
 //! back to the entry or leave. What cannot be established is an error, whose text is the reason for skipping.
 
+mod blocks;
 mod exits;
 mod fixed;
 mod opening;
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::blocks::{BasicBlock, Partition};
 use self::opening::Opening;
 use super::bodies::Body;
 use super::instruction::{Flow, Instruction, Reference};
@@ -45,6 +47,8 @@ pub struct Graph {
     pub start: NodeId,
     /// The indirect jumps for which going to the entry is a loop. For any other it is a tail call to the function.
     pub table_loops: Vec<NodeId>,
+    /// Whether jump tables do not explain all of its code, so that nearly every instruction is taken for a target.
+    pub may_jump_anywhere: bool,
     pub description: Description,
 }
 
@@ -56,6 +60,8 @@ pub struct Node {
     pub pinned: bool,
     /// Something knows it by its address, so it must neither move nor change, even if it seems never to run.
     pub fixed: bool,
+    /// A jump leads past its prefix.
+    pub is_entered_midway: bool,
     /// One of the function's own indirect jumps may go to it.
     pub table_target: bool,
     pub role: Role,
@@ -78,6 +84,12 @@ pub enum Role {
     Exit,
 }
 
+impl Role {
+    pub fn inner_target(self) -> Option<NodeId> {
+        if let Self::Inner(target) = self { Some(target) } else { None }
+    }
+}
+
 impl Graph {
     pub fn build(program: &Program, body: &Body, exits: bool) -> Result<Self> {
         let graph = Self::up_to(program, body, None)?;
@@ -98,6 +110,7 @@ impl Graph {
             reachable: false,
             pinned: false,
             fixed: false,
+            is_entered_midway: false,
             table_target: false,
             role: Role::Plain,
             follows_last_call: false,
@@ -116,8 +129,14 @@ impl Graph {
         let description =
             program.frames.describe(&program.code.elf, &body.parts, end).context("its unwind table is damaged")?;
         ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
-        let mut graph =
-            Self { nodes, entry: NodeId::new(0), start: NodeId::new(0), table_loops: Vec::new(), description };
+        let mut graph = Self {
+            nodes,
+            entry: NodeId::new(0),
+            start: NodeId::new(0),
+            table_loops: Vec::new(),
+            may_jump_anywhere: false,
+            description,
+        };
         graph.entry = graph.node_at(body.entry).context("it has no code")?;
         let marked = graph.nodes[graph.entry].instruction.flow == Flow::Marker;
         graph.start = graph.next(graph.entry).filter(|_| marked).unwrap_or(graph.entry);
@@ -156,6 +175,11 @@ impl Graph {
             let Node { instruction, reachable, .. } = &self.nodes[before];
             *reachable && instruction.falls_through() && self.next(before).is_some() && !self.nodes[n].follows_last_call
         })
+    }
+
+    /// Whether a call returns to it.
+    pub fn follows_call(&self, n: NodeId) -> bool {
+        self.falls_from(n).is_some_and(|before| self.nodes[before].instruction.is_call())
     }
 
     pub fn row(&self, n: NodeId) -> Option<&Row> {

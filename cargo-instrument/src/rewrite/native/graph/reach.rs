@@ -80,6 +80,7 @@ impl Graph {
                 !node.reachable && is_code(node) && !matches!(node.instruction.flow, Flow::Filler | Flow::Stop);
             unreached || matches!(node.instruction.reference, Reference::Takes(label) if body.contains(label))
         });
+        self.may_jump_anywhere = unexplained;
         if unexplained {
             let jumps = self.nodes.indices().filter(|&n| is_open_jump(program, &self.nodes[n].instruction));
             let mut frames: Vec<Option<Cfa>> = jumps.map(|n| self.cfa(n).cloned()).collect();
@@ -122,6 +123,7 @@ impl Graph {
             let rejoins = around.flow == Flow::Next && matches!(rest[..], [Instruction { flow: Flow::Next, .. }]);
             ensure!(rejoins, "a jump leads into the middle of its instruction at {}", around.address);
             around.movable = false;
+            self.nodes[n].is_entered_midway = true;
         }
         Ok(Some(n))
     }
@@ -169,19 +171,33 @@ impl Graph {
         }
     }
 
-    /// With `-fnon-call-exceptions` a load can throw, and the exception table knows it by its address.
+    /// With `-fnon-call-exceptions` a load can throw, and the exception table knows it by its address. The sign of
+    /// that flag is a range with a landing pad and no call.
     pub(super) fn hold_trapping_instructions(&mut self) {
-        let nodes_in = |range: &Range<Address>| {
-            let from = |address| self.first_where(|instruction| instruction.address >= address);
-            from(range.start)..from(range.end.max(range.start))
-        };
-        let guarded: Vec<Range<NodeId>> = self.description.guarded.iter().map(nodes_in).collect();
-        let has_call = |range: &Range<NodeId>| self.nodes[range.clone()].iter().any(|node| node.instruction.is_call());
-        if !guarded.iter().all(has_call) {
-            for n in guarded.into_iter().flat_map(NodeId::each) {
-                let instruction = &mut self.nodes[n].instruction;
-                instruction.movable &= !instruction.may_trap || instruction.is_call();
-            }
+        if self.guarded().any(|range| !self.has_call(range)) {
+            self.hold_guarded_loads();
         }
+    }
+
+    /// Whether some range with a landing pad can throw only by a trap.
+    pub fn guards_a_lone_load(&self) -> bool {
+        let may_trap = |range| NodeId::each(range).any(|n| self.nodes[n].instruction.may_trap);
+        self.guarded().any(|range| !self.has_call(range.clone()) && may_trap(range))
+    }
+
+    pub fn hold_guarded_loads(&mut self) {
+        for n in self.guarded().flat_map(NodeId::each).collect::<Vec<_>>() {
+            let instruction = &mut self.nodes[n].instruction;
+            instruction.movable &= !instruction.may_trap || instruction.is_call();
+        }
+    }
+
+    fn guarded(&self) -> impl Iterator<Item = Range<NodeId>> {
+        let from = |address| self.first_where(|instruction| instruction.address >= address);
+        self.description.guarded.iter().map(move |range| from(range.start)..from(range.end.max(range.start)))
+    }
+
+    fn has_call(&self, nodes: Range<NodeId>) -> bool {
+        self.nodes[nodes].iter().any(|node| node.instruction.is_call())
     }
 }

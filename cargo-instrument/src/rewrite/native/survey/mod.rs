@@ -40,6 +40,8 @@ pub struct Survey {
     pub listings: IndexVec<FunctionId, Listing>,
     /// The functions after whose return a caller may read the flags.
     pub flags_outlive: HashSet<FunctionId>,
+    /// Whether any instruction does: see [`Instruction::takes_segment`].
+    pub takes_segments: bool,
 }
 
 /// What one function's code shows.
@@ -53,6 +55,7 @@ struct Findings {
     shape: Shape,
     listing: Listing,
     flag_reads: FlagReads,
+    takes_segment: bool,
 }
 
 impl Survey {
@@ -66,6 +69,7 @@ impl Survey {
         let mut endings = Endings::new(code, frames);
         let (mut shapes, mut listings, mut flag_reads) = (IndexVec::new(), IndexVec::new(), Vec::new());
         let mut taken = Vec::new();
+        let takes_segments = findings.iter().any(|found| found.takes_segment);
         for found in findings {
             taken.extend(found.taken);
             mentions.extend(found.mentions);
@@ -83,6 +87,7 @@ impl Survey {
             fixed,
             shapes,
             listings,
+            takes_segments,
         }
     }
 
@@ -111,6 +116,7 @@ fn examine(lookup: &Lookup, body: &Body) -> Findings {
                 found.taken.extend((how == Mention::Named).then_some((address, instruction.address)));
             }
             found.flag_reads.visit(lookup, instruction);
+            found.takes_segment |= instruction.takes_segment;
             if !instruction.is_filler() {
                 last = Some((instruction.address, instruction.length, instruction.flow));
                 found.shape.hash = mix(found.shape.hash, instruction.shape);

@@ -77,6 +77,9 @@ fn convert(raw: &iced_x86::Instruction, fixed: &Range<Address>) -> Instruction {
     }
     instruction.shape = shape;
     instruction.may_trap |= matches!(raw.mnemonic(), Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Syscall);
+    instruction.is_system_call = raw.mnemonic() == Mnemonic::Syscall;
+    instruction.takes_segment = raw.segment_prefix() == Register::GS
+        || matches!(raw.mnemonic(), Mnemonic::Wrgsbase | Mnemonic::Rdgsbase | Mnemonic::Wrfsbase);
     instruction.movable = match flow {
         // `jrcxz`, `loop` and `xbegin` have no form that reaches the new code.
         Flow::Branch(_) => raw.is_jcc_short_or_near(),

@@ -18,6 +18,9 @@ use crate::rewrite::native::graph::{Graph, NodeId, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::{Identity, Site};
 
+/// Each moved indirect jump has code to compare its target with each target that has no patch site.
+pub const MOST_COMPARISONS: usize = 50_000;
+
 /// What to emit for one function.
 pub struct Detour<'a> {
     pub body: &'a Body<'a>,
@@ -39,41 +42,57 @@ pub struct Emitted {
     pub entry_probe: Address,
 }
 
-struct Emitter<'a, 't> {
+pub struct Emitter<'a, 't> {
     detour: &'a Detour<'a>,
-    asm: &'a mut Asm<'t>,
+    pub asm: &'a mut Asm<'t>,
     image: &'a Image<'a>,
     pending: Vec<(Forward, NodeId)>,
 }
 
 impl Detour<'_> {
     pub fn emit(&self, asm: &mut Asm, image: &Image) -> Result<Emitted> {
-        let begin = asm.here();
-        // A debugger puts a second breakpoint for the function here, where it does no harm.
-        asm.emit(|a| a.int3())?;
-        let mut emitted = Emitted::default();
-        let mut emitter = Emitter { detour: self, asm, image, pending: Vec::new() };
-        let start = self.graph.start;
-        for &n in self.moved.range(start..).chain(self.moved.range(..start)) {
-            if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
-                let site = Site::entry(identity, self.graph);
-                let flags_are_live = flags::are_live_at_start(self.graph, self.flags_outlive, |n| emitter.decode(n))?;
+        Emitter::run(self, asm, image, |emitter| {
+            let (mut emitted, start) = (Emitted::default(), self.graph.start);
+            for &n in self.moved.range(start..).chain(self.moved.range(..start)) {
+                if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
+                    let site = Site::entry(identity, self.graph);
+                    let flags_are_live =
+                        flags::are_live_at_start(self.graph, self.flags_outlive, |n| emitter.decode(n))?;
+                    emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
+                    emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
+                }
+                emitted.nodes.insert(n, emitter.asm.here());
                 emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
-                emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
+                emitter.translate(n)?;
             }
-            emitted.nodes.insert(n, emitter.asm.here());
-            emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
-            emitter.translate(n)?;
-        }
-        for (branch, node) in emitter.pending {
-            asm.bind_to(branch, emitted.nodes[&node]);
-        }
-        asm.text.end_detour(self.body, begin);
-        Ok(emitted)
+            emitter.bind_branches(|n| emitted.nodes[&n]);
+            Ok(emitted)
+        })
     }
 }
 
-impl<'a> Emitter<'a, '_> {
+impl<'a, 't> Emitter<'a, 't> {
+    /// Makes one routine of what `emit` writes.
+    pub fn run<T>(
+        detour: &'a Detour,
+        asm: &'a mut Asm<'t>,
+        image: &'a Image,
+        emit: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let begin = asm.here();
+        // A debugger puts a second breakpoint for the function here, where it does no harm.
+        asm.emit(|a| a.int3())?;
+        let mut emitter = Self { detour, asm, image, pending: Vec::new() };
+        let emitted = emit(&mut emitter)?;
+        emitter.asm.text.end_detour(detour.body, begin);
+        Ok(emitted)
+    }
+
+    /// Aims the branches to moved nodes, once the new address of each is known.
+    pub fn bind_branches(&mut self, address_of: impl Fn(NodeId) -> Address) {
+        self.pending.drain(..).for_each(|(branch, node)| self.asm.bind_to(branch, address_of(node)));
+    }
+
     /// A node's bytes as they now are: a reference in them may have been redirected.
     fn bytes(&self, n: NodeId) -> Result<&'a [u8]> {
         self.image.read(self.detour.graph.nodes[n].instruction.range())
@@ -83,13 +102,13 @@ impl<'a> Emitter<'a, '_> {
         Ok(decoder(self.bytes(n)?, self.detour.graph.nodes[n].instruction.address).decode())
     }
 
-    fn translate(&mut self, n: NodeId) -> Result<()> {
+    pub fn translate(&mut self, n: NodeId) -> Result<()> {
         let graph = self.detour.graph;
         let node = graph.nodes[n];
         let mut raw = self.decode(n)?;
         self.asm.text.describe(graph.row(n), 0);
         match (node.instruction.flow, node.role) {
-            (Flow::Call(_), _) => return self.call(n, raw),
+            (Flow::Call(_), _) => return self.call(n),
             (Flow::IndirectJump, Role::Dispatch | Role::MaybeExit) => self.indirect_jump(n, raw)?,
             (Flow::Jump(_) | Flow::Branch(_), role) => {
                 raw.as_near_branch();
@@ -161,7 +180,7 @@ impl<'a> Emitter<'a, '_> {
 
     /// The callee must see the old return address, for backtraces and exception tables. A real call goes first, to
     /// keep the processor's stack of return predictions as deep as it was.
-    fn call(&mut self, n: NodeId, mut call: iced_x86::Instruction) -> Result<()> {
+    fn call(&mut self, n: NodeId) -> Result<()> {
         let graph = self.detour.graph;
         let past_trap = self.asm.forward(Code::Call_rel32_64)?;
         self.asm.emit(|a| a.int3())?;
@@ -173,6 +192,12 @@ impl<'a> Emitter<'a, '_> {
         self.asm.emit(|a| a.mov(rsp + 8, rax))?;
         self.asm.emit(|a| a.pop(rax))?;
         self.asm.text.describe(graph.row(n), 8);
+        self.jump_to_callee(n)
+    }
+
+    /// Goes where a call would, once its return address is on the stack.
+    pub fn jump_to_callee(&mut self, n: NodeId) -> Result<()> {
+        let mut call = self.decode(n)?;
         if call.is_call_near() {
             return self.asm.jump(Address(call.near_branch_target()));
         }
@@ -207,9 +232,23 @@ impl<'a> Emitter<'a, '_> {
         self.asm.put(&load_target(below_stack(jump, DEPTH)))?;
         flags::to_ax(self.asm)?;
         let mut hits = Vec::new();
-        for &(address, node) in unpatched_targets.iter().chain(&looping) {
-            hits.push((compare(self.asm, address, Code::Je_rel32_64)?, node));
+        let mut sought: Vec<_> = unpatched_targets.iter().copied().chain(looping).collect();
+        sought.sort_unstable();
+        // A binary search. Each range of targets comes with the branch that leads to its comparisons.
+        let (mut ranges, mut misses) = (vec![(&sought[..], None)], Vec::new());
+        while let Some((range, way_in)) = ranges.pop() {
+            way_in.into_iter().for_each(|branch| self.asm.bind(branch));
+            if range.len() > 4 {
+                let (below, above) = range.split_at(range.len() / 2);
+                ranges.extend([(above, Some(compare(self.asm, above[0].0, Code::Jae_rel32_64)?)), (below, None)]);
+                continue;
+            }
+            for &(address, node) in range {
+                hits.push((compare(self.asm, address, Code::Je_rel32_64)?, node));
+            }
+            misses.extend((!ranges.is_empty()).then(|| self.asm.forward(Code::Jmp_rel32_64)).transpose()?);
         }
+        misses.into_iter().for_each(|branch| self.asm.bind(branch));
         if may_exit {
             let mut inside = Vec::new();
             for part in &body.parts {

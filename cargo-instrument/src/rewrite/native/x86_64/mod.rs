@@ -6,6 +6,7 @@ mod decode;
 mod detour;
 mod fast_path;
 mod flags;
+mod lines;
 mod patch;
 mod patch_sites;
 mod redirect;

@@ -3,24 +3,24 @@
 //! Most functions fit at once. The rest wait until all spare bytes are known, and may then move a call or have a
 //! neighbour make room.
 
-use std::ops::Range;
-
 use anyhow::{Result, anyhow};
 use foldhash::HashSet;
 use iced_x86::{Code, Instruction};
 use object::elf as abi;
 
 use super::asm::{self, Asm, JUMP, short_reach};
-use super::detour::{Detour, Emitted};
+use super::detour::{Detour, Emitted, MOST_COMPARISONS};
+use super::lines::{self, Copier};
 use super::patch_sites::{Allowed, Arrangement, Solver, Stuck, can_retarget};
 use super::redirect;
 use super::thunks::Thunks;
-use crate::model::function::Address;
+use crate::model::function::{Address, FunctionId};
 use crate::rewrite::native::bodies::Body;
 use crate::rewrite::native::elf::Image;
 use crate::rewrite::native::graph::{Graph, Node, NodeId, Role};
 use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::{Job, Outcome, Target};
+use crate::rewrite::native::lines::Numbering;
 use crate::rewrite::native::space::Space;
 use crate::rewrite::native::text::Text;
 use crate::rewrite::native::unwind::Borrowed;
@@ -31,9 +31,6 @@ const SHADOW_STACK: u32 = 2;
 
 const LONGEST_INSTRUCTION: usize = 15;
 
-/// Each moved indirect jump compares its target with each unpatched_targets one.
-const MOST_COMPARISONS: usize = 50_000;
-
 struct Patcher<'a, 't, 'i> {
     job: &'a Job<'a>,
     asm: Asm<'t>,
@@ -42,7 +39,7 @@ struct Patcher<'a, 't, 'i> {
     spare: Space,
     /// The instructions that have moved or changed.
     touched: HashSet<Address>,
-    /// The entries of the functions that are waiting or skipped, which must not lend their bytes.
+    /// The entries of the functions that are waiting, skipped or copied whole, which must not lend their bytes.
     unsettled: HashSet<Address>,
     /// The kinds of control-flow protection that the patches break.
     ruled_out: u32,
@@ -65,21 +62,10 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
         ruled_out: 0,
     };
     let redirected: HashSet<_> = outcome.moved.iter().map(|(id, _)| *id).collect();
-    let mut waiting = Vec::new();
-    let first_try = |target: &Target| match job.probes.exit {
-        Some(_) => job.graph(target),
-        None => Graph::for_entry(job.program, target.body),
+    let waiting = match job.numbering {
+        Some(numbering) => patcher.copy_all(numbering, &redirected, &mut outcome)?,
+        None => patcher.try_all(&redirected, &mut outcome)?,
     };
-    job.for_each_graph(first_try, |target, graph| {
-        match graph {
-            _ if redirected.contains(&target.identity.id) => return Ok(()),
-            Ok(graph) if patcher.try_function(target, &graph, false)?.is_ok() => return Ok(()),
-            Ok(_) => waiting.push(target),
-            Err(reason) => outcome.skip(target, reason),
-        }
-        patcher.unsettled.insert(target.body.entry);
-        Ok(())
-    })?;
     for target in waiting {
         if let Err(reason) = patcher.instrument_at_any_cost(target)? {
             outcome.skip(target, reason);
@@ -103,7 +89,57 @@ fn unclaimed_padding(job: &Job) -> Space {
     space
 }
 
-impl Patcher<'_, '_, '_> {
+impl<'a> Patcher<'a, '_, '_> {
+    /// Patches the functions that fit at no cost, and returns the rest.
+    fn try_all(&mut self, redirected: &HashSet<FunctionId>, outcome: &mut Outcome) -> Result<Vec<&'a Target<'a>>> {
+        let (job, mut waiting) = (self.job, Vec::new());
+        let first_try = |target: &Target| match job.probes.exit {
+            Some(_) => job.graph(target),
+            None => Graph::for_entry(job.program, target.body),
+        };
+        job.for_each_graph(first_try, |target, graph| {
+            match graph {
+                _ if redirected.contains(&target.identity.id) => return Ok(()),
+                Ok(graph) if self.try_function(target, &graph, false)?.is_ok() => return Ok(()),
+                Ok(_) => waiting.push(target),
+                Err(reason) => outcome.skip(target, reason),
+            }
+            self.unsettled.insert(target.body.entry);
+            Ok(())
+        })?;
+        Ok(waiting)
+    }
+
+    /// Copies each function with probes in its blocks. Returns those that can at best have their calls counted.
+    fn copy_all(
+        &mut self,
+        numbering: &Numbering,
+        redirected: &HashSet<FunctionId>,
+        outcome: &mut Outcome,
+    ) -> Result<Vec<&'a Target<'a>>> {
+        let (job, mut waiting) = (self.job, Vec::new());
+        let mut copier = Copier::new(job.program);
+        let study = |target: &Target| lines::study(job.program, numbering, target);
+        job.for_each_graph(study, |target, studied| {
+            let (body, output) = (target.body, (&mut self.asm, &mut *self.image, &mut self.spare));
+            match studied {
+                Ok(studied) if redirected.contains(&body.id) => copier.add_uncopied(body.id, &studied),
+                Ok(studied) if copier.copy(body, &studied, &self.thunks, output)? => {}
+                Ok(studied) => {
+                    copier.add_uncopied(body.id, &studied);
+                    waiting.push(target);
+                }
+                Err(reason) => outcome.skip(target, reason),
+            }
+            self.unsettled.insert(body.entry);
+            Ok(())
+        })?;
+        copier.skip_needless_checks(self.image)?;
+        self.ruled_out |= if copier.moved_a_call { SHADOW_STACK } else { 0 };
+        outcome.blocks = copier.blocks;
+        Ok(waiting)
+    }
+
     /// Tries every way to make room, also the costly ones. The inner error is the reason to skip the function.
     fn instrument_at_any_cost(&mut self, target: &Target) -> Result<Result<()>> {
         let mut graph = match self.job.graph(target) {
@@ -146,9 +182,7 @@ impl Patcher<'_, '_, '_> {
     }
 
     fn try_function(&mut self, target: &Target, graph: &Graph, moving_calls: bool) -> Result<Result<(), Stuck>> {
-        let padding = &self.job.program.survey.padding;
-        let padding: Vec<Range<Address>> =
-            target.body.parts.iter().filter_map(|part| Some(part.end..*padding.get(&part.end)?)).collect();
+        let padding = self.job.program.padding_after(target.body);
         let allowed = Allowed { moving_calls, padding: &padding, neighbours: &self.spare };
         let arrangement = match Solver::new(graph, allowed).solve(self.thunks.has_exit()) {
             Ok(arrangement) => arrangement,

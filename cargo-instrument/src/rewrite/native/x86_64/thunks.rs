@@ -8,10 +8,11 @@ use super::asm::{Asm, operand};
 use super::saving::{Clobbers, Saved};
 use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RDI, SITE_RSI};
 use super::{CONVENTIONS, RED_ZONE, fast_path, flags};
+use crate::model::blocks::CounterId;
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
-use crate::rewrite::native::routines::{self, Counters, Routines};
+use crate::rewrite::native::routines::{self, Counters, OwnShards, Routines};
 use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
@@ -22,7 +23,7 @@ const TO_SITE: i32 = 16;
 
 /// The exit thunk always preserves the status flags. The entry thunk does not: the few entries at which they are live
 /// save them around the call.
-pub struct Thunks(Routines);
+pub struct Thunks(Routines, Option<OwnShards>);
 
 impl Thunks {
     pub fn emit(asm: &mut Asm, probes: &Probes) -> Result<Self> {
@@ -31,7 +32,22 @@ impl Thunks {
         let mut routines = Routines::emit(asm.text, probes, call, attach)?;
         // A trace's fast path counts the call itself, so the site must not.
         routines.counting.take_if(|_| probes.enter.as_ref().is_some_and(|call| call.threads.is_some()));
-        Ok(Self(routines))
+        let own = probes.counting.as_ref().and_then(|counting| counting.own.as_ref());
+        let own = own.map(|(spare, claim)| claim_thunk(asm, claim).map(|claim| OwnShards { spare: *spare, claim }));
+        Ok(Self(routines, own.transpose()?))
+    }
+
+    pub fn own_shards(&self) -> Option<OwnShards> {
+        self.1
+    }
+
+    /// Emits a counting probe that the code before it runs into.
+    pub fn count_in_line(&self, asm: &mut Asm, row: Option<&Row>, counter: CounterId, keeps_flags: bool) -> Result<()> {
+        let Some(counters) = self.0.counting else { return Ok(()) };
+        let past_slow_path = asm.forward(Code::Jmp_rel32_64)?;
+        let start = count(asm, row, counters, rcx + 8 * counter.raw(), keeps_flags)?;
+        asm.bind_to(past_slow_path, start);
+        Ok(())
     }
 
     pub fn sample(&self, asm: &mut Asm, probes: &Probes) -> Result<Address> {
@@ -192,6 +208,21 @@ fn attach_thunk(asm: &mut Asm, counting: &Counting) -> Result<()> {
     saved.pop(asm)?;
     close_frame(asm)?;
     asm.emit(|a| a.ret())
+}
+
+/// Emits the routine that gives a thread its own shard, and changes nothing but the flags. Returns its address.
+fn claim_thunk(asm: &mut Asm, claim: &Callee) -> Result<Address> {
+    let start = asm.text.align(64);
+    open_frame(asm)?;
+    asm.emit(|a| a.push(rax))?;
+    let saved = Saved::push(asm, Clobbers::of(claim), 8, None)?;
+    call(asm, claim)?;
+    saved.pop(asm)?;
+    asm.emit(|a| a.mov(rax, rbp - 8))?;
+    close_frame(asm)?;
+    asm.emit(|a| a.ret())?;
+    asm.text.end_routine(b"__instrument_on_new_thread", start);
+    Ok(start)
 }
 
 /// Makes a site's call with everything preserved but, at an entry, the flags.
