@@ -10,7 +10,7 @@
  * @property {Whole} whole
  * @property {string[]} notes
  * @property {[string, string] | null} exclude
- * @property {[string, number, "ran" | "never_ran" | "unknown", boolean][]} labels
+ * @property {[string, number, "ran" | "never_ran" | "never_called" | "unknown", boolean][]} labels
  * @property {string[]} files
  * @property {[string, number, number, number | null, number, number, boolean, string | null, number | null, number | null, boolean][]} functions
  * @property {[string | null, number, string, string][]} short_names
@@ -110,7 +110,7 @@ export const labels = data.labels.map(([name, total, status, partlyTimed], label
   return {
     ...members[0], name, total, members, partlyTimed,
     parts: ["", name],
-    status: /** @type {const} */ ({ ran: "ran", never_ran: "unused", unknown: "skipped" })[status],
+    status: /** @type {const} */ ({ ran: "ran", never_ran: "unused", never_called: "unused", unknown: "skipped" })[status],
     size: sum(members, "size"),
     unusedSize: sum(members, "unusedSize"),
     calls: sum(members, "calls"),

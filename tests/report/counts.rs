@@ -44,9 +44,13 @@ fn the_overview_says_what_never_ran_and_what_is_not_counted() {
         &[
             "game: 3 of 6 functions ran, 1231 calls",
             " 1200  200 B  physics  game::physics::step::<f32>\n",
-            "audio [never ran]",
+            "audio [never called, inlined too]",
             "asm [1 skipped]",
-            "Never ran: 2 functions, 700 B of 2.1 KiB (33.3%), with all of 1 label",
+            "Never called, but may have run where they were inlined: 1 function, 400 B of 2.1 KiB (19.0%)",
+            "Unused instances of generic functions that ran: 1 function, 300 B",
+            "step::<f64> [another instance ran]",
+            "Without DWARF, this report cannot tell",
+            "`--probe lines`",
             "audio::mix [inlined too]",
             "Skipped\n`tiny`: too short for a jump",
             "inlined elsewhere are not counted, and identical functions that it merged count as one",
@@ -54,7 +58,20 @@ fn the_overview_says_what_never_ran_and_what_is_not_counted() {
     );
     report(&folder, ". -o table.txt --color always").succeeds();
     assert_eq!(std::fs::read_to_string(folder.path().join("table.txt")).unwrap(), table);
+    assert!(!table.contains("Never ran"), "{table}");
     assert!(!report(&folder, ". --unused").succeeds().stdout.contains("tiny"));
+
+    let declared = game().with(2, "file", "a.rs").with(3, "file", "a.rs").with(3, "inlined", false);
+    declared.with(1, "file", "a.rs").save(&folder, "a.iprof");
+    let table = report(&folder, ". --unused").succeeds().stdout;
+    assert_has_all(
+        &table,
+        &["Never ran: 1 function, 400 B of 2.1 KiB (19.0%), with all of 1 label", "Unused instances"],
+    );
+    assert!(!table.contains("cannot tell"), "{table}");
+    for arguments in ["-o lcov.info", "-o coverage.xml", "--source", "--unfold", "--fail-under-lines 1"] {
+        assert_has_all(&report(&folder, &format!(". {arguments}")).fails().stderr, &["`--probe lines`"]);
+    }
 }
 
 #[test]
@@ -64,7 +81,7 @@ fn tables_fit_the_width() {
     for width in [20, 33, 40, 60, 80, 120] {
         let table = in_terminal(&folder, ".", width);
         assert!(table.lines().all(|line| line.width() <= width), "over {width}:\n{table}");
-        assert!(width != 40 || table.contains("mix [inlined too]") && table.contains("[never ran]"), "{table}");
+        assert!(width != 40 || table.contains("mix [inlined too]"), "{table}");
         assert!(width != 60 || table.contains("<Vec<…> as Drop>::drop"), "{table}");
     }
     assert_has_all(&in_terminal(&folder, ". --sort size", 50), &["600 B", "1,200"]);
@@ -178,7 +195,11 @@ fn a_diff_compares_two_builds() {
 #[test]
 fn gates_fail_on_what_is_known() {
     let folder = scratch();
-    game().save(&folder, "a.iprof");
+    game().save(&folder, "inlined");
+    for gate in ["--fail-if-used", "--fail-if-unused"] {
+        assert_has_all(&report(&folder, &format!("inlined {gate} audio")).succeeds().stderr, &["was also inlined"]);
+    }
+    game().with(3, "inlined", false).save(&folder, "a.iprof");
     report(&folder, ". --fail-if-unused physics --fail-if-used audio --unused").succeeds();
     let failed = report(&folder, ". --fail-if-unused audio --fail-if-used physics --format json").fails();
     assert_has_all(&failed.stderr, &["`audio` is unused", "`physics` was used", "step::<f32>` (1200)"]);

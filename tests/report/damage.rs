@@ -136,14 +136,14 @@ fn errors_name_the_file_and_the_cause() {
     assert_has_all(&report(&folder, ".").fails().stderr, &["no profile in `.`", "INSTRUMENT_PROFILE_DIR"]);
     assert_has_all(&report(&folder, "absent").fails().stderr, &["`absent`"]);
     let mut newer = game();
-    newer.header.version = 2;
+    newer.header.version = 3;
     let mut shards = game();
     shards.header.shard_count = u64::MAX;
     let whole = game().bytes(true);
     let stray = game().track(7, &[(crate::layout::ENTER, 99, 0)]);
     for (bytes, cause) in [
         (b"{\"functions\": []}".to_vec(), "not a profile"),
-        (newer.bytes(true), "version 2"),
+        (newer.bytes(true), "version 3"),
         (shards.bytes(true), "shards"),
         (gzip(&whole), "compressed"),
         (b"\0asm\x01\0\0\0".to_vec(), "a program"),

@@ -40,10 +40,10 @@ fn a_row_of_which_any_part_ran_is_not_unused() {
     let rows = |arguments: &str, list: &str| {
         pick(&json(&folder, &format!(". {arguments}"))[list], &["name", "called", "functions", "status"])
     };
-    assert_eq!(rows("--unused --fold-generics", "groups"), json!([["audio::mix", 0, 1, "never_ran"]]));
-    assert_eq!(rows("--unused --by crate", "groups"), json!([["audio", 0, 1, "never_ran"]]));
-    assert_eq!(rows("--unused --by label", "labels"), json!([["audio", 0, 1, "never_ran"]]));
-    assert_eq!(rows("--unused", "labels"), json!([["audio", 0, 1, "never_ran"], ["physics", 1, 2, "ran"]]));
+    assert_eq!(rows("--unused --fold-generics", "groups"), json!([["audio::mix", 0, 1, "never_called"]]));
+    assert_eq!(rows("--unused --by crate", "groups"), json!([["audio", 0, 1, "never_called"]]));
+    assert_eq!(rows("--unused --by label", "labels"), json!([["audio", 0, 1, "never_called"]]));
+    assert_eq!(rows("--unused", "labels"), json!([["audio", 0, 1, "never_called"], ["physics", 1, 2, "ran"]]));
     assert_eq!(rows("--used --fold-generics --label physics", "groups"), json!([["game::physics::step", 1, 2, "ran"]]));
     assert_eq!(rows("--unused --fold-generics --filter f64", "groups"), json!([]));
     let table = report(&folder, ". --by label --filter f64").succeeds().stdout;

@@ -1,9 +1,11 @@
 //! Profiles and reports: the reader, the arithmetic, and each format in a program that really reads it.
 
 mod counts;
+mod coverage;
 mod damage;
 mod filters;
 mod formats;
+#[allow(dead_code)]
 #[path = "../../cargo-instrument/src/formats/profile/layout.rs"]
 mod layout;
 mod programs;

@@ -124,5 +124,9 @@ pub fn game() -> Record {
         ("<alloc::vec::Vec<game::physics::Body> as core::ops::drop::Drop>::drop", "game", 30),
         ("tiny", "asm", 0),
     ];
-    Record::new("game", "one", &functions).with(5, "skipped", "too short for a jump").with(3, "inlined", true)
+    Record::new("game", "one", &functions)
+        .with(5, "skipped", "too short for a jump")
+        .with(3, "inlined", true)
+        .with(1, "symbol", "_Rf32")
+        .with(2, "symbol", "_Rf64")
 }

@@ -19,6 +19,8 @@ Examples:
   cargo instrument report profiles/ -o report.html
   cargo instrument report --unused --sort size     The largest functions that never ran
   cargo instrument report --format chrome -o trace.json
+  cargo instrument report --source src/main.rs     Under `lines`, a count beside each line
+  cargo instrument report -o lcov.info --fail-under-lines 80
   cargo instrument report new.iprof --diff old.iprof
   cargo instrument report --fail-if-used legacy";
 
@@ -44,19 +46,32 @@ pub struct Args {
     gates: Gates,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    // In `report --source profiles`, the flag has taken what was meant for the profiles.
+    let holds_profiles = |path: &Path| {
+        let found = profile::find(path, &mut Vec::new()).unwrap_or_default();
+        found.iter().any(|file| file.path.extension().is_some_and(|end| end == "iprof"))
+    };
+    if let ([], [value]) = (&args.paths[..], &mut args.view.source[..])
+        && holds_profiles(value.as_ref())
+    {
+        args.paths.push(std::mem::replace(value, "*".to_owned()).into());
+    }
     let output = args.output.filter(|path| path.as_os_str() != "-");
     let format = args.format.or_else(|| Format::for_file(output.as_ref()?)).unwrap_or(Format::Table);
     format.check(&args.view, !args.diff.is_empty())?;
     let paths = if args.paths.is_empty() { vec![cargo::last_run_folder()?] } else { args.paths };
     let summary = read(&paths)?;
     let old_summary = (!args.diff.is_empty()).then(|| read(&args.diff)).transpose()?;
+    if let Some(old) = &old_summary {
+        args.view.prepare_comparison([old, &summary]);
+    }
     // The old run is not checked: it may well lack a label or a function that the view names.
     printing_warnings(|warnings| args.view.check_names(&summary, warnings))?;
     let report = Report::new(&summary, &args.view, format)?;
     let old = old_summary.as_ref().map(|summary| Report::new(summary, &args.view, Format::Json)).transpose()?;
     report.warnings(old.as_ref()).iter().for_each(shell::warn);
-    report.aside().into_iter().for_each(shell::note);
+    report.asides().into_iter().for_each(shell::note);
 
     let written = if let Some(path) = &output {
         let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));

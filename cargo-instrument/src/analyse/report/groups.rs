@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 
-use super::summary::{FunctionTotals, Status, Summary};
+use super::totals::{Count, FunctionTotals, Functions, Share, Status, greater};
 use crate::matching::RowId;
+use crate::model::source::Line;
 
 index_vec::define_index_type! {
     /// A group among those of one [`Grouping`].
@@ -33,9 +35,10 @@ pub struct Group {
     pub status: Status,
     pub inlined: bool,
     pub size: u64,
-    /// The bytes of its functions that never ran.
-    pub unused_size: u64,
+    pub bytes: Share,
+    lines: HashMap<Line, Count>,
     pub calls: u64,
+    pub estimated: bool,
     pub time: Time,
     /// The time with any of its functions on the stack.
     pub total_ns: u64,
@@ -62,14 +65,18 @@ impl Time {
 
 impl Group {
     /// The sum of some functions. It has no name and no times.
-    pub fn of<'a>(functions: impl Iterator<Item = FunctionTotals<'a>>) -> Self {
+    pub fn of<'a>(functions: impl IntoIterator<Item = &'a FunctionTotals>) -> Self {
         let mut sum = Self::default();
-        functions.for_each(|function| sum.add(&function));
+        functions.into_iter().for_each(|function| sum.add(function));
         sum
     }
 
+    pub fn timed(self, time: Time) -> Self {
+        Self { time, ..self }
+    }
+
     pub fn is_unused(&self) -> bool {
-        self.status == Status::NeverRan
+        self.status.is_unused()
     }
 
     /// Whether its figures mean anything: none do when all of it was skipped.
@@ -92,17 +99,20 @@ impl Group {
         self.time.calls < self.calls || self.time.lost_end
     }
 
-    /// The number of its functions that never ran.
-    pub fn unused(&self) -> usize {
-        self.functions - self.called - self.skipped
+    pub fn lines(&self) -> Share {
+        Share::of_counts(self.lines.values().copied())
     }
 
     fn add(&mut self, function: &FunctionTotals) {
         self.functions += 1;
         self.status = self.status.max(function.status);
         self.inlined |= function.inlined;
-        self.size = self.size.saturating_add(function.function.size);
-        self.unused_size = self.unused_size.saturating_add(function.unused_size);
+        self.size = self.size.saturating_add(function.size);
+        self.bytes = self.bytes.plus(function.bytes);
+        for &(line, count) in &function.lines {
+            self.lines.entry(line).and_modify(|known| *known = greater(*known, count)).or_insert(count);
+        }
+        self.estimated |= function.estimated;
         self.calls = self.calls.saturating_add(function.calls.unwrap_or(0));
         self.called += usize::from(function.status == Status::Ran);
         self.skipped += usize::from(function.status == Status::Unknown);
@@ -129,26 +139,30 @@ pub enum Sort {
 #[derive(Clone, Default)]
 pub struct Grouping {
     pub groups: IndexVec<GroupId, Group>,
-    /// The group of each row of the summary, unless it is filtered out.
+    /// The group of each function, unless it is filtered out.
     pub group_of: IndexVec<RowId, Option<GroupId>>,
 }
 
 impl Grouping {
     /// One group for each shown function.
-    pub fn each(summary: &Summary, shown: &Shown) -> Self {
-        Self::new(summary, shown, |id, row| (Some(id), row.function.name.clone()))
+    pub fn each(functions: &Functions, shown: &Shown) -> Self {
+        Self::new(functions, shown, |id, function| (Some(id), function.name.clone()))
     }
 
     /// One group for each name that `name` gives.
-    pub fn by(summary: &Summary, shown: &Shown, name: impl Fn(&FunctionTotals) -> String) -> Self {
-        Self::new(summary, shown, |_, row| (None, name(row)))
+    pub fn by(functions: &Functions, shown: &Shown, name: impl Fn(&FunctionTotals) -> String) -> Self {
+        Self::new(functions, shown, |_, function| (None, name(function)))
     }
 
-    fn new(summary: &Summary, shown: &Shown, key: impl Fn(RowId, &FunctionTotals) -> (Option<RowId>, String)) -> Self {
+    fn new(
+        functions: &Functions,
+        shown: &Shown,
+        key: impl Fn(RowId, &FunctionTotals) -> (Option<RowId>, String),
+    ) -> Self {
         let mut groups = IndexMap::<_, Group>::new();
         let group = |(id, &is_shown): (RowId, &bool)| {
-            let function = summary.row(id);
-            let entry = groups.entry(key(id, &function));
+            let function = &functions[id];
+            let entry = groups.entry(key(id, function));
             let group_id = GroupId::new(entry.index());
             let group = entry.or_default();
             if !is_shown {
@@ -159,7 +173,7 @@ impl Grouping {
             if group.functions == 0 {
                 group.first = id;
             }
-            group.add(&function);
+            group.add(function);
             Some(group_id)
         };
         let group_of = shown.iter_enumerated().map(group).collect();
@@ -178,10 +192,13 @@ impl Grouping {
         Self { groups, group_of: self.group_of.into_iter().map(|group| renumbered[group?]).collect() }
     }
 
-    /// The sum of the functions in the groups.
-    pub fn sum(&self, summary: &Summary) -> Group {
-        let members = self.group_of.iter_enumerated().filter(|(_, group)| group.is_some());
-        let mut sum = Group::of(members.map(|(id, _)| summary.row(id)));
+    /// The functions in the groups.
+    pub fn members(&self) -> impl Iterator<Item = RowId> {
+        self.group_of.iter_enumerated().filter(|(_, group)| group.is_some()).map(|(id, _)| id)
+    }
+
+    pub fn sum(&self, functions: &Functions) -> Group {
+        let mut sum = Group::of(self.members().map(|id| &functions[id]));
         self.groups.iter().for_each(|group| sum.time.add(group.time));
         sum
     }
@@ -195,7 +212,7 @@ impl Grouping {
                 Sort::Total => [group.total_ns, group.calls, group.size],
                 Sort::SelfTime => [group.time.self_ns, group.calls, group.size],
                 Sort::Size => [group.size, group.calls, 0],
-                Sort::Unused => [group.unused_size, group.calls, group.size],
+                Sort::Unused => [group.bytes.unused, group.calls, group.size],
                 Sort::Name => [0; 3],
             };
             (Reverse(figures), group.name.as_str())

@@ -1,6 +1,7 @@
 //! Sums profiles and shows them. A [`Summary`] has a row for each function, a [`View`] filters and groups the rows,
 //! one replay of any traces times the groups, and a [`Format`] writes the resulting [`Report`].
 
+mod coverage;
 mod diff;
 mod formats;
 mod gates;
@@ -12,14 +13,17 @@ mod summary;
 mod table;
 mod text;
 mod timing;
+mod totals;
 mod tree;
 mod view;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 
+use coverage::CoveredFile;
 use diff::Diff;
 pub use formats::Format;
 pub use gates::Gates;
@@ -28,6 +32,7 @@ use replay::Thread;
 pub use summary::Summary;
 use table::Printer;
 pub use text::Screen;
+use totals::{FunctionTotals, Functions};
 use tree::CallTree;
 use view::By;
 pub use view::View;
@@ -37,9 +42,12 @@ pub struct Report<'a> {
     view: &'a View,
     format: Format,
     threads: Vec<Thread<'a>>,
+    /// What the rows are made of: the source functions under `lines`, else the symbols.
+    subject: &'a Functions,
+    /// Of the subject, as are the other groupings.
     functions: Grouping,
     labels: Grouping,
-    /// The crates or folded functions, if the view asks for them.
+    /// The crates, files or folded functions, if the view asks for them.
     other: Option<Grouping>,
     /// Every function, whatever the filters.
     whole: Group,
@@ -56,26 +64,78 @@ impl<'a> Report<'a> {
             summary.is_traced() || !(timed || matches!(format, Format::Chrome | Format::Firefox)),
             "this report needs a trace, and the profiles hold only counts: record one with `--probe trace`"
         );
-        let shown = &view.shown(summary)?;
+        let needs_lines = view.unfold || !view.source.is_empty() || matches!(format, Format::Lcov | Format::Cobertura);
+        if needs_lines {
+            summary.check_has_lines()?;
+            ensure!(view.source_functions(summary).is_some(), "lines cannot be shown together with a trace");
+        }
+        let subject = view.source_functions(summary).unwrap_or(&summary.symbols);
+        let shown = &view.shown(subject)?;
         let threads = replay::threads(summary)?;
-        let mut functions = view.by_status(Grouping::each(summary, shown));
-        let labels = Grouping::by(summary, shown, |row| row.function.label.clone());
+        let mut functions = view.by_status(Grouping::each(subject, shown));
+        let labels = Grouping::by(subject, shown, |function| function.label.clone());
         let mut labels = if view.by() == By::Label {
             view.by_status(labels)
         } else {
             let used: HashSet<_> = functions.groups.iter().map(|function| labels.group_of[function.first]).collect();
             labels.keeping(|label, _| used.contains(&Some(label)))
         };
-        let mut other = view.other_grouping(summary, shown);
+        let mut other = view.other_grouping(subject, shown);
         // In a terminal, a chain of recursive calls would crowd out everything else.
         let mut tree = CallTree::new(view.folds_calls() || format == Format::Table);
         let mut groupings =
             if view.by() == By::Label { vec![&mut functions, &mut labels] } else { vec![&mut labels, &mut functions] };
         groupings.extend(&mut other);
         let time = timing::measure(&threads, &mut groupings, format.shows_tree().then_some(&mut tree))?;
-        let shown = groupings.last().map(|chosen| chosen.sum(summary)).unwrap_or_default();
-        let whole = Group { time, ..Group::of(summary.rows()) };
-        Ok(Self { summary, view, format, threads, functions, labels, other, whole, shown, tree })
+        let shown = groupings.last().map(|chosen| chosen.sum(subject)).unwrap_or_default();
+        let whole = Group::of(subject).timed(time);
+        let report = Self { summary, view, format, threads, subject, functions, labels, other, whole, shown, tree };
+        ensure!(
+            view.source.is_empty() || !report.source_files()?.is_empty(),
+            "no source file with counts matches `{}`\n  = help: `report --by file` lists the files",
+            view.source.join("` or `")
+        );
+        Ok(report)
+    }
+
+    /// Whether its functions are those of the source.
+    fn is_of_source(&self) -> bool {
+        self.view.source_functions(self.summary).is_some()
+    }
+
+    fn first(&self, group: &Group) -> &FunctionTotals {
+        &self.subject[group.first]
+    }
+
+    /// One group for each symbol that passes the filters, whatever the subject is.
+    fn symbols(&self) -> Result<Cow<'_, Grouping>> {
+        if self.is_of_source() {
+            self.each_of(&self.summary.symbols).map(Cow::Owned)
+        } else {
+            Ok(Cow::Borrowed(&self.functions))
+        }
+    }
+
+    fn each_of(&self, functions: &Functions) -> Result<Grouping> {
+        Ok(self.view.by_status(Grouping::each(functions, &self.view.shown(functions)?)))
+    }
+
+    /// The files in which the functions that pass the filters have lines.
+    fn covered_files(&self) -> Vec<CoveredFile<'_>> {
+        let coverage = self.summary.coverage.as_ref().filter(|_| self.is_of_source());
+        coverage.map(|coverage| coverage.files_of(self.functions.members())).unwrap_or_default()
+    }
+
+    /// The same without the files that no tool on this machine could open.
+    fn project_files(&self) -> Vec<CoveredFile<'_>> {
+        self.covered_files().into_iter().filter(|covered| !covered.file.is_foreign()).collect()
+    }
+
+    /// Those that `--source` asks for.
+    fn source_files(&self) -> Result<Vec<CoveredFile<'_>>> {
+        let matches = self.view.source_matcher()?;
+        let files = if self.view.source == ["*"] { self.project_files() } else { self.covered_files() };
+        Ok(files.into_iter().filter(|covered| matches(&covered.file.path)).collect())
     }
 
     fn thread_count(&self) -> usize {
@@ -104,7 +164,7 @@ impl<'a> Report<'a> {
         let damage = traces.filter_map(|traced| traced.damage.get());
         let mut warnings = Vec::from_iter(damage.map(|damage| format!("{damage}; its later events are left out")));
         if !self.format.shows_notes() {
-            warnings.extend(self.dropped_detail().into_iter().chain(self.pruned_paths()));
+            warnings.extend(self.dropped_detail().into_iter().chain(self.calls_only_note()).chain(self.pruned_paths()));
         }
         let old_dropped = old.and_then(Report::dropped_detail);
         warnings.extend(old_dropped.map(|dropped| format!("the old run is not timed in full. {dropped}")));
@@ -114,10 +174,14 @@ impl<'a> Report<'a> {
         warnings
     }
 
-    /// The same for what is no fault: that the report is filtered.
-    pub fn aside(&self) -> Option<String> {
-        let filter = self.filter_note().filter(|_| !self.format.shows_notes())?;
-        Some(format!("{filter} In all, {}.", Self::totals(&self.whole, Screen::PLAIN)))
+    /// The same for what is no fault: what the report leaves out.
+    pub fn asides(&self) -> Vec<String> {
+        let filter = self.filter_note().filter(|_| !self.format.shows_notes());
+        let mut asides = Vec::from_iter(filter.map(|note| format!("{note} In all, {}.", self.totals(Screen::PLAIN))));
+        if matches!(self.format, Format::Lcov | Format::Cobertura) {
+            asides.extend(self.omissions());
+        }
+        asides
     }
 
     /// Writes the few tables that `run` and `test` end with.
@@ -129,6 +193,10 @@ impl<'a> Report<'a> {
     pub fn write(&self, old: Option<&Report>, screen: Screen, out: &mut dyn Write) -> Result<()> {
         let diff = old.map(|old| Diff::new(old, self));
         match (self.format, &diff) {
+            (Format::Table, None) if !self.view.source.is_empty() => {
+                Printer { report: self, screen, out }.headline()?;
+                formats::source::write(&self.source_files()?, screen, out)
+            }
             (Format::Table, None) => Ok(Printer { report: self, screen, out }.print()?),
             (Format::Table, Some(diff)) => Ok(diff.print(&mut Printer { report: self, screen, out })?),
             (Format::Json, diff) => formats::json::write(self, diff.as_ref(), out),
@@ -139,6 +207,8 @@ impl<'a> Report<'a> {
             (Format::Firefox, _) => formats::firefox::write(self, out),
             (Format::Folded, _) => formats::folded::write(self, out),
             (Format::Flamegraph, _) => formats::folded::write_flame_graph(self, out),
+            (Format::Lcov, _) => formats::lcov::write(self, out),
+            (Format::Cobertura, _) => formats::cobertura::write(self, out),
             (Format::Functions, _) => formats::functions::write(self, out),
         }
     }

@@ -3,13 +3,17 @@
 use std::cmp::Reverse;
 
 use super::groups::Group;
-use super::text::{Screen, bytes, duration, percent};
+use super::text::{Screen, bytes, duration, percent, printable, rate, share_of};
 use super::{Report, tree};
 use crate::formats::profile::layout::Dropped;
 use crate::model::wording::counted;
 
 const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
     are not counted, and identical functions that it merged count as one.";
+const OPTIMISED: &str = "Functions include their inlined copies and generic instances. Code of which the optimiser left \
+    no instruction is not counted.";
+const ESTIMATES: &str =
+    "Calls marked `~` are estimates, from how often the first instruction of each inlined copy ran.";
 /// Introduces [`Report::exclude_line`].
 pub const EXCLUDE_ADVICE: &str = "These tiny hot functions cost about as much to time as to run. To leave them out, add \
     this to your configuration:";
@@ -98,10 +102,74 @@ impl Report<'_> {
     }
 
     /// Such as `7 of 8 functions ran, 89 calls`.
-    pub(super) fn totals(sum: &Group, screen: Screen) -> String {
-        let calls = if sum.calls == 1 { "call" } else { "calls" };
-        let functions = counted(sum.functions, "function");
-        format!("{} of {functions} ran, {} {calls}", sum.called, screen.count(sum.calls))
+    pub(super) fn totals(&self, screen: Screen) -> String {
+        let whole = &self.whole;
+        if self.is_of_source() {
+            let functions = counted(whole.functions, "source function");
+            return format!("{} of {functions} ran, and {}", whole.called, share_of(whole.lines(), "line"));
+        }
+        let calls = if whole.calls == 1 { "call" } else { "calls" };
+        let functions = counted(whole.functions, "function");
+        let mut totals = format!("{} of {functions} ran, {} {calls}", whole.called, screen.count(whole.calls));
+        if self.knows_bytes() {
+            totals += &format!(", {} of the bytes", rate(whole.bytes));
+        }
+        totals
+    }
+
+    /// Whether it knows which bytes of a function ran, and not only whether any did.
+    pub(super) fn knows_bytes(&self) -> bool {
+        self.is_of_source() || self.summary.coverage.is_some() && !self.summary.has_calls_only
+    }
+
+    pub(super) fn calls_only_note(&self) -> Option<String> {
+        (self.is_of_source() && self.summary.has_calls_only).then(|| {
+            "Some profiles are not of `lines`, and source functions and lines leave them out. `--by symbol` has the \
+             calls of all."
+                .to_owned()
+        })
+    }
+
+    /// What a coverage file cannot hold.
+    pub(super) fn omissions(&self) -> Vec<String> {
+        let (foreign, own): (Vec<_>, Vec<_>) = self.covered_files().into_iter().partition(|it| it.file.is_foreign());
+        let unknown: u64 = own.iter().map(|file| file.line_share().unknown).sum();
+        let foreign = foreign.first().map(|first| {
+            let files = counted(foreign.len(), "file");
+            format!(
+                "left out {files} outside the project and not on this machine, such as `{}`",
+                printable(&first.file.path)
+            )
+        });
+        let unknown =
+            (unknown > 0).then(|| format!("left out {} whose count is unknown", counted(unknown as usize, "line")));
+        foreign.into_iter().chain(unknown).collect()
+    }
+
+    /// What a count means, and what "never ran" is worth.
+    fn meaning(&self) -> Vec<String> {
+        if self.is_of_source() {
+            let estimates = self.shown.estimated.then_some(ESTIMATES);
+            return [OPTIMISED].into_iter().chain(estimates).map(str::to_owned).collect();
+        }
+        let unused = || self.functions.members().map(|id| &self.subject[id]).filter(|it| it.status.is_unused());
+        let blind = unused().filter(|function| function.file.is_none()).count();
+        let advice = match &self.summary.coverage {
+            None => "`--probe lines` sees through inlining.",
+            Some(_) if self.summary.source_functions().is_some() => "Source functions include their inlined copies.",
+            Some(_) => "With debug information, this report would show source functions and lines.",
+        };
+        let doubt = match (blind, unused().count()) {
+            (0, _) => unused().any(|function| function.inlined).then(|| advice.to_owned()),
+            (blind, all) => {
+                let which =
+                    if blind == all { "a function".to_owned() } else { format!("{blind} of the {all} functions") };
+                Some(format!(
+                    "Without DWARF, this report cannot tell whether {which} that never ran did run as inlined copies. {advice}"
+                ))
+            }
+        };
+        [INLINING.to_owned()].into_iter().chain(doubt).collect()
     }
 
     pub(super) fn filter_note(&self) -> Option<String> {
@@ -115,7 +183,7 @@ impl Report<'_> {
             let profiles = counted(self.summary.unread, "profile");
             format!("{profiles} could not be read, so more may have run than this report shows.")
         });
-        self.dropped_detail().into_iter().chain(unread).collect()
+        self.dropped_detail().into_iter().chain(unread).chain(self.calls_only_note()).collect()
     }
 
     /// Every sentence about the report, for a format that keeps them in one place.
@@ -124,10 +192,11 @@ impl Report<'_> {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
-        let mut notes = vec![INLINING.to_owned()];
+        let mut notes = self.meaning();
         if self.whole.skipped > 0 {
             let skipped = counted(self.whole.skipped, "function");
-            notes.push(format!("Skipped, and so neither counted nor reported as unused: {skipped}."));
+            let kind = if self.is_of_source() { "Unknown" } else { "Skipped" };
+            notes.push(format!("{kind}, and so neither counted nor reported as unused: {skipped}."));
         }
         notes.extend(self.pruned_paths());
         if let Some(cost) = self.probe_cost_ns() {

@@ -3,21 +3,34 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
+use rayon::prelude::*;
+
+use super::coverage::{ArtifactId, BlockCounts, Coverage};
 
 use super::text::printable;
-use crate::formats::profile::catalog::CatalogFunction;
+use super::totals::{self, FunctionTotals, Functions, Share, Status};
+use crate::formats::profile::catalog::Catalog;
 use crate::formats::profile::trace::Trace;
 use crate::formats::profile::{self, Reader, Record};
 use crate::matching::{Registry, RowId, RowsOf};
+use crate::model::function::FunctionId;
+use crate::model::names::generics;
 use crate::model::suggest;
 
 #[derive(Default)]
 pub struct Summary {
     pub registry: Registry,
-    tallies: IndexVec<RowId, Tally>,
+    /// The selected functions that have code of their own.
+    pub symbols: Functions,
+    /// `None` unless some profile is of `lines`.
+    pub coverage: Option<Coverage>,
+    /// Whether some profile is of another probe.
+    pub has_calls_only: bool,
     pub traces: Vec<Traced>,
     /// The number of files that held counts.
     pub profiles: usize,
@@ -26,14 +39,14 @@ pub struct Summary {
     pub modules: BTreeSet<String>,
     files: BTreeSet<PathBuf>,
     saturated: bool,
+    /// They become `coverage` once all are read.
+    artifacts: IndexVec<ArtifactId, Artifact>,
 }
 
-#[derive(Clone, Default)]
-struct Tally {
-    calls: u64,
-    /// Why some profile has no count for it.
-    skipped: Option<String>,
-    inlined: bool,
+/// The records of `lines` that share a catalog, and the row of each selected function in it.
+struct Artifact {
+    counts: BlockCounts,
+    rows: HashMap<FunctionId, RowId>,
 }
 
 /// A trace, and the row of each function that its events name.
@@ -62,48 +75,6 @@ impl Traced {
     pub fn has_lost_events(&self) -> bool {
         self.trace.header.events_dropped != 0 || self.trace.cut_short || self.damage.get().is_some()
     }
-}
-
-/// Whether some code ran. That of several pieces together is the greatest of theirs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    #[default]
-    NeverRan,
-    Unknown,
-    Ran,
-}
-
-impl Status {
-    pub fn of(count: Option<u64>) -> Self {
-        match count {
-            Some(0) => Self::NeverRan,
-            Some(_) => Self::Ran,
-            None => Self::Unknown,
-        }
-    }
-
-    /// Its spelling for other programs.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::NeverRan => "never_ran",
-            Self::Unknown => "unknown",
-            Self::Ran => "ran",
-        }
-    }
-}
-
-/// One function's totals over all the profiles.
-#[derive(Clone, Copy)]
-pub struct FunctionTotals<'a> {
-    pub function: &'a CatalogFunction,
-    pub module: &'a str,
-    /// `None` if it is unknown: no call was counted, but in some profile the function had no probe.
-    pub calls: Option<u64>,
-    pub status: Status,
-    /// The bytes of it that are known never to have run.
-    pub unused_size: u64,
-    pub skipped: Option<&'a str>,
-    pub inlined: bool,
 }
 
 impl Summary {
@@ -137,21 +108,54 @@ impl Summary {
         if summary.saturated {
             warnings.push(format!("some counts are too large to sum, and stop at {}", u64::MAX));
         }
+        summary.finish();
+        let files = summary.coverage.iter().flat_map(|coverage| &coverage.files.list);
+        warnings.extend(files.filter(|file| file.has_other_versions).map(|file| {
+            format!(
+                "`{}` was edited between the builds, so its lines are those of one version only",
+                printable(&file.path)
+            )
+        }));
         Ok(summary)
     }
 
     fn add(&mut self, record: Record, in_folder: bool) {
-        let rows = self.registry.add(&record.catalog);
-        self.tallies.resize(self.registry.len(), Tally::default());
-        for ((function, calls), &row) in record.functions().zip(rows.iter()) {
-            let tally = &mut self.tallies[row];
-            let sum = tally.calls.checked_add(calls.unwrap_or(0));
-            self.saturated |= sum.is_none();
-            tally.calls = sum.unwrap_or(u64::MAX);
-            tally.inlined |= function.inlined;
-            if tally.skipped.is_none() {
-                tally.skipped.clone_from(&function.skipped);
+        let catalog = &record.catalog;
+        // A host is in the catalog only for the code that was inlined into it.
+        let selected = || record.functions().filter(|(function, _)| !function.host);
+        let is_same =
+            |known: &Artifact| Arc::ptr_eq(&known.counts.catalog, catalog) || known.counts.catalog == *catalog;
+        let artifact = self.artifacts.iter().position(is_same);
+        let rows: RowsOf = match artifact {
+            Some(known) => selected().map(|(function, _)| self.artifacts[known].rows[&function.id]).collect(),
+            None if catalog.functions.iter().any(|function| function.host) => self.registry.add(&Catalog {
+                module: catalog.module.clone(),
+                build: catalog.build.clone(),
+                functions: selected().map(|(function, _)| function.clone()).collect(),
+                coverage: None,
+            }),
+            None => self.registry.add(catalog),
+        };
+        for row in (self.symbols.len()..self.registry.len()).map(RowId::new) {
+            self.symbols.push(FunctionTotals::of_symbol(self.registry.function(row), self.registry.module(row).into()));
+        }
+        for ((function, calls), &row) in selected().zip(rows.iter()) {
+            let symbol = &mut self.symbols[row];
+            self.saturated |= symbol.calls.zip(calls).is_some_and(|(sum, calls)| sum.checked_add(calls).is_none());
+            symbol.calls = totals::sum(symbol.calls, calls);
+            symbol.inlined |= function.inlined;
+            if symbol.skipped.is_none() {
+                symbol.skipped.clone_from(&function.skipped);
             }
+        }
+        let artifact = artifact.map(ArtifactId::new).or_else(|| {
+            let counts = BlockCounts::new(catalog)?;
+            let ids = selected().map(|(function, _)| function.id);
+            Some(self.artifacts.push(Artifact { counts, rows: ids.zip(rows.iter().copied()).collect() }))
+        });
+        match artifact {
+            Some(artifact) => self.artifacts[artifact].counts.add(&record),
+            None => self.has_calls_only = true,
         }
         let module = record.catalog.module.clone();
         self.modules.insert(module.clone());
@@ -164,23 +168,58 @@ impl Summary {
         }));
     }
 
-    pub fn row(&self, row: RowId) -> FunctionTotals<'_> {
-        let tally = &self.tallies[row];
-        let function = self.registry.function(row);
-        let calls = (tally.calls > 0 || tally.skipped.is_none()).then_some(tally.calls);
-        FunctionTotals {
-            function,
-            module: self.registry.module(row),
-            calls,
-            status: Status::of(calls),
-            unused_size: if calls == Some(0) { function.size } else { 0 },
-            skipped: tally.skipped.as_deref(),
-            inlined: tally.inlined,
+    /// Works out what needs all the profiles.
+    fn finish(&mut self) {
+        let artifacts = std::mem::take(&mut self.artifacts).into_iter();
+        let (counts, rows): (IndexVec<_, _>, IndexVec<ArtifactId, _>) =
+            artifacts.map(|it| (it.counts, it.rows)).unzip();
+        let mut by_blocks = HashMap::<RowId, Share>::default();
+        for (counts, rows) in counts.iter().zip(&rows) {
+            for (row, bytes) in counts.bytes().into_iter().filter_map(|(id, bytes)| Some((*rows.get(&id)?, bytes))) {
+                by_blocks.entry(row).and_modify(|known| *known = known.or_fuller(bytes)).or_insert(bytes);
+            }
+        }
+        for (row, symbol) in self.symbols.iter_mut_enumerated() {
+            // Blocks that do not account for its calls, as beside a profile of `count`, say nothing of its bytes.
+            let by_blocks = by_blocks.get(&row).filter(|bytes| bytes.ran > 0 && !self.has_calls_only);
+            symbol.status = match Status::of(symbol.calls) {
+                _ if by_blocks.is_some() => Status::Ran,
+                Status::NeverRan if symbol.inlined => Status::NeverCalled,
+                status => status,
+            };
+            symbol.bytes = match by_blocks {
+                Some(&bytes) => bytes,
+                None if symbol.status.is_unused() => Share::of(symbol.status, symbol.size),
+                None => Share::of(Status::Unknown, symbol.size),
+            };
+        }
+        self.mark_instances();
+        if !counts.is_empty() {
+            self.coverage = Some(Coverage::new(counts, |artifact, function| rows[artifact].get(&function).copied()));
         }
     }
 
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = FunctionTotals<'_>> {
-        self.tallies.indices().map(|row| self.row(row))
+    /// Finds the unused instances of generic functions that ran.
+    fn mark_instances(&mut self) {
+        // A name that is its own symbol is C's, which has namesakes but no instances.
+        let generic = |symbol: &FunctionTotals| {
+            (symbol.name != symbol.symbol).then(|| (generics::fold(&symbol.name), symbol.file.clone(), symbol.line))
+        };
+        let symbols = &mut self.symbols.raw;
+        let ran: HashSet<_> = symbols.par_iter().filter(|it| it.status == Status::Ran).filter_map(generic).collect();
+        symbols.par_iter_mut().filter(|symbol| symbol.status.is_unused()).for_each(|symbol| {
+            symbol.other_instance_ran = generic(symbol).is_some_and(|generic| ran.contains(&generic));
+        });
+    }
+
+    /// The source functions, if debug information says what they are.
+    pub fn source_functions(&self) -> Option<&Functions> {
+        self.coverage.as_ref().filter(|coverage| coverage.has_source()).map(|coverage| &coverage.functions)
+    }
+
+    /// The symbols, and then any source functions.
+    pub fn every_function(&self) -> impl Iterator<Item = &FunctionTotals> {
+        self.symbols.iter().chain(self.source_functions().into_iter().flatten())
     }
 
     /// The profiles that were read.
@@ -190,7 +229,7 @@ impl Summary {
 
     /// Refuses a label that no function has, so that a typing error cannot pass for an answer.
     pub fn check_label(&self, label: &str) -> Result<()> {
-        let labels: BTreeSet<&str> = self.rows().map(|row| row.function.label.as_str()).collect();
+        let labels: BTreeSet<&str> = self.every_function().map(|function| function.label.as_str()).collect();
         if labels.contains(label) {
             return Ok(());
         }
@@ -199,6 +238,19 @@ impl Summary {
             None => "`report --by label` lists the labels".to_owned(),
         };
         bail!("no function in the profiles has the label `{label}`\n  = help: {help}")
+    }
+
+    pub fn check_has_lines(&self) -> Result<()> {
+        ensure!(
+            self.coverage.is_some(),
+            "this needs the counts of lines, and the profiles have none: record them with `--probe lines`"
+        );
+        ensure!(
+            self.source_functions().is_some(),
+            "this needs source lines, and the program had no debug information when it was instrumented\n  \
+             = help: build it with `-g`, or with `debug = \"limited\"` in the cargo profile"
+        );
+        Ok(())
     }
 
     pub fn is_traced(&self) -> bool {

@@ -7,6 +7,8 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::shorten::{fit, fit_name, fit_words};
+use super::totals::Share;
+use crate::model::wording::counted;
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -74,6 +76,17 @@ pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// Such as `3 of 4 lines (75.0%)`. The percentage is rounded down, so that only all is 100%.
+pub fn share_of(share: Share, noun: &str) -> String {
+    let unknown = if share.unknown > 0 { format!(", {} more unknown", share.unknown) } else { String::new() };
+    format!("{} of {} ({}{unknown})", share.ran, counted(share.known() as usize, noun), rate(share))
+}
+
+pub fn rate(share: Share) -> String {
+    let thousandths = (u128::from(share.ran) * 1000).checked_div(share.known().into());
+    thousandths.map_or_else(|| "-".to_owned(), |rate| format!("{}.{}%", rate / 10, rate % 10))
+}
+
 fn scaled(number: u64, step: f64, units: &[&str]) -> String {
     let (mut value, mut unit) = (number as f64, 0);
     while value >= step && unit + 1 < units.len() {
@@ -114,6 +127,8 @@ pub struct Row {
     /// Shown after the name, in square brackets.
     pub remarks: Vec<String>,
     pub style: Style,
+    /// Whether it only unfolds the row above it.
+    pub is_detail: bool,
 }
 
 pub struct Table {

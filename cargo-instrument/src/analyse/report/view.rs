@@ -3,14 +3,19 @@
 use anyhow::Result;
 
 use super::groups::{Grouping, Shown, Sort};
-use super::summary::{FunctionTotals, Status, Summary};
+use super::summary::Summary;
+use super::totals::{FunctionTotals, Functions, Status};
 use crate::model::names::generics;
 use crate::model::patterns::{Patterns, Spellings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
-    /// A row for each function
+    /// A row for each function: under `lines`, as the source has them
     Function,
+    /// A row for each function that has code of its own, even under `lines`
+    Symbol,
+    /// A row for each source file
+    File,
     /// A row for each label
     Label,
     /// A row for each crate or top namespace
@@ -20,7 +25,8 @@ pub enum By {
 impl By {
     pub fn noun(self) -> &'static str {
         match self {
-            Self::Function => "function",
+            Self::Function | Self::Symbol => "function",
+            Self::File => "file",
             Self::Label => "label",
             Self::Crate => "crate",
         }
@@ -36,6 +42,13 @@ pub struct View {
     /// Show the instances of a generic function or template as one row
     #[arg(long)]
     fold_generics: bool,
+    /// Under `lines`, list each function's instances and inlined copies below it
+    #[arg(long, conflicts_with_all = ["by", "fold_generics", "diff", "tree", "source"])]
+    pub(super) unfold: bool,
+    /// Under `lines`, show the source files that match, with a count beside each line [default: all]
+    #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = "*")]
+    #[arg(conflicts_with_all = ["by", "fold_generics", "sort", "diff", "tree", "limit"])]
+    pub source: Vec<String>,
     /// The order of the rows [default: self for a trace, else calls]
     #[arg(long, value_name = "KEY")]
     pub(super) sort: Option<Sort>,
@@ -63,11 +76,34 @@ pub struct View {
     /// Show every row
     #[arg(long, conflicts_with = "limit")]
     all: bool,
+    /// Set where source functions are not to be had on both sides of a comparison.
+    #[arg(skip)]
+    only_symbols: bool,
 }
 
 impl View {
     pub(super) fn by(&self) -> By {
-        self.by.unwrap_or(By::Function)
+        self.by.filter(|&by| by != By::Symbol).unwrap_or(By::Function)
+    }
+
+    /// Keeps to what both runs of a comparison have.
+    pub fn prepare_comparison(&mut self, runs: [&Summary; 2]) {
+        self.only_symbols = runs.iter().any(|summary| self.source_functions(summary).is_none());
+    }
+
+    /// The source functions, if the rows are made of them and not of symbols. Only symbols have times.
+    pub(super) fn source_functions<'a>(&self, summary: &'a Summary) -> Option<&'a Functions> {
+        summary.source_functions().filter(|_| !self.only_symbols && self.by != Some(By::Symbol) && !summary.is_traced())
+    }
+
+    /// A test of whether `--source` asks for a file.
+    pub(super) fn source_matcher(&self) -> Result<impl Fn(&str) -> bool> {
+        let globs = Patterns::new(self.source.iter().map(String::as_str))?;
+        Ok(move |path: &str| {
+            let contains = |text: &String| path.contains(text.trim_start_matches("./"));
+            let name = path.rsplit('/').next();
+            self.source.iter().any(contains) || !globs.matching([path].into_iter().chain(name)).is_empty()
+        })
     }
 
     pub(super) fn limit(&self) -> Option<usize> {
@@ -82,7 +118,7 @@ impl View {
     /// Whether it asks for one listing rather than the overview.
     pub(super) fn is_particular(&self) -> bool {
         let filtered = !self.filter.is_empty() || !self.label.is_empty() || self.used || self.unused;
-        filtered || self.by.is_some() || self.sort.is_some() || self.fold_generics
+        filtered || self.by.is_some() || self.sort.is_some() || self.fold_generics || self.unfold
     }
 
     /// Whether the call tree ignores a call that stays within one row, as between two functions of one label.
@@ -95,29 +131,30 @@ impl View {
         self.label.iter().try_for_each(|label| summary.check_label(label))?;
         for pattern in self.filter.iter().chain(&self.hide) {
             let matches = matcher(std::slice::from_ref(pattern))?;
-            if !summary.rows().any(|row| matches(&row)) {
+            if !summary.every_function().any(matches) {
                 warnings.push(format!("`{pattern}` matches no function in the profiles"));
             }
         }
         Ok(())
     }
 
-    /// Whether each row of the summary passes the filters on names and labels.
-    pub(super) fn shown(&self, summary: &Summary) -> Result<Shown> {
+    /// Whether each function passes the filters on names and labels.
+    pub(super) fn shown(&self, functions: &Functions) -> Result<Shown> {
         let (kept, hidden) = (matcher(&self.filter)?, matcher(&self.hide)?);
-        let shown = |row: FunctionTotals| {
-            (self.label.is_empty() || self.label.contains(&row.function.label))
-                && (self.filter.is_empty() || kept(&row))
-                && (self.hide.is_empty() || !hidden(&row))
+        let shown = |function: &FunctionTotals| {
+            (self.label.is_empty() || self.label.contains(&function.label))
+                && (self.filter.is_empty() || kept(function))
+                && (self.hide.is_empty() || !hidden(function))
         };
-        Ok(summary.rows().map(shown).collect())
+        Ok(functions.iter().map(shown).collect())
     }
 
     /// Applies `--used` and `--unused`. They judge whole rows, so a row of which any part ran is not unused.
     pub(super) fn by_status(&self, grouping: Grouping) -> Grouping {
-        match self.used.then_some(Status::Ran).or(self.unused.then_some(Status::NeverRan)) {
-            Some(wanted) => grouping.keeping(|_, group| group.status == wanted),
-            None => grouping,
+        match (self.used, self.unused) {
+            (true, _) => grouping.keeping(|_, group| group.status == Status::Ran),
+            (_, true) => grouping.keeping(|_, group| group.is_unused()),
+            _ => grouping,
         }
     }
 
@@ -130,25 +167,27 @@ impl View {
         (!flags.is_empty()).then(|| flags.join(" "))
     }
 
-    /// The crates or the folded functions, if it asks for them. Every report has the functions and the labels already.
-    pub(super) fn other_grouping(&self, summary: &Summary, shown: &Shown) -> Option<Grouping> {
+    /// The crates, files or folded functions, if it asks for them. Every report has the functions and the labels already.
+    pub(super) fn other_grouping(&self, functions: &Functions, shown: &Shown) -> Option<Grouping> {
         let name: fn(&FunctionTotals) -> String = match self.by() {
-            By::Crate => |row| spellings(row).root().unwrap_or("(none)").to_owned(),
-            By::Function if self.fold_generics => |row| generics::fold(&row.function.name),
-            By::Function | By::Label => return None,
+            By::Crate => |function| spellings(function).root().unwrap_or("(none)").to_owned(),
+            By::Function if self.fold_generics => |function| generics::fold(&function.name),
+            By::File => FunctionTotals::file_or_unknown,
+            By::Function | By::Symbol | By::Label => return None,
         };
-        Some(self.by_status(Grouping::by(summary, shown, name)))
+        Some(self.by_status(Grouping::by(functions, shown, name)))
     }
 }
 
-fn spellings<'a>(row: &FunctionTotals<'a>) -> Spellings<'a> {
-    Spellings::new(&row.function.symbol, &row.function.name, &row.function.aliases)
+fn spellings(function: &FunctionTotals) -> Spellings<'_> {
+    Spellings::new(&function.symbol, &function.name, &function.aliases)
 }
 
 /// A test of whether any of the patterns takes a function.
 fn matcher(patterns: &[String]) -> Result<impl Fn(&FunctionTotals) -> bool> {
     let globs = Patterns::new(patterns.iter().map(String::as_str))?;
-    Ok(move |row: &FunctionTotals| {
-        patterns.iter().any(|text| row.function.name.contains(text)) || !globs.matching(spellings(row).all()).is_empty()
+    Ok(move |function: &FunctionTotals| {
+        patterns.iter().any(|text| function.name.contains(text))
+            || !globs.matching(spellings(function).all()).is_empty()
     })
 }

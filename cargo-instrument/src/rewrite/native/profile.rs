@@ -35,7 +35,7 @@ pub fn header(options: &ProbeOptions, catalog: &[u8], Shards { stride, are_own }
     let alignment = if are_own { SMALLEST_PAGE as u64 } else { 64 };
     let mut header = Header {
         magic: layout::MAGIC,
-        version: layout::VERSION,
+        version: crate::formats::profile::version_of(catalog),
         catalog_offset,
         catalog_length,
         counters_offset: (catalog_offset + catalog_length).next_multiple_of(alignment),

@@ -24,7 +24,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let grouping = report.chosen();
     let identities: IndexVec<GroupId, _> = (grouping.groups.iter())
         .map(|group| {
-            let label = &report.summary.row(group.first).function.label;
+            let label = &report.first(group).label;
             format!(r#""name":{},"cat":{}"#, json!(group.name), json!(label))
         })
         .collect();

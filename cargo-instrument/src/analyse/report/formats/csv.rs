@@ -5,32 +5,32 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::analyse::report::Report;
+use crate::analyse::report::coverage::CopyTotals;
 use crate::analyse::report::diff::Diff;
 use crate::analyse::report::groups::Group;
+use crate::analyse::report::totals::{FunctionTotals, Status};
+
+/// Each cell of a row, under its heading.
+type Cells = Vec<(&'static str, String)>;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    let (identity, details): (&[&str], &[&str]) = if report.view.lists_functions() {
-        (&["id", "name", "symbol", "label"], &["module", "inlined", "skipped", "file", "line"])
-    } else {
-        (&["name", "functions", "called"], &["skipped", "unused_size"])
-    };
-    let figures = &["size", "calls", "total_ns", "self_ns"][..if report.summary.is_traced() { 4 } else { 2 }];
-    let caveats = &["status", "filtered_out", "partly_timed"][..if report.summary.is_traced() { 3 } else { 2 }];
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record([identity, figures, details, caveats].concat())?;
-    for group in report.listed(report.chosen()) {
-        let (identity, details) = if report.view.lists_functions() {
-            function(report, group)
-        } else {
-            let identity = vec![text(&group.name), group.functions.to_string(), group.called.to_string()];
-            (identity, vec![group.skipped.to_string(), group.unused_size.to_string()])
-        };
-        let times = group.known_times();
-        let measured = [group.known_calls(), times.map(|[total, _]| total), times.map(|[_, own]| own)];
-        let mut caveats = vec![group.status.key().to_owned(), group.filtered_out.to_string()];
-        caveats.extend(report.summary.is_traced().then(|| group.is_partly_timed().to_string()));
-        let values = [Some(group.size)].into_iter().chain(measured).take(figures.len()).map(number);
-        csv.write_record(identity.into_iter().chain(values).chain(details).chain(caveats))?;
+    let mut write_row = |cells: Cells, is_heading: bool| {
+        csv.write_record(cells.iter().map(|(heading, cell)| if is_heading { heading } else { cell.as_str() }))
+    };
+    let (no_group, no_function) = (Group::default(), FunctionTotals::default());
+    if let Some(coverage) = report.summary.coverage.as_ref().filter(|_| report.view.unfold) {
+        write_row(copy_cells(&no_function, &CopyTotals::default()), true)?;
+        for group in report.listed(&report.functions) {
+            coverage
+                .copies(group.first)
+                .try_for_each(|copy| write_row(copy_cells(report.first(group), &copy), false))?;
+        }
+    } else {
+        write_row(cells(report, &no_group, &no_function), true)?;
+        for group in report.listed(report.chosen()) {
+            write_row(cells(report, group, report.first(group)), false)?;
+        }
     }
     Ok(csv.flush()?)
 }
@@ -54,13 +54,71 @@ pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
     Ok(csv.flush()?)
 }
 
-/// The cells before a function's figures, and those after.
-fn function(report: &Report, group: &Group) -> (Vec<String>, Vec<String>) {
-    let row = report.summary.row(group.first);
-    let function = row.function;
-    let identity = vec![function.id.0.to_string(), text(&function.name), text(&function.symbol), text(&function.label)];
-    let [skipped, file] = [row.skipped, function.file.as_deref()].map(|cell| text(cell.unwrap_or_default()));
-    (identity, vec![text(row.module), row.inlined.to_string(), skipped, file, number(function.line.map(u64::from))])
+fn cells(report: &Report, group: &Group, function: &FunctionTotals) -> Cells {
+    let (is_function, is_traced) = (report.view.lists_functions(), report.summary.is_traced());
+    let mut cells = if is_function {
+        let id = number(function.id.map(|id| id.0.into()));
+        vec![
+            ("id", id),
+            ("name", text(&function.name)),
+            ("symbol", text(&function.symbol)),
+            ("label", text(&function.label)),
+        ]
+    } else {
+        vec![
+            ("name", text(&group.name)),
+            ("functions", group.functions.to_string()),
+            ("called", group.called.to_string()),
+        ]
+    };
+    cells.extend([("size", group.size.to_string()), ("calls", number(group.known_calls()))]);
+    if is_traced {
+        let [total, own] = group.known_times().map_or([None; 2], |times| times.map(Some));
+        cells.extend([("total_ns", number(total)), ("self_ns", number(own))]);
+    }
+    if is_function {
+        cells.extend([
+            ("module", text(&function.module)),
+            ("inlined", function.inlined.to_string()),
+            ("skipped", text(function.skipped.as_deref().unwrap_or_default())),
+            ("file", text(function.file.as_deref().unwrap_or_default())),
+            ("line", number(function.line.map(u64::from))),
+            ("other_instance_ran", function.other_instance_ran.to_string()),
+        ]);
+    } else {
+        cells.extend([
+            ("skipped", group.skipped.to_string()),
+            ("unused_size", group.bytes.unused.to_string()),
+            ("filtered_out", group.filtered_out.to_string()),
+        ]);
+    }
+    cells.push(("status", group.status.key().to_owned()));
+    cells.extend(is_traced.then(|| ("partly_timed", group.is_partly_timed().to_string())));
+    cells.extend(report.knows_bytes().then(|| ("bytes_ran", number(group.is_counted().then_some(group.bytes.ran)))));
+    if report.is_of_source() {
+        let lines = group.lines();
+        cells.push(("estimated", group.estimated.to_string()));
+        let lines = [("lines_ran", lines.ran), ("lines_unused", lines.unused), ("lines_unknown", lines.unknown)];
+        cells.extend(lines.map(|(heading, lines)| (heading, lines.to_string())));
+    }
+    cells
+}
+
+fn copy_cells(function: &FunctionTotals, copy: &CopyTotals) -> Cells {
+    let (call_file, call_line) = copy.called_at.unzip();
+    vec![
+        ("function", text(&function.name)),
+        ("name", text(copy.instance)),
+        ("label", text(&function.label)),
+        ("size", copy.size.to_string()),
+        ("calls", number(copy.calls)),
+        ("estimated", copy.estimated.to_string()),
+        ("status", Status::of(copy.calls).key().to_owned()),
+        ("module", text(copy.module)),
+        ("inlined_into", text(copy.inlined_into.unwrap_or_default())),
+        ("call_file", text(call_file.unwrap_or_default())),
+        ("call_line", number(call_line.map(u64::from))),
+    ]
 }
 
 fn number(value: Option<u64>) -> String {

@@ -125,7 +125,7 @@ fn tables(report: &Report, tree: &CallTree) -> Value {
     let mut strings = IndexSet::new();
     let (mut names, mut files, mut lines, mut categories) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for group in used.iter().map(|&group| &report.chosen().groups[group]) {
-        let function = Some(report.summary.row(group.first).function).filter(|_| group.functions == 1);
+        let function = Some(report.first(group)).filter(|_| group.functions == 1);
         names.push(strings.insert_full(group.name.as_str()).0);
         files.push(function.and_then(|function| function.file.as_deref()).map(|file| strings.insert_full(file).0));
         lines.push(function.and_then(|function| function.line));

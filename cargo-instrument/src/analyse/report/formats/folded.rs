@@ -49,7 +49,7 @@ fn each_stack(report: &Report, limit: usize, mut visit: impl FnMut(&str, u64) ->
         for group in groups.iter().filter(|group| group.calls > 0) {
             let mut path = frame(&group.name);
             if report.view.by() == By::Function {
-                path = format!("{};{path}", frame(&report.summary.row(group.first).function.label));
+                path = format!("{};{path}", frame(&report.first(group).label));
             }
             visit(&path, group.calls)?;
         }

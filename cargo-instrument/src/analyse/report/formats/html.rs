@@ -12,7 +12,7 @@ use crate::analyse::report::Report;
 use crate::analyse::report::groups::GroupId;
 use crate::analyse::report::notes::EXCLUDE_ADVICE;
 use crate::analyse::report::shorten::{abridge, last_parts};
-use crate::analyse::report::summary::Status;
+use crate::analyse::report::totals::Status;
 use crate::analyse::report::tree::NodeId;
 use crate::formats::javascript::{Bundle, template};
 
@@ -71,8 +71,8 @@ struct Whole {
 impl Whole {
     fn of(report: &Report) -> Self {
         let mut labels = HashMap::<_, Status>::new();
-        for function in report.summary.rows() {
-            let status = labels.entry(&function.function.label).or_default();
+        for function in report.subject {
+            let status = labels.entry(&function.label).or_default();
             *status = function.status.max(*status);
         }
         let whole = &report.whole;
@@ -80,7 +80,7 @@ impl Whole {
             functions: whole.functions,
             ran: whole.called,
             size: whole.size,
-            unused_size: whole.unused_size,
+            unused_size: whole.bytes.unused,
             labels: labels.len(),
             unused_labels: labels.values().filter(|&&status| status == Status::NeverRan).count(),
             calls: whole.calls,
@@ -113,7 +113,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut files = IndexSet::new();
     let mut functions = Vec::new();
     for group in &report.chosen().groups {
-        let row = report.summary.row(group.first);
+        let row = report.first(group);
         functions.push((
             group.name.as_str(),
             report.labels.group_of[group.first],
@@ -122,9 +122,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             group.total_ns,
             group.time.self_ns,
             group.inlined,
-            row.skipped,
-            row.function.file.as_deref().map(|file| files.insert_full(file).0),
-            row.function.line,
+            row.skipped.as_deref(),
+            row.file.as_deref().map(|file| files.insert_full(file).0),
+            row.line,
             group.is_partly_timed(),
         ));
     }

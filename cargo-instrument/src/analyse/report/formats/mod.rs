@@ -1,12 +1,15 @@
 //! The formats of a report. Those that other programs read each have a module here.
 
 pub mod chrome;
+pub mod cobertura;
 pub mod csv;
 pub mod firefox;
 pub mod folded;
 pub mod functions;
 pub mod html;
 pub mod json;
+pub mod lcov;
+pub mod source;
 
 use std::path::Path;
 
@@ -36,6 +39,10 @@ pub enum Format {
     Flamegraph,
     /// The symbols that ran, for `functions-file` and BOLT
     Functions,
+    /// Coverage of lines, functions and branches, for genhtml and coverage services
+    Lcov,
+    /// The same as XML, for GitLab, Jenkins and Azure
+    Cobertura,
 }
 
 impl Format {
@@ -47,6 +54,8 @@ impl Format {
             "csv" => Some(Self::Csv),
             "html" | "htm" => Some(Self::Html),
             "folded" => Some(Self::Folded),
+            "info" | "lcov" => Some(Self::Lcov),
+            "xml" => Some(Self::Cobertura),
             "svg" => Some(Self::Flamegraph),
             _ => None,
         }
@@ -57,9 +66,11 @@ impl Format {
         let is_tabular = matches!(self, Self::Table | Self::Json | Self::Csv);
         ensure!(is_tabular || !diff, "`--diff` works with the formats `table`, `json` and `csv`");
         ensure!(self == Self::Table || !view.tree, "`--tree` works with the format `table`; try `--format folded`");
+        ensure!(self == Self::Table || view.source.is_empty(), "`--source` works with the format `table`");
+        ensure!(is_tabular || !view.unfold, "`--unfold` works with the formats `table`, `json` and `csv`");
         ensure!(
-            view.lists_functions() || !matches!(self, Self::Html | Self::Functions),
-            "the formats `html` and `functions` list single functions: leave out `--by` and `--fold-generics`"
+            view.lists_functions() || !matches!(self, Self::Html | Self::Functions | Self::Lcov | Self::Cobertura),
+            "the formats `html`, `functions`, `lcov` and `cobertura` list single functions: leave out `--by` and `--fold-generics`"
         );
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The report as JSON.
 
+mod coverage;
+
 use std::io::Write;
 
 use anyhow::Result;
@@ -8,6 +10,7 @@ use serde::Serialize;
 use crate::analyse::report::Report;
 use crate::analyse::report::diff::Diff;
 use crate::analyse::report::groups::{Group, Grouping};
+use crate::analyse::report::totals::Share;
 use crate::model::function::FunctionId;
 
 const VERSION: u32 = 1;
@@ -21,7 +24,9 @@ struct Document<'a> {
     totals: Totals,
     functions: Vec<Function<'a>>,
     labels: Vec<Label<'a>>,
-    /// The crates or folded functions, if the view asks for them.
+    #[serde(flatten)]
+    coverage: Option<coverage::Lists<'a>>,
+    /// The crates, files or folded functions, if the view asks for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<Label<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,11 +44,13 @@ struct Totals {
     size: u64,
     unused_size: u64,
     calls: u64,
+    #[serde(flatten)]
+    of_source: Option<OfSource>,
 }
 
 #[derive(Serialize)]
 struct Function<'a> {
-    id: FunctionId,
+    id: Option<FunctionId>,
     name: &'a str,
     symbol: &'a str,
     label: &'a str,
@@ -53,6 +60,11 @@ struct Function<'a> {
     times: Option<Times>,
     module: &'a str,
     inlined: bool,
+    status: &'static str,
+    other_instance_ran: bool,
+    /// Under `lines`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<Share>,
     #[serde(skip_serializing_if = "Option::is_none")]
     skipped: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,6 +86,15 @@ struct Label<'a> {
     unused_size: u64,
     status: &'static str,
     filtered_out: usize,
+    #[serde(flatten)]
+    of_source: Option<OfSource>,
+}
+
+/// What a sum of source functions adds.
+#[derive(Serialize)]
+struct OfSource {
+    estimated: bool,
+    lines: Share,
 }
 
 #[derive(Serialize)]
@@ -94,7 +115,8 @@ struct Trace<'a> {
 }
 
 pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Result<()> {
-    let functions = report.listed(&report.functions).into_iter().map(|group| function(report, group)).collect();
+    let symbols = report.symbols()?;
+    let functions = report.listed(&symbols).into_iter().map(|group| function(report, group)).collect();
     let whole = &report.whole;
     let trace = report.summary.is_traced().then(|| Trace {
         threads: report.thread_count(),
@@ -106,29 +128,41 @@ pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Resul
     let groups = report.other.as_ref().map(|grouping| labels(report, grouping));
     let labels = labels(report, &report.labels);
     let totals = {
-        let Group { functions, called, skipped, size, unused_size, calls, .. } = *whole;
-        Totals { functions, called, skipped, size, unused_size, calls }
+        let Group { functions, called, skipped, size, calls, .. } = *whole;
+        Totals {
+            functions,
+            called,
+            skipped,
+            size,
+            unused_size: whole.bytes.unused,
+            calls,
+            of_source: of_source(report, whole),
+        }
     };
     let (filter, notes) = (report.view.filters(), report.all_notes());
-    let document = Document { version: VERSION, filter, totals, functions, labels, groups, trace, diff, notes };
+    let coverage = report.summary.coverage.as_ref().map(|it| coverage::Lists::new(report, it)).transpose()?;
+    let document =
+        Document { version: VERSION, filter, totals, functions, labels, coverage, groups, trace, diff, notes };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     Ok(writeln!(out)?)
 }
 
 fn function<'a>(report: &'a Report, group: &Group) -> Function<'a> {
-    let row = report.summary.row(group.first);
-    let function = row.function;
+    let function = &report.summary.symbols[group.first];
     Function {
         id: function.id,
         name: &function.name,
         symbol: &function.symbol,
         label: &function.label,
         size: function.size,
-        calls: row.calls,
+        calls: function.calls,
         times: times(report, group),
-        module: row.module,
-        inlined: row.inlined,
-        skipped: row.skipped,
+        module: &function.module,
+        inlined: function.inlined,
+        status: function.status.key(),
+        other_instance_ran: function.other_instance_ran,
+        bytes: report.summary.coverage.as_ref().map(|_| function.bytes),
+        skipped: function.skipped.as_deref(),
         file: function.file.as_deref(),
         line: function.line,
     }
@@ -136,7 +170,7 @@ fn function<'a>(report: &'a Report, group: &Group) -> Function<'a> {
 
 fn labels<'a>(report: &Report, grouping: &'a Grouping) -> Vec<Label<'a>> {
     let label = |group: &'a Group| {
-        let Group { functions, called, size, skipped, unused_size, filtered_out, .. } = *group;
+        let Group { functions, called, size, skipped, filtered_out, .. } = *group;
         Label {
             name: &group.name,
             functions,
@@ -147,10 +181,15 @@ fn labels<'a>(report: &Report, grouping: &'a Grouping) -> Vec<Label<'a>> {
             status: group.status.key(),
             filtered_out,
             skipped,
-            unused_size,
+            unused_size: group.bytes.unused,
+            of_source: of_source(report, group),
         }
     };
     report.listed(grouping).into_iter().map(label).collect()
+}
+
+fn of_source(report: &Report, group: &Group) -> Option<OfSource> {
+    report.is_of_source().then(|| OfSource { estimated: group.estimated, lines: group.lines() })
 }
 
 fn times(report: &Report, group: &Group) -> Option<Times> {

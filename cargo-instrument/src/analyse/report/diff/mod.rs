@@ -1,5 +1,7 @@
 //! Compares two runs, of one build or of two: what newly ran, what no longer runs, and what changed most.
 
+mod lines;
+
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::io;
@@ -9,10 +11,11 @@ use serde::Serialize;
 
 use super::Report;
 use super::groups::Group;
-use super::summary::Status;
 use super::table::{OVERVIEW_ROWS, Printer};
 use super::text::{Column, HEADING, Row, Table, duration};
+use super::totals::Status;
 use crate::matching::RowId;
+use lines::LineChanges;
 
 /// A row may sum any number of instances.
 const IDS_SHOWN: usize = 3;
@@ -24,6 +27,9 @@ pub struct Diff<'a> {
     pub changed: Vec<Change<'a>>,
     /// The rows that ran on one side at least, and whose figures on one side are not known.
     pub unknown: Vec<Change<'a>>,
+    /// `None` unless both runs have lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines: Option<LineChanges<'a>>,
     /// Whether both runs have times to compare.
     #[serde(skip)]
     timed: bool,
@@ -32,6 +38,9 @@ pub struct Diff<'a> {
 #[derive(Serialize)]
 pub struct Change<'a> {
     pub name: &'a str,
+    /// That of a source function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<&'a str>,
     /// `None` where that run's profiles do not list it.
     pub old: Option<Figures>,
     pub new: Option<Figures>,
@@ -43,6 +52,8 @@ pub struct Change<'a> {
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Figures {
     pub calls: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
     /// `None` unless both runs are traces.
     #[serde(flatten)]
     pub times: Option<Times>,
@@ -61,7 +72,12 @@ impl Figures {
     fn of(group: &Group, timed: bool) -> Self {
         let times = group.known_times().filter(|_| !group.is_partly_timed());
         let times = Times { total_ns: times.map(|[total, _]| total), self_ns: times.map(|[_, own]| own) };
-        Self { calls: group.known_calls(), times: timed.then_some(times), status: group.status }
+        Self {
+            calls: group.known_calls(),
+            estimated: group.estimated,
+            times: timed.then_some(times),
+            status: if group.is_unused() { Status::NeverRan } else { group.status },
+        }
     }
 
     fn plus(self, other: Self) -> Self {
@@ -70,7 +86,12 @@ impl Figures {
             total_ns: sum(one.total_ns, other.total_ns),
             self_ns: sum(one.self_ns, other.self_ns),
         });
-        Self { calls: sum(self.calls, other.calls), times, status: self.status.max(other.status) }
+        Self {
+            calls: sum(self.calls, other.calls),
+            estimated: self.estimated || other.estimated,
+            times,
+            status: self.status.max(other.status),
+        }
     }
 
     pub fn self_ns(self) -> Option<u64> {
@@ -95,9 +116,9 @@ impl<'a> Diff<'a> {
     pub fn new(old: &'a Report, new: &'a Report) -> Self {
         let timed = old.summary.is_traced() && new.summary.is_traced();
         // For each old row, and for each new one, the new row that both stand for.
-        let mut old_pairs = index_vec![None; old.summary.registry.len()];
-        let mut new_pairs: IndexVec<RowId, _> = index_vec![None; new.summary.registry.len()];
-        if new.view.lists_functions() {
+        let mut old_pairs = index_vec![None; old.subject.len()];
+        let mut new_pairs: IndexVec<RowId, _> = index_vec![None; new.subject.len()];
+        if new.view.lists_functions() && !new.is_of_source() {
             old_pairs = new.summary.registry.counterparts(&old.summary.registry);
             old_pairs.iter().flatten().for_each(|&row| new_pairs[row] = Some(row));
         }
@@ -106,13 +127,20 @@ impl<'a> Diff<'a> {
         for (report, pairs, is_new) in [(old, &old_pairs, false), (new, &new_pairs, true)] {
             for group in &report.chosen().groups {
                 let pair = pairs[group.first];
-                let name = pair.map_or(group.name.as_str(), |row| &new.summary.registry.function(row).name);
-                let change =
-                    changes.entry((name, pair)).or_insert(Change { name, old: None, new: None, ids: Vec::new() });
+                let name = pair.map_or(group.name.as_str(), |row| &new.subject[row].name);
+                let is_source_function = report.is_of_source() && report.view.lists_functions();
+                let file = report.first(group).file.as_deref().filter(|_| is_source_function);
+                let change = changes.entry((name, file, pair)).or_insert(Change {
+                    name,
+                    file,
+                    old: None,
+                    new: None,
+                    ids: Vec::new(),
+                });
                 if is_new && change.new.is_none() {
                     change.ids.clear();
                 }
-                change.ids.push(report.summary.registry.function(group.first).id.0);
+                change.ids.extend(report.first(group).id.map(|id| id.0));
                 let (side, figures) =
                     (if is_new { &mut change.new } else { &mut change.old }, Figures::of(group, timed));
                 *side = Some(side.map_or(figures, |sum| sum.plus(figures)));
@@ -124,7 +152,7 @@ impl<'a> Diff<'a> {
                 only.ids.clear();
             }
         }
-        let mut diff = Self { timed, ..Self::default() };
+        let mut diff = Self { timed, lines: new.is_of_source().then(|| LineChanges::new(old, new)), ..Self::default() };
         for change in changes {
             use Status::{NeverRan, Ran, Unknown};
             let is_untimed = timed && change.both(Figures::self_ns).contains(&None);
@@ -147,11 +175,16 @@ impl<'a> Diff<'a> {
         let (screen, view) = (printer.screen, printer.report.view);
         let row = |change: &Change| {
             let mut cells = Vec::from(compared(change.both(|side| side.calls), |calls| screen.count(calls)));
+            let [old, new] = [change.old, change.new].map(|side| side.is_some_and(|side| side.estimated));
+            for (cell, _) in cells.iter_mut().zip([old || new, old, new]).filter(|(_, estimated)| *estimated) {
+                cell.insert(0, '~');
+            }
             if self.timed {
                 cells.extend(compared(change.both(Figures::self_ns), duration));
             }
             let mut remarks = Vec::from_iter(change.ids.iter().take(IDS_SHOWN).map(|id| format!("#{id}")));
             remarks.extend((change.ids.len() > IDS_SHOWN).then(|| "…".to_owned()));
+            remarks.extend(change.file.map(str::to_owned));
             remarks.extend(change.old.is_none().then(|| "not in the old profile".to_owned()));
             remarks.extend(change.new.is_none().then(|| "not in the new profile".to_owned()));
             Row { cells, name: change.name.to_owned(), remarks, ..Row::default() }
@@ -171,7 +204,8 @@ impl<'a> Diff<'a> {
             let rows = changes.iter().take(view.limit().unwrap_or(OVERVIEW_ROWS)).map(row).collect();
             printer.section(Some(title), &Table { columns, name_heading: view.by().noun(), rows }, changes.len())?;
         }
-        if sections.iter().all(|(_, changes)| changes.is_empty()) {
+        self.lines.iter().try_for_each(|lines| lines.print(printer))?;
+        if sections.iter().all(|(_, changes)| changes.is_empty()) && self.lines.iter().all(LineChanges::is_empty) {
             screen.paragraph(printer.out, HEADING, "No difference from the old run.")?;
         }
         printer.notes()
