@@ -14,7 +14,11 @@ export interface Build {
   traceLimit: number | null;
   /** The id of each function of the catalog. */
   ids: number[];
-  /** The gzipped catalog, in base64. */
+  /** Under `lines`, the number of counters: one for each of `ids`, and then those of blocks. Otherwise null. */
+  counters: number | null;
+  /** The version of the profile format that the catalog belongs to. */
+  version: number;
+  /** The catalog as a profile holds it, in base64. */
   catalog: string;
 }
 

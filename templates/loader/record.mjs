@@ -39,6 +39,8 @@ const MAX_CHUNK_SIZE = 256 * 1024;
  * @property {Int32Array} used The number of bytes of `chunk` that are complete.
  */
 
+export const COUNTERS = build.counters ?? build.ids.length;
+
 /** Nanoseconds since this thread started. */
 export const now = () => performance.now() * 1e6;
 
@@ -50,17 +52,17 @@ export function createRecord(Storage) {
   const catalog = atob(build.catalog);
   const catalogOffset = HEADER_FIELDS * 8;
   const countersOffset = catalogOffset + Math.ceil(catalog.length / 8) * 8;
-  const head = new Uint8Array(/** @type {ArrayBufferLike} */ (new Storage(countersOffset + build.ids.length * 8)));
+  const head = new Uint8Array(/** @type {ArrayBufferLike} */ (new Storage(countersOffset + COUNTERS * 8)));
   for (let n = 0; n < catalog.length; n++) head[catalogOffset + n] = catalog.charCodeAt(n);
 
   const header = new BigUint64Array(head.buffer, 0, HEADER_FIELDS);
   header[Field.magic] = MAGIC;
-  header[Field.version] = 1n;
+  header[Field.version] = BigInt(build.version);
   header[Field.catalogOffset] = BigInt(catalogOffset);
   header[Field.catalogLength] = BigInt(catalog.length);
   header[Field.countersOffset] = BigInt(countersOffset);
   header[Field.shardCount] = 1n;
-  header[Field.shardStride] = BigInt(build.ids.length * 8);
+  header[Field.shardStride] = BigInt(COUNTERS * 8);
 
   let chunkSize = 0;
   if (build.traceLimit !== null) {
@@ -77,7 +79,7 @@ export function createRecord(Storage) {
   return {
     head,
     header,
-    counters: new BigUint64Array(head.buffer, countersOffset, build.ids.length),
+    counters: new BigUint64Array(head.buffer, countersOffset, COUNTERS),
     chunk: new Uint8Array(/** @type {ArrayBufferLike} */ (new Storage(chunkSize))),
     used: new Int32Array(/** @type {ArrayBufferLike} */ (new Storage(4))),
   };

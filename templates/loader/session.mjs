@@ -5,7 +5,7 @@ import { saveRegularly } from "./endings.mjs";
 import { keepInFile } from "./file.mjs";
 import { hasFiles, isNode, tryTo, warn } from "./host.mjs";
 import { completeImports } from "./intercept.mjs";
-import { Field, createRecord, keepInMemory } from "./record.mjs";
+import { COUNTERS, Field, createRecord, keepInMemory } from "./record.mjs";
 import { resolveProbeNamespace } from "./resolve.mjs";
 import { Tracer } from "./tracer.mjs";
 import { coordinateWorkers } from "./workers.mjs";
@@ -17,10 +17,29 @@ import { coordinateWorkers } from "./workers.mjs";
  * @property {string} source Which thread took it, and since which reset.
  * @property {boolean} sawModule Whether the module was instantiated. If not, the calls say nothing.
  * @property {{[id: number]: number}} calls The calls of each function that ran.
+ * @property {{[counter: number]: number}} [blocks] Under `lines`, the counters of blocks that are not 0.
  * @property {{tracks: Uint8Array[][], isPartial: boolean, probeCostPs: number}} [trace]
  */
 
-/** @typedef {(id: number) => bigint} Reader */
+/** @typedef {(key: number) => bigint} Reader */
+
+/**
+ * Adds an instance's counters to `totals`. Its accessor takes a counter's number under `lines`, else a function's id.
+ * @param {BigUint64Array} totals
+ * @param {Reader} read
+ */
+function addCounters(totals, read) {
+  if (build.counters === null) build.ids.forEach((id, slot) => (totals[slot] += read(id)));
+  else for (let counter = 0; counter < totals.length; counter++) totals[counter] += read(counter);
+}
+
+/**
+ * @param {Snapshot["calls"]} totals
+ * @param {Snapshot["calls"]} counts
+ */
+function addCounts(totals, counts) {
+  for (const [key, count] of Object.entries(counts)) totals[Number(key)] = (totals[Number(key)] ?? 0) + count;
+}
 
 /** A pool of instances is smaller than this. Node has address space for about 13,000. */
 const MANY_INSTANCES = 1000;
@@ -49,7 +68,7 @@ export class Session {
   #attached = new WeakSet();
   #hasWarned = false;
   /** What the instances' counts lack: those of released instances, less all that there were at the last reset. */
-  #offsets = new BigUint64Array(build.ids.length);
+  #offsets = new BigUint64Array(COUNTERS);
   #source = newSource();
   /** @type {Map<string, Snapshot>} */
   #added = new Map();
@@ -109,17 +128,14 @@ export class Session {
     const exports = instance instanceof WebAssembly.Instance ? instance.exports : instance;
     const read = /** @type {Reader | undefined} */ (exports?.[build.marker]);
     if (!read) throw new TypeError(`this is not an instance of this build of ${build.file}`);
-    if (this.#readers.delete(read)) build.ids.forEach((id, slot) => (this.#offsets[slot] += read(id)));
+    if (this.#readers.delete(read)) addCounters(this.#offsets, read);
   }
 
   /** Brings the record up to date. A tracer counts in it directly. */
   #update() {
     if (this.#tracer) return this.#tracer.settle();
-    build.ids.forEach((id, slot) => {
-      let calls = this.#offsets[slot];
-      for (const read of this.#readers) calls += read(id);
-      this.#record.counters[slot] = calls;
-    });
+    this.#record.counters.set(this.#offsets);
+    for (const read of this.#readers) addCounters(this.#record.counters, read);
   }
 
   /** @returns {Snapshot} This thread's calls and those that were added. */
@@ -128,15 +144,23 @@ export class Session {
     const { header, counters, chunk, used } = this.#record;
     /** @type {Snapshot} */
     const total = { build: build.marker, source: this.#source, sawModule: Boolean(this.#sink), calls: {} };
-    counters.forEach((calls, slot) => calls > 0n && (total.calls[build.ids[slot]] = Number(calls)));
+    /** @type {Snapshot["calls"]} */
+    const blocks = {};
+    if (build.counters !== null) total.blocks = blocks;
+    counters.forEach((count, counter) => {
+      if (count === 0n) return;
+      if (counter < build.ids.length) total.calls[build.ids[counter]] = Number(count);
+      else blocks[counter] = Number(count);
+    });
     if (build.traceLimit !== null) {
       const track = [...(this.#sink?.chunks() ?? []), ...(used[0] > 0 ? [chunk.slice()] : [])];
       const probeCostPs = Number(header[Field.probeCostPs]);
       total.trace = { tracks: [track], isPartial: header[Field.eventsDropped] !== 0n, probeCostPs };
     }
-    for (const { sawModule, calls, trace } of this.#added.values()) {
+    for (const { sawModule, calls, blocks: added, trace } of this.#added.values()) {
       total.sawModule ||= sawModule;
-      for (const [id, count] of Object.entries(calls)) total.calls[Number(id)] = (total.calls[Number(id)] ?? 0) + count;
+      addCounts(total.calls, calls);
+      addCounts(blocks, added ?? {});
       if (total.trace && trace) {
         total.trace.tracks.push(...trace.tracks);
         total.trace.isPartial ||= trace.isPartial;
@@ -163,7 +187,7 @@ export class Session {
 
   /** The bytes of an `.iprof` file that holds the snapshot. */
   profile() {
-    const { sawModule, calls, trace } = this.snapshot();
+    const { sawModule, calls, blocks, trace } = this.snapshot();
     const { head, header, counters, chunk } = this.#record;
     const chunks = (trace?.tracks ?? []).flatMap((track, n) => track.map((bytes) => ({ bytes, track: BigInt(n + 1) })));
     const file = new Uint8Array(head.length + chunks.length * chunk.length);
@@ -174,6 +198,7 @@ export class Session {
       words[Field.shardCount] = words[Field.countersOffset] = 0n;
     }
     build.ids.forEach((id, slot) => (words[counters.byteOffset / 8 + slot] = BigInt(calls[id] ?? 0)));
+    for (const [counter, count] of Object.entries(blocks ?? {})) words[counters.byteOffset / 8 + Number(counter)] = BigInt(count);
     chunks.forEach(({ bytes, track }, n) => {
       const offset = head.length + n * chunk.length;
       file.set(bytes, offset);

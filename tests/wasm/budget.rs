@@ -7,6 +7,8 @@ use crate::folder::{Folder, calls};
 use crate::limits::{calling, module};
 
 const REWRITE: &str = "rewrite in.wasm -o out.wasm";
+/// Under this probe walrus decodes the code.
+const DECODE: &str = "rewrite in.wasm -o out.wasm --probe log";
 
 /// Requires that each command refuses `in.wasm` within 512 MiB of memory.
 #[track_caller]
@@ -43,14 +45,16 @@ fn a_switch_that_nests_as_deep_as_engines_allow_cases_is_rewritten() {
 #[test]
 fn deeper_nesting_is_refused_by_what_decodes_the_code() {
     let folder = Folder::with_module(&module(&[calling([]), switch(250_001, Vec::new())]));
-    check_refused(&folder, &[REWRITE], "function 1: its blocks nest more than 250000 deep");
+    check_refused(&folder, &[DECODE], "function 1: its blocks nest more than 250000 deep");
     folder.tool().args(["remap", "in.wasm", "in.wasm", "-o", "-"]).succeeds();
+    folder.rewrite("lines", &[]);
 }
 
 #[test]
 fn branches_cannot_take_quadratic_time() {
     let folder = Folder::with_module(&module(&[switch(100_000, vec![99_999; 250_000])]));
-    check_refused(&folder, &[REWRITE], "branches leave 24999750000 blocks");
+    check_refused(&folder, &[DECODE], "branches leave 24999750000 blocks");
+    folder.rewrite("lines", &[]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use wasmparser::{KnownCustom, Name, Operator, Parser, Payload};
 
 use crate::folder::Folder;
 
-fn customs(bytes: &[u8]) -> BTreeMap<&str, &[u8]> {
+pub fn customs(bytes: &[u8]) -> BTreeMap<&str, &[u8]> {
     let custom = |payload| match payload {
         Ok(Payload::CustomSection(section)) => Some((section.name(), section.data())),
         _ => None,
@@ -50,7 +50,7 @@ fn accesses(bytes: &[u8]) -> Vec<(String, usize)> {
         .collect()
 }
 
-fn inline_stacks(folder: &Folder, file: &str) -> Vec<(String, String)> {
+pub fn inline_stacks(folder: &Folder, file: &str) -> Vec<(String, String)> {
     let (names, addresses): (Vec<_>, Vec<_>) = accesses(&folder.read(file)).into_iter().unzip();
     let mut symbolizer = folder.command("llvm-symbolizer-19");
     // With linkage names, LLVM 19 looks the outermost frame up in the name section by the wrong kind of address.
@@ -64,12 +64,13 @@ fn inline_stacks(folder: &Folder, file: &str) -> Vec<(String, String)> {
 fn names_and_inline_stacks_are_as_before() {
     let tree_sitter = support::repository("node_modules/web-tree-sitter/debug/web-tree-sitter.wasm");
     let optimised = Folder::with_c("tests/wasm/programs/command.c", &["-O2", "-g"]);
+    let newer = Folder::with_c("tests/wasm/programs/mixer.c", &["-O2", "-gdwarf-5"]);
     let mut inlined = 0;
-    for folder in [Folder::with_module(&std::fs::read(tree_sitter).unwrap()), optimised] {
+    for folder in [Folder::with_module(&std::fs::read(tree_sitter).unwrap()), optimised, newer] {
         let before = inline_stacks(&folder, "in.wasm");
         inlined += before.iter().filter(|(_, stack)| stack.lines().count() > 2).count();
-        for probe in ["count", "hooks", "trace"] {
-            folder.rewrite(probe, &[]);
+        for probe in ["count", "lines", "hooks", "trace"] {
+            assert_eq!(folder.rewrite(probe, &[]).stderr.matches("DWARF").count(), 0);
             assert_eq!(inline_stacks(&folder, "out.wasm"), before, "{probe}");
         }
     }
@@ -87,6 +88,14 @@ fn no_section_goes_stale() {
            (func (param i32) local.get 0 (@metadata.code.branch_hint "\01") if end)"#,
     );
     let warnings = folder.rewrite("count", &[]).stderr;
+    support::assert_has_all(
+        &warnings,
+        &["source map `a.map`", "sourceMappingURL", "external_debug_info", "DWARF debug"],
+    );
+    let kept = [".debugger", "build_id", "licence", "licence.more", "metadata.code.branch_hint"];
+    assert_eq!(Vec::from_iter(customs(&folder.read("out.wasm")).into_keys()), kept);
+
+    let warnings = folder.rewrite("log", &[]).stderr;
     for dropped in ["sourceMappingURL", "external_debug_info", "branch_hint", "DWARF debug", "`.debugger`"] {
         assert!(warnings.contains(dropped), "{dropped} in {warnings}");
     }
@@ -105,4 +114,92 @@ fn the_output_is_deterministic() {
         [folder.read("out.wasm"), folder.read("out.wasm.mjs")]
     });
     assert!(outputs[0] == outputs[1]);
+}
+
+/// The function and the opcode at each of the module's branch hints.
+fn hinted(bytes: &[u8]) -> Vec<(u32, u8, bool)> {
+    let (mut bodies, mut hints) = (Vec::new(), Vec::new());
+    for payload in Parser::new(0).parse_all(bytes) {
+        match payload.unwrap() {
+            Payload::CodeSectionEntry(body) => bodies.push(body.as_bytes()),
+            Payload::CustomSection(section) => {
+                let KnownCustom::BranchHints(functions) = section.as_known() else { continue };
+                for function in functions.into_iter().map(Result::unwrap) {
+                    hints.extend(function.hints.into_iter().map(|hint| (function.func, hint.unwrap())));
+                }
+            }
+            _ => {}
+        }
+    }
+    hints.iter().map(|&(index, hint)| (index, bodies[index as usize][hint.func_offset as usize], hint.taken)).collect()
+}
+
+#[test]
+fn branch_hints_and_the_names_of_labels_and_fields_are_kept() {
+    let folder = Folder::with_wat(
+        r#"(type $point (struct (field $x i32)))
+           (func $first)
+           (func $run (export "run") (param $n i32)
+             block $outer
+               call $first
+               local.get $n (@metadata.code.branch_hint "\01") if $then call $first end
+               loop $again local.get $n (@metadata.code.branch_hint "\00") br_if $again end
+             end)"#,
+    );
+    let input = folder.read("in.wasm");
+    assert_eq!(hinted(&input).len(), 2);
+    let labels = |bytes: &[u8]| {
+        let body = Parser::new(0).parse_all(bytes).filter_map(|payload| match payload.unwrap() {
+            Payload::CodeSectionEntry(body) => Some(body),
+            _ => None,
+        });
+        let operators = body.skip(1).take(1).flat_map(|body| body.get_operators_reader().unwrap()).map(Result::unwrap);
+        let opens = |it: &Operator| matches!(it, Operator::Block { .. } | Operator::If { .. } | Operator::Loop { .. });
+        Vec::from_iter(operators.filter(opens).map(|operator| format!("{operator:?}")))
+    };
+    for probe in ["count", "lines"] {
+        assert!(!folder.rewrite(probe, &[]).stderr.contains("dropped"), "{probe}");
+        let output = folder.read("out.wasm");
+        assert_eq!(hinted(&output), hinted(&input), "{probe}");
+        assert_eq!((customs(&output)["name"], labels(&output)), (customs(&input)["name"], labels(&input)), "{probe}");
+    }
+}
+
+/// `llvm-dwarfdump` prints every range of every function, scope and variable. Each must hold the same instructions.
+#[test]
+fn every_range_in_the_dwarf_follows_its_instructions() {
+    /// The addresses of the instructions that no probe adds.
+    fn landmarks(bytes: &[u8]) -> Vec<u64> {
+        let (mut code_start, mut found) = (0, Vec::new());
+        for payload in Parser::new(0).parse_all(bytes) {
+            match payload.unwrap() {
+                Payload::CodeSectionStart { range, .. } => code_start = range.start,
+                Payload::CodeSectionEntry(body) => {
+                    let operators = body.get_operators_reader().unwrap().into_iter_with_offsets().map(Result::unwrap);
+                    let own = operators.filter(|(it, _)| matches!(it, Operator::LocalGet { .. } | Operator::End));
+                    found.extend(own.map(|(_, offset)| (offset - code_start) as u64));
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+    let ranges = |folder: &Folder, file: &str| {
+        let landmarks = landmarks(&folder.read(file));
+        let dump = folder.command("llvm-dwarfdump-19").args(["--debug-info", file]).succeeds();
+        assert_eq!(dump.stderr, "");
+        let rank = |hex: &str| {
+            let address = u64::from_str_radix(hex.strip_prefix("0x")?, 16).ok()?;
+            (address < 0xffff_0000).then(|| landmarks.partition_point(|&landmark| landmark < address))
+        };
+        let lines = dump.stdout.lines().map(str::trim).filter(|line| line.starts_with("[0x") || line.contains("_pc\t"));
+        Vec::from_iter(lines.flat_map(|line| line.split(['[', '(', ')', ',', ' ']).filter_map(rank).take(2)))
+    };
+    for version in ["-gdwarf-4", "-gdwarf-5"] {
+        let folder = Folder::with_c("tests/wasm/programs/mixer.c", &["-O2", version]);
+        let before = ranges(&folder, "in.wasm");
+        assert!(before.len() > 100, "{}", before.len());
+        folder.rewrite("lines", &[]);
+        assert!(ranges(&folder, "out.wasm") == before, "{version}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::interface::{CatalogSource, DebugSource, HashSource, Rewritten};
+use super::interface::{CatalogSource, DebugSource, HashSource, LinkedFiles, Rewritten};
 use super::{native, wasm};
 use crate::formats::kind::Format;
 use crate::formats::wasm::Outline;
@@ -45,9 +45,10 @@ impl<'a> Artifact<'a> {
         catalog: CatalogSource,
         debug: DebugSource,
         hash: HashSource,
+        linked: &LinkedFiles,
     ) -> Result<Rewritten> {
         match self {
-            Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog, hash),
+            Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog, hash, linked),
             Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
         }
     }

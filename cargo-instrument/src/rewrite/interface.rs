@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::formats::wasm::source_map::SourceMap;
 use crate::model::blocks::Blocks;
 use crate::model::function::{FunctionId, Location, Shape};
 use crate::model::moved::{Extension, MovedCode};
@@ -22,6 +23,20 @@ pub type DebugSource<'a> = &'a (dyn Fn(&[MovedCode]) -> anyhow::Result<Vec<Exten
 
 /// Hashes the input followed by the given bytes, without reading all of the input again.
 pub type HashSource<'a> = &'a (dyn Fn(&[u8]) -> blake3::Hash + Sync);
+
+/// The files that a wasm module links to, if they were found.
+#[derive(Default)]
+pub struct LinkedFiles<'a> {
+    pub source_map: Option<LinkedFile<'a, SourceMap>>,
+    /// A module that holds this one's DWARF.
+    pub dwarf: Option<LinkedFile<'a, [u8]>>,
+}
+
+pub struct LinkedFile<'a, T: ?Sized> {
+    pub content: &'a T,
+    /// What is added to the output's name to name the rewritten file.
+    pub suffix: &'static str,
+}
 
 /// What a rewriter produces.
 #[derive(Debug, Default)]

@@ -52,7 +52,7 @@ for (let number = 0; number < Number(process.argv[2]); number++) {
   totals.returns += original.filter((outcome) => "value" in outcome).length;
   totals.traps += original.filter((outcome) => outcome.error?.startsWith("RuntimeError")).length;
   let counted;
-  for (const probe of ["count", "log", "hooks", "trace"]) {
+  for (const probe of ["count", "lines", "log", "hooks", "trace"]) {
     const path = `${number}.${probe}.wasm`;
     const { snapshot } = await import(pathToFileURL(`${path}.mjs`));
     assert.deepEqual(exercise(path), original, path);

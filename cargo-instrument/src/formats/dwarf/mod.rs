@@ -8,6 +8,7 @@ mod code;
 mod entries;
 mod moved;
 mod origins;
+pub mod relocate;
 mod scan;
 mod sections;
 mod source;

@@ -25,6 +25,8 @@ pub const FUNCTIONS: &str = ".functions.json";
 pub const LABELS: &str = ".labels.json";
 pub const REMAP: &str = ".remap";
 pub const LOADER: &str = ".mjs";
+/// Under `lines`, for a wasm host that writes profiles without the loader.
+pub const CATALOG: &str = ".catalog";
 
 /// How a loader starts, and what `--all-maps` writes in its place beside a native file.
 pub const LOADER_OPENING: &str = "// Written by cargo-instrument.";

@@ -1,14 +1,18 @@
 //! The outline of a wasm module: its sections, imports, exports and function bodies, with the code left undecoded.
 //! This is the only place that walks a module's sections.
 
+pub mod copies;
+pub mod offsets;
+pub mod source_map;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use wasm_encoder::SectionId;
 use wasmparser::{
-    CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom, Name, Operator,
-    Parser, Payload, TypeRef, TypeSectionReader,
+    BinaryReader, CustomSectionReader, DataKind, Encoding, Export, ExternalKind, FunctionBody, Import, KnownCustom,
+    Name, Operator, Parser, Payload, TypeRef, TypeSectionReader,
 };
 
 use crate::model::function::{Function, FunctionId, Location, WasmIndex};
@@ -21,6 +25,14 @@ pub const DEFAULT_GLOBAL_BASE: u64 = 1024;
 const MAX_ENTRIES: u32 = 2_000_000;
 /// Linkers write a few dozen. walrus searches them all to remove one.
 const MAX_CUSTOM_SECTIONS: usize = 10_000;
+
+/// The custom sections that hold the URL of a source map, and of a module that has this one's DWARF.
+pub const SOURCE_MAP_LINK: &str = "sourceMappingURL";
+pub const DWARF_LINK: &str = "external_debug_info";
+
+/// An index into a module's globals, imports included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GlobalIndex(pub u32);
 
 /// An index into a module's types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +66,11 @@ pub struct Outline<'a> {
     /// The first function indices belong to these.
     pub imported_functions: Vec<Import<'a>>,
     pub imported_globals: u32,
+    /// The numbers of globals and memories, imports included.
+    pub globals: u32,
+    pub memories: u32,
+    pub has_shared_memory: bool,
+    pub start: Option<WasmIndex>,
     pub exports: Vec<Export<'a>>,
     pub bodies: Vec<FunctionBody<'a>>,
     /// The type of each of `bodies`.
@@ -119,7 +136,10 @@ impl<'a> Outline<'a> {
                     self.awaits_linker |= import.name == "__linear_memory";
                     match import.ty {
                         TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions.push(import),
-                        TypeRef::Global(_) => self.imported_globals += 1,
+                        TypeRef::Global(_) => {
+                            self.imported_globals += 1;
+                            self.globals += 1;
+                        }
                         TypeRef::Memory(memory) => self.add_memory(memory),
                         TypeRef::Tag(tag) => self.tag_types.push(TypeIndex(tag.func_type_idx)),
                         TypeRef::Table(_) => {}
@@ -140,6 +160,8 @@ impl<'a> Outline<'a> {
                 }
             }
             Payload::ExportSection(section) => self.exports = section.into_iter().collect::<Result<_, _>>()?,
+            Payload::GlobalSection(section) => self.globals += section.count(),
+            Payload::StartSection { func, .. } => self.start = Some(WasmIndex(func)),
             Payload::CodeSectionEntry(body) => self.bodies.push(body),
             Payload::DataSection(section) => {
                 self.data_segments = section.count() as usize;
@@ -161,6 +183,8 @@ impl<'a> Outline<'a> {
     }
 
     fn add_memory(&mut self, memory: wasmparser::MemoryType) {
+        self.memories += 1;
+        self.has_shared_memory |= memory.shared;
         let page = 1u64.checked_shl(memory.page_size_log2.unwrap_or(16)).unwrap_or(1);
         self.memory_size.get_or_insert(memory.initial.saturating_mul(page));
     }
@@ -181,6 +205,34 @@ impl<'a> Outline<'a> {
     /// The file offset of the code section's content, from which DWARF counts its addresses.
     pub fn code_start(&self) -> u64 {
         self.sections.iter().find(|section| section.is(SectionId::Code)).map_or(0, |code| code.content.start as u64)
+    }
+
+    /// The file offset of the first body's size, which follows the code section's count of functions.
+    pub fn first_entry(&self) -> Option<usize> {
+        let start = self.code_start() as usize;
+        let mut reader = BinaryReader::new(&self.bytes[start..], start);
+        self.bodies.first().and(reader.read_var_u32().ok()).map(|_| reader.original_position())
+    }
+
+    pub fn body(&self, function: WasmIndex) -> Option<&FunctionBody<'a>> {
+        self.bodies.get((function.0 as usize).checked_sub(self.imported_functions.len())?)
+    }
+
+    /// A function's instructions, up to any that cannot be read. An import has none.
+    pub fn operators(&self, function: WasmIndex) -> impl Iterator<Item = Operator<'a>> + use<'a> {
+        let reader = self.body(function).and_then(|body| body.get_operators_reader().ok());
+        reader.into_iter().flatten().map_while(Result::ok)
+    }
+
+    pub fn exported_functions(&self) -> impl Iterator<Item = (&'a str, WasmIndex)> {
+        let functions =
+            self.exports.iter().filter(|it| matches!(it.kind, ExternalKind::Func | ExternalKind::FuncExact));
+        functions.map(|export| (export.name, WasmIndex(export.index)))
+    }
+
+    /// The URL in [`SOURCE_MAP_LINK`] or [`DWARF_LINK`].
+    pub fn link(&self, section: &str) -> Option<&'a str> {
+        BinaryReader::new(self.custom(section)?.data(), 0).read_unlimited_string().ok()
     }
 
     /// Each function that has code, with its index.
@@ -213,11 +265,7 @@ impl<'a> Outline<'a> {
     pub fn functions(&self) -> Vec<Function> {
         let names = self.function_names();
         let mut exports: HashMap<WasmIndex, Vec<&str>> = HashMap::new();
-        for export in &self.exports {
-            if matches!(export.kind, ExternalKind::Func | ExternalKind::FuncExact) {
-                exports.entry(WasmIndex(export.index)).or_default().push(export.name);
-            }
-        }
+        self.exported_functions().for_each(|(name, index)| exports.entry(index).or_default().push(name));
         let function = |(index, body): (WasmIndex, &FunctionBody)| {
             let exported = exports.get(&index).map_or(&[][..], Vec::as_slice);
             let name = names.get(&index).into_iter().chain(exported).find(|name| !name.is_empty());
@@ -247,6 +295,7 @@ fn entries(payload: &Payload) -> Option<(&'static str, u32)> {
         Payload::FunctionSection(section) => Some(("functions", section.count())),
         Payload::CodeSectionStart { count, .. } => Some(("functions", *count)),
         Payload::TagSection(section) => Some(("exception tags", section.count())),
+        Payload::GlobalSection(section) => Some(("globals", section.count())),
         Payload::ExportSection(section) => Some(("exports", section.count())),
         Payload::DataSection(section) => Some(("data segments", section.count())),
         _ => None,

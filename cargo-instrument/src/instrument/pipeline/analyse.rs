@@ -8,9 +8,11 @@ use super::analysis::Analysis;
 use super::describe;
 use super::input::{Input, cannot_instrument};
 use super::job::Job;
+use super::linked::Linked;
 use super::names::Names;
-use super::source;
+use super::{source, wasm_lines};
 use crate::formats::dwarf::{CodeOrigins, DebugInfo};
+use crate::formats::kind::Format;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
 use crate::io::threads::beside;
@@ -39,7 +41,9 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
     // DWARF too is read meanwhile. It needs a pool of its own, because the rewriter may wait for it on every thread
     // of the global pool. One core is left to the rewriter.
     let own = || (&input.bytes[..], functions.iter().map(|function| function.location).collect());
-    let (dwarf_file, locations) = names.as_ref().and_then(Names::unstripped_copy).unwrap_or_else(own);
+    let linked = Linked::read(job, input);
+    let elsewhere = names.as_ref().and_then(Names::unstripped_copy).or_else(|| linked.separate_dwarf());
+    let (dwarf_file, locations) = elsewhere.unwrap_or_else(own);
     let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
     let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(dwarf_file, &locations)));
 
@@ -49,6 +53,10 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let shapes = || Artifact::open(input.format, &input.bytes)?.shapes();
         let by_source = job.config.options.probe == Probe::Lines;
         let mut origins = by_source.then(|| CodeOrigins::read(dwarf_file, &functions, &locations));
+        if let Some(origins) = origins.as_mut().filter(|_| input.format == Format::Wasm) {
+            let source_map = linked.source_map.as_ref().map(|(path, map)| (path.as_path(), map));
+            wasm_lines::complete(origins, &input.bytes, &functions, dwarf_file, source_map)?;
+        }
         let problem = origins.as_mut().and_then(|origins| origins.problem.take());
         let source = origins.map(|origins| source::of(origins, &functions, None));
         let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes, source };
@@ -63,10 +71,13 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         };
         let describe_moved = |moved: &[MovedCode]| debug.describe(moved);
         let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
-        let rewritten = artifact.rewrite(plan, &catalog, &describe_moved, &hash_with).with_context(refused);
+        let to_rewrite = linked.to_rewrite(job.output);
+        let rewritten =
+            artifact.rewrite(plan, &catalog, &describe_moved, &hash_with, &to_rewrite).with_context(refused);
 
         let unmatched = explain_misses(&selection, &debug)?;
         let Selection { plan, source, matched, mut warnings, .. } = selection;
+        warnings.extend_from_slice(&linked.warnings);
         warnings.extend(debug.problem.as_ref().or(problem.as_ref()).map(|problem| format!("{problem:#}")));
         Ok((Analysis { plan, source, sources: debug.sources.clone(), matched, unmatched, warnings }, rewritten))
     })

@@ -6,11 +6,13 @@ mod analysis;
 mod describe;
 mod input;
 mod job;
+mod linked;
 mod listing;
 mod names;
 mod source;
 mod stage;
 mod summary;
+mod wasm_lines;
 
 use anyhow::{Context, Result};
 

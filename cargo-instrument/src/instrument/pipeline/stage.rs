@@ -95,7 +95,13 @@ fn companions(
     for (suffix, bytes) in &rewritten.companions {
         outputs.add(&beside(suffix), bytes)?;
     }
-    if !rewritten.companions.iter().any(|&(suffix, _)| suffix == maps::LOADER) {
+    let lacks = |wanted| rewritten.companions.iter().all(|&(suffix, _)| suffix != wanted);
+    // An earlier rewrite's catalog would give this one's counts the wrong meaning.
+    let catalog = beside(maps::CATALOG);
+    if lacks(maps::CATALOG) && catalog.is_file() && files::map(&catalog).is_ok_and(|it| profile::version_of(&it) > 1) {
+        outputs.remove(&catalog);
+    }
+    if lacks(maps::LOADER) {
         let loader = beside(maps::LOADER);
         // A module of the user's own may have the same name.
         let is_ours =

@@ -3,10 +3,11 @@
 
 use std::collections::HashSet;
 
-use walrus::{ExportItem, FunctionId, ImportKind, Module};
+use rayon::prelude::*;
 
 use super::calls;
 use crate::formats::wasm::Outline;
+use crate::model::function::WasmIndex;
 
 pub const REASON: &str = "wasm-bindgen interprets it while it generates bindings";
 
@@ -17,23 +18,17 @@ pub fn is_pending(outline: &Outline) -> bool {
 }
 
 /// The functions that the interpreter can reach.
-pub fn interpreted(module: &Module) -> HashSet<FunctionId> {
-    let markers: HashSet<FunctionId> = (module.imports.iter())
-        .filter_map(|import| match import.kind {
-            ImportKind::Function(id) if import.name.starts_with(DESCRIBE) => Some(id),
-            _ => None,
-        })
+pub fn interpreted(module: &Outline) -> HashSet<WasmIndex> {
+    let is_marker = |callee: WasmIndex| {
+        module.imported_functions.get(callee.0 as usize).is_some_and(|import| import.name.starts_with(DESCRIBE))
+    };
+    let mut roots: Vec<WasmIndex> = (Vec::from_iter(module.indexed_bodies().map(|(index, _)| index)).into_par_iter())
+        .filter(|&function| calls::direct(module, function).into_iter().any(|(callee, _)| is_marker(callee)))
         .collect();
-    let exported = module.exports.iter().filter_map(|export| match export.item {
-        ExportItem::Function(id) if export.name.starts_with(DESCRIBE) => Some(id),
-        ExportItem::Function(id) if export.name == "__wbindgen_skip_interpret_calls" => Some(id),
-        _ => None,
-    });
-    let marked = (module.funcs.iter_local())
-        .filter(|(_, body)| calls::direct(body).any(|(callee, _)| markers.contains(&callee)))
-        .map(|(id, _)| id);
+    let is_root = |name: &str| name.starts_with(DESCRIBE) || name == "__wbindgen_skip_interpret_calls";
+    roots.extend(module.exported_functions().filter(|(name, _)| is_root(name)).map(|(_, index)| index));
 
-    let is_stepped_over =
-        |id| matches!(module.funcs.get(id).name.as_deref(), Some("__wasm_call_ctors" | "__wasm_call_dtors"));
-    calls::reachable(module, exported.chain(marked), |id| !is_stepped_over(id))
+    let names = module.function_names();
+    let is_stepped_over = |index| matches!(names.get(&index), Some(&("__wasm_call_ctors" | "__wasm_call_dtors")));
+    calls::reachable(module, roots, |index| !is_stepped_over(index))
 }

@@ -3,13 +3,14 @@
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use wasmparser::{BlockType, Catch, CompositeInnerType, FunctionBody, Operator, TypeRef};
+use wasmparser::{BlockType, Catch, FuncType, FunctionBody, Operator};
 
 use super::limits::declared_locals;
+use super::signatures::Signatures;
 use crate::formats::wasm::{Outline, TypeIndex};
 use crate::model::function::WasmIndex;
 
-/// Decoded code takes about 60 times its size.
+/// Code that walrus decodes takes about 60 times its size. Offsets in spliced code must fit in 32 bits.
 const MAX_CODE_SIZE: usize = 256 << 20;
 /// A `switch` nests once for each case, and V8 allows a `br_table` 65,520 of them.
 const MAX_DEPTH: u64 = 250_000;
@@ -26,24 +27,25 @@ const LARGE_BODY: usize = 16 << 10;
 /// type with at most this many costs no more than an ordinary instruction, and is not charged.
 const NARROW: u64 = 32;
 
-pub fn check(outline: &Outline) -> Result<()> {
+/// `by_walrus` says whether walrus will decode the code. Validating and splicing cost less, and need fewer limits.
+pub fn check(outline: &Outline, signatures: &Signatures, by_walrus: bool) -> Result<()> {
     let code: usize = outline.bodies.iter().map(|body| body.range().len()).sum();
     ensure!(code <= MAX_CODE_SIZE, "the module has more than {} MiB of code, the limit", MAX_CODE_SIZE >> 20);
 
-    // If the types cannot be read, walrus reports that before it decodes any code, so there is nothing to guard.
-    let Ok(signatures) = Signatures::read(outline) else { return Ok(()) };
     let (types, functions) = (signatures.types.len() as u64, outline.bodies.len() as u64);
     ensure!(
-        types * functions <= MAX_TYPE_SEARCH,
+        !by_walrus || types * functions <= MAX_TYPE_SEARCH,
         "the module has {types} types and {functions} functions, and the limit on their product is {MAX_TYPE_SEARCH}"
     );
 
-    let has_wide_type = signatures.types.iter().any(|arity| arity.parameters + arity.results > NARROW);
+    let has_wide_type =
+        signatures.types.iter().flatten().any(|ty| (ty.params().len() + ty.results().len()) as u64 > NARROW);
+    let arities = Arities::new(outline, signatures);
     let cost = |(index, body): (WasmIndex, &FunctionBody)| {
-        let values = signatures.of_function(index).parameters + declared_locals(body);
+        let values = arities.of_function(index).parameters + declared_locals(body);
         let mut cost = Cost { values, ..Cost::default() };
-        if has_wide_type || body.range().len() >= LARGE_BODY {
-            cost.add_code(body, &signatures).with_context(|| format!("cannot decode function {}", index.0))?;
+        if has_wide_type || by_walrus && body.range().len() >= LARGE_BODY {
+            cost.add_code(body, &arities).with_context(|| format!("cannot decode function {}", index.0))?;
         }
         Ok(cost)
     };
@@ -74,7 +76,7 @@ struct Cost {
 }
 
 impl Cost {
-    fn add_code(&mut self, body: &FunctionBody, signatures: &Signatures) -> Result<()> {
+    fn add_code(&mut self, body: &FunctionBody, arities: &Arities) -> Result<()> {
         let mut depth = 0;
         for operator in body.get_operators_reader()? {
             let operator = operator?;
@@ -82,19 +84,19 @@ impl Cost {
                 depth += 1;
                 ensure!(depth <= MAX_DEPTH, "its blocks nest more than {MAX_DEPTH} deep, the limit");
                 if let BlockType::FuncType(ty) = block {
-                    let arity = signatures.of_type(TypeIndex(ty));
+                    let arity = arities.of_type(TypeIndex(ty));
                     self.add_values(arity.parameters + arity.results);
                 }
             }
             match operator {
                 Operator::End | Operator::Delegate { .. } => depth = depth.saturating_sub(1),
                 Operator::Call { function_index } => {
-                    self.add_values(signatures.of_function(WasmIndex(function_index)).results)
+                    self.add_values(arities.of_function(WasmIndex(function_index)).results)
                 }
                 Operator::CallIndirect { type_index, .. } | Operator::CallRef { type_index } => {
-                    self.add_values(signatures.of_type(TypeIndex(type_index)).results);
+                    self.add_values(arities.of_type(TypeIndex(type_index)).results);
                 }
-                Operator::Catch { .. } | Operator::CatchAll => self.add_values(signatures.widest_handler),
+                Operator::Catch { .. } | Operator::CatchAll => self.add_values(arities.widest_handler),
                 // An exit probe turns it into a branch.
                 Operator::Return => self.blocks_left += depth,
                 // A label beyond the depth is invalid, and is reported as that.
@@ -152,43 +154,34 @@ struct Arity {
     results: u64,
 }
 
+impl Arity {
+    fn of(ty: Option<&FuncType>) -> Self {
+        ty.map_or_else(Self::default, |ty| Self {
+            parameters: ty.params().len() as u64,
+            results: ty.results().len() as u64,
+        })
+    }
+}
+
 /// How many values each type and each function takes and gives.
-#[derive(Default)]
-struct Signatures {
-    types: Vec<Arity>,
-    /// The type of each function.
-    functions: Vec<TypeIndex>,
+struct Arities<'a> {
+    signatures: &'a Signatures,
     /// The most values that a `catch` can take and give.
     widest_handler: u64,
 }
 
-impl Signatures {
-    fn read(outline: &Outline) -> wasmparser::Result<Self> {
-        let mut signatures = Self::default();
-        for group in outline.types.clone().into_iter().flatten() {
-            signatures.types.extend(group?.types().map(|ty| match &ty.composite_type.inner {
-                CompositeInnerType::Func(ty) => {
-                    Arity { parameters: ty.params().len() as u64, results: ty.results().len() as u64 }
-                }
-                _ => Arity::default(),
-            }));
-        }
-        signatures.functions.extend(outline.imported_functions.iter().filter_map(|import| match import.ty {
-            TypeRef::Func(ty) | TypeRef::FuncExact(ty) => Some(TypeIndex(ty)),
-            _ => None,
-        }));
-        signatures.functions.extend(&outline.function_types);
-        let thrown = outline.tag_types.iter().map(|&ty| signatures.of_type(ty).parameters).max();
-        let given = signatures.types.iter().map(|arity| arity.results).max();
-        signatures.widest_handler = thrown.unwrap_or(0) + given.unwrap_or(0);
-        Ok(signatures)
+impl<'a> Arities<'a> {
+    fn new(outline: &Outline, signatures: &'a Signatures) -> Self {
+        let thrown = outline.tag_types.iter().map(|&ty| Arity::of(signatures.of_type(ty)).parameters).max();
+        let given = signatures.types.iter().flatten().map(|ty| ty.results().len() as u64).max();
+        Self { signatures, widest_handler: thrown.unwrap_or(0) + given.unwrap_or(0) }
     }
 
     fn of_type(&self, index: TypeIndex) -> Arity {
-        self.types.get(index.0 as usize).copied().unwrap_or_default()
+        Arity::of(self.signatures.of_type(index))
     }
 
     fn of_function(&self, index: WasmIndex) -> Arity {
-        self.functions.get(index.0 as usize).map_or_else(Arity::default, |&ty| self.of_type(ty))
+        Arity::of(self.signatures.of_function(index))
     }
 }

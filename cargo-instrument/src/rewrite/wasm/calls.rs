@@ -2,33 +2,47 @@
 
 use std::collections::HashSet;
 
-use walrus::ir::{Call, Instr, ReturnCall};
-use walrus::{FunctionId, FunctionKind, LocalFunction, Module};
+use wasmparser::Operator;
 
-use super::code;
+use crate::formats::wasm::Outline;
+use crate::model::function::WasmIndex;
+
+pub fn is_call(operator: &Operator) -> bool {
+    use Operator::*;
+    matches!(
+        operator,
+        Call { .. }
+            | CallIndirect { .. }
+            | CallRef { .. }
+            | ReturnCall { .. }
+            | ReturnCallIndirect { .. }
+            | ReturnCallRef { .. }
+    )
+}
 
 /// The function's direct calls, and whether each is expected to return.
-pub fn direct(function: &LocalFunction) -> impl Iterator<Item = (FunctionId, bool)> {
-    code::suffixes(function).filter_map(|suffix| match suffix[0].0 {
-        Instr::Call(Call { func }) | Instr::ReturnCall(ReturnCall { func }) => {
-            Some((func, !matches!(suffix.get(1), Some((Instr::Unreachable(_), _)))))
+pub fn direct(module: &Outline, function: WasmIndex) -> Vec<(WasmIndex, bool)> {
+    let mut operators = module.operators(function).peekable();
+    let mut calls = Vec::new();
+    while let Some(operator) = operators.next() {
+        if let Operator::Call { function_index } | Operator::ReturnCall { function_index } = operator {
+            calls.push((WasmIndex(function_index), operators.peek() != Some(&Operator::Unreachable)));
         }
-        _ => None,
-    })
+    }
+    calls
 }
 
 /// What a function calls in ordinary work. Following its panics too would take in much of a standard library.
-pub fn callees(module: &Module, function: FunctionId) -> Vec<FunctionId> {
-    let FunctionKind::Local(body) = &module.funcs.get(function).kind else { return Vec::new() };
-    direct(body).filter(|(_, returns)| *returns).map(|(callee, _)| callee).collect()
+pub fn callees(module: &Outline, function: WasmIndex) -> impl Iterator<Item = WasmIndex> + use<> {
+    direct(module, function).into_iter().filter(|(_, returns)| *returns).map(|(callee, _)| callee)
 }
 
 /// The `roots` and all of their [`callees`], without passing through a function that `follow` turns down.
 pub fn reachable(
-    module: &Module,
-    roots: impl IntoIterator<Item = FunctionId>,
-    follow: impl Fn(FunctionId) -> bool,
-) -> HashSet<FunctionId> {
+    module: &Outline,
+    roots: impl IntoIterator<Item = WasmIndex>,
+    follow: impl Fn(WasmIndex) -> bool,
+) -> HashSet<WasmIndex> {
     let mut pending = Vec::from_iter(roots);
     let mut reached = HashSet::new();
     while let Some(function) = pending.pop() {

@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use serde::Serialize;
-use walrus::{FunctionId, Module, ValType};
 
 use crate::formats::javascript::{Bundle, template};
 use crate::formats::maps::LOADER_OPENING;
+use crate::formats::profile;
 use crate::formats::wasm::Outline;
+use crate::model::blocks::Blocks;
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 
@@ -31,13 +32,6 @@ pub struct ProbeImport {
     pub name: String,
 }
 
-impl ProbeImport {
-    pub fn add(&self, module: &mut Module, parameters: &[ValType], results: &[ValType]) -> FunctionId {
-        let ty = module.types.add(parameters, results);
-        module.add_import_func(&self.module, &self.name, ty).0
-    }
-}
-
 /// What the loader knows of its module: the `Build` of templates/loader/build.d.mts.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,6 +43,8 @@ struct ModuleDescription<'a> {
     before_bindgen: bool,
     trace_limit: Option<u64>,
     ids: Vec<u32>,
+    counters: Option<u32>,
+    version: u64,
     catalog: String,
 }
 
@@ -57,23 +53,36 @@ pub fn marker(build: &blake3::Hash) -> String {
     format!("__instrument_build_{}", &build.to_hex()[..16])
 }
 
-/// Joins the loader's modules into one, which opens with the description of the build.
-pub fn generate(input: &Outline, plan: &Plan, marker: &str, imports: &[ProbeImport], catalog: &[u8]) -> Vec<u8> {
-    let build = ModuleDescription {
-        marker,
-        file: &plan.file_name,
-        imports,
-        relocatable: input.is_relocatable(),
-        before_bindgen: super::bindgen::is_pending(input),
-        trace_limit: (plan.options.probe == Probe::Trace).then_some(plan.options.trace_limit),
-        ids: plan.selected().map(|(entry, _)| entry.function.id.0).collect(),
-        catalog: base64::engine::general_purpose::STANDARD.encode(catalog),
-    };
-    let build = serde_json::to_string(&build).expect("a build is plain data");
-    let code = Bundle { modules: &MODULES, internal: MODULES.len() - 1, separator: "\n\n" }.source();
-    let purpose = "Load it before the application: it collects one module's profile.";
-    let exports = probe_exports(imports);
-    format!("{LOADER_OPENING} {purpose}\n\nconst build = {build};\n\n{code}\n{exports}").into_bytes()
+pub struct Loader<'a> {
+    pub input: &'a Outline<'a>,
+    pub plan: &'a Plan,
+    pub marker: &'a str,
+    pub imports: &'a [ProbeImport],
+    pub blocks: &'a Blocks,
+}
+
+impl Loader<'_> {
+    /// Joins the loader's modules into one, which opens with the description of the build.
+    pub fn generate(&self, catalog: &[u8]) -> Vec<u8> {
+        let Self { input, plan, marker, imports, blocks } = *self;
+        let build = ModuleDescription {
+            marker,
+            file: &plan.file_name,
+            imports,
+            relocatable: input.is_relocatable(),
+            before_bindgen: super::bindgen::is_pending(input),
+            trace_limit: (plan.options.probe == Probe::Trace).then_some(plan.options.trace_limit),
+            ids: plan.selected().map(|(entry, _)| entry.function.id.0).collect(),
+            counters: (plan.options.probe == Probe::Lines).then_some(blocks.counters),
+            version: profile::version_of(catalog),
+            catalog: base64::engine::general_purpose::STANDARD.encode(catalog),
+        };
+        let build = serde_json::to_string(&build).expect("a build is plain data");
+        let code = Bundle { modules: &MODULES, internal: MODULES.len() - 1, separator: "\n\n" }.source();
+        let purpose = "Load it before the application: it collects one module's profile.";
+        let exports = probe_exports(imports);
+        format!("{LOADER_OPENING} {purpose}\n\nconst build = {build};\n\n{code}\n{exports}").into_bytes()
+    }
 }
 
 /// Exports each of the probes' imports, so that an import map or a bundler's alias can name the loader as their module.

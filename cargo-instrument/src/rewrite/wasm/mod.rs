@@ -1,112 +1,210 @@
-//! The wasm rewriter: decodes a module with walrus, inserts the probes, and writes the loader that goes with it.
+//! The wasm rewriter. Every probe counts, and counters are spliced into the module's bytes. A probe that calls
+//! something needs imports, which renumber the functions, so walrus then decodes the spliced module and adds the calls.
 
+mod accessor;
 mod bindgen;
+mod blocks;
 mod budget;
-mod callback;
+mod callbacks;
 mod calls;
-mod code;
 mod counters;
-mod labels;
+mod ir;
 mod limits;
 mod loader;
-mod probes;
 mod resume;
-mod sections;
 mod shape;
-mod stack;
-mod trace;
+mod signatures;
+mod sites;
+mod splice;
+mod validate;
 mod wrappers;
 
-use std::time::Duration;
+use anyhow::{Context, Result, bail, ensure};
+use wasm_encoder::ValType;
 
-use anyhow::{Result, bail, ensure};
-
+use self::callbacks::Callbacks;
+use self::counters::Counters;
+use self::limits::Totals;
+use self::loader::Loader;
 pub use self::shape::shapes;
+use self::signatures::Signatures;
+use self::sites::Sites;
+use self::splice::{Additions, Code, Splice, Spliced};
 use crate::formats::maps;
-use crate::formats::wasm::{self, Outline};
+use crate::formats::wasm::Outline;
 use crate::io::threads::beside;
+use crate::model::blocks::Blocks;
+use crate::model::function::Location;
 use crate::model::plan::Plan;
-use crate::rewrite::interface::{CatalogSource, Contents, HashSource, Rewritten, Skip};
+use crate::model::probe::Probe;
+use crate::rewrite::interface::{CatalogSource, Contents, HashSource, LinkedFiles, Rewritten, Skip};
 
-/// The size from which freeing a decoded module takes long enough to notice.
-const SLOW_TO_FREE: usize = 1 << 20;
-
-pub fn rewrite(input: &Outline, plan: &Plan, catalog: CatalogSource, hash: HashSource) -> Result<Rewritten> {
-    ensure!(
-        input.exports.iter().all(|export| export.name != counters::ACCESSOR),
-        "this wasm module is already instrumented; rewrite the original instead"
-    );
-    limits::check_input(input)?;
-    budget::check(input)?;
-
-    // A function's size is known only once it is encoded. Few come near the engines' limit, so it is cheapest to
-    // rewrite everything, and to start again without any function that came out too large.
-    let (rewritten, oversized) = attempt(input, plan, catalog, hash, &[])?;
-    if oversized.is_empty() {
-        return Ok(rewritten);
-    }
-    let (rewritten, remaining) = attempt(input, plan, catalog, hash, &oversized)?;
-    if let Some(Skip { function, .. }) = remaining.first() {
-        bail!("function {} is too close to engines' size limit to be encoded again", function.0);
-    }
-    Ok(rewritten)
-}
-
-/// Rewrites all but the functions in `oversized`, and says which functions came out too large.
-fn attempt(
+pub fn rewrite(
     input: &Outline,
     plan: &Plan,
     catalog: CatalogSource,
     hash: HashSource,
-    oversized: &[Skip],
-) -> Result<(Rewritten, Vec<Skip>)> {
-    // walrus uses one thread for much of decoding and encoding, so other work runs at the same time as each.
-    let (module, (build, shapes)) = beside(|| sections::decode(input), || (identify(hash, plan), shape::shapes(input)));
-    let (mut module, build, shapes) = (module?, build?, shapes?);
-    let inserted = probes::insert(&mut module, input, plan, oversized)?;
-
-    let marker = loader::marker(&build);
-    module.exports.add(&marker, inserted.accessor);
-    sections::renew_build_id(&mut module, &build);
-    let (bytes, loader) = beside(
-        || module.emit_wasm(),
-        || {
-            loader::generate(
-                input,
-                plan,
-                &marker,
-                &inserted.imports,
-                &catalog(&inserted.skipped, &shapes, &Default::default()),
-            )
-        },
+    linked: &LinkedFiles,
+) -> Result<Rewritten> {
+    ensure!(
+        input.exports.iter().all(|export| export.name != accessor::CALLS),
+        "this wasm module is already instrumented; rewrite the original instead"
     );
+    limits::check_input(input)?;
+    let signatures = Signatures::read(input).context(validate::INVALID)?;
+    let only_counts = matches!(plan.options.probe, Probe::Count | Probe::Lines);
+    budget::check(input, &signatures, !only_counts)?;
+    let callbacks = Callbacks::find(input, &signatures, plan)?;
+    let rewriter = Rewriter { input, signatures, plan, callbacks, catalog, hash, linked, only_counts };
 
-    let output = Outline::read(&bytes)?;
-    limits::check_output(input, &output)?;
-    let oversized = limits::oversized(input, &output);
-    if oversized.is_empty() && input.bytes.len() >= SLOW_TO_FREE {
-        // Freeing millions of instructions is slow. Most runs exit before this thread wakes, and so never do it.
-        std::thread::spawn(move || {
-            std::thread::sleep(Duration::from_secs(1));
-            drop(module);
-        });
+    if only_counts {
+        let (rewritten, validity) = beside(|| rewriter.rewrite(), || validate::validate(input.bytes));
+        validity.and(rewritten)
+    } else {
+        // walrus validates the spliced module, so its errors do not have the input's offsets.
+        rewriter.rewrite().or_else(|error| validate::validate(input.bytes).and(Err(error)))
     }
-    let bodies = output.indexed_bodies().take(input.bodies.len());
-    let rewritten = Rewritten {
-        locations: bodies.map(|(index, body)| wasm::location(index, body)).collect(),
-        warnings: [inserted.warnings, sections::losses(input, &output)].concat(),
-        companions: vec![(maps::LOADER, loader)],
-        skipped: inserted.skipped,
-        shapes,
-        blocks: Default::default(),
-        contents: Contents { head: bytes, ..Contents::default() },
-    };
-    Ok((rewritten, oversized))
 }
 
-/// A hash of all that decides what a module's counters mean.
-fn identify(hash_after_input: HashSource, plan: &Plan) -> Result<blake3::Hash> {
-    let selected: Vec<_> = plan.selected().map(|(entry, label)| (entry.function.id, label.0)).collect();
-    let settings = serde_json::to_vec(&(&plan.file_name, &plan.options, &plan.labels, selected))?;
-    Ok(hash_after_input(&settings))
+struct Rewriter<'a> {
+    input: &'a Outline<'a>,
+    signatures: Signatures,
+    plan: &'a Plan,
+    callbacks: Callbacks<'a>,
+    catalog: CatalogSource<'a>,
+    hash: HashSource<'a>,
+    linked: &'a LinkedFiles<'a>,
+    /// Whether splicing is all that the probe needs.
+    only_counts: bool,
+}
+
+/// The functions that came out too large for engines, if there is no result.
+type Attempt = std::result::Result<Rewritten, Vec<Skip>>;
+
+/// The module with its counters.
+struct Counted {
+    spliced: Spliced,
+    counters: Counters,
+    blocks: Blocks,
+    /// Where the input's bodies are in the code section.
+    bodies: Vec<std::ops::Range<usize>>,
+    marker: String,
+    warnings: Vec<String>,
+}
+
+impl Rewriter<'_> {
+    /// A function's size is known only once it is encoded. Few come near the engines' limit, so it is cheapest to
+    /// rewrite everything, and to start again without any function that came out too large.
+    fn rewrite(&self) -> Result<Rewritten> {
+        let attempt = |oversized: &[Skip]| {
+            let sites = Sites::choose(self.input, &self.signatures, self.plan, &self.callbacks, oversized);
+            let counted = self.add_counters(&sites)?;
+            if self.only_counts { Ok(self.finish(sites, counted)?) } else { self.add_calls(sites, counted) }
+        };
+        let oversized = match attempt(&[])? {
+            Ok(rewritten) => return Ok(rewritten),
+            Err(oversized) => oversized,
+        };
+        match attempt(&oversized)? {
+            Ok(rewritten) => Ok(rewritten),
+            Err(rest) => {
+                bail!("function {} is too close to engines' size limit to be encoded again", rest[0].function.0)
+            }
+        }
+    }
+
+    fn add_counters(&self, sites: &Sites) -> Result<Counted> {
+        let Self { input, plan, .. } = *self;
+        let mut additions = Additions::new(input, self.signatures.types.len());
+        let mut counters = Counters::new(sites, &mut additions);
+        counters.busy = self.callbacks.defined().next().map(|_| additions.add_global(ValType::I32));
+        if !self.only_counts && sites.list.iter().any(|site| counters.is_conditional(site)) {
+            counters.counted = Some(additions.add_global(ValType::I32));
+        }
+        let blocks =
+            (plan.options.probe == Probe::Lines).then(|| counters.add_blocks(input, plan, sites, &mut additions));
+        let blocks = blocks.transpose()?;
+        let accessor = counters.export(sites, blocks.as_ref(), &mut additions);
+        let code = Code::edit(input, &additions.code, |index, editor| {
+            if let Ok(n) = sites.list.binary_search_by_key(&index, sites::Site::index) {
+                counters.insert(n, &sites.list[n], editor);
+            }
+        })?;
+
+        let build = self.identify()?;
+        let marker = loader::marker(&build);
+        additions.export(&marker, accessor);
+        let mut warnings = Vec::from_iter(counters.engine_warning());
+        let linked = self.only_counts.then_some((plan.file_name.as_str(), self.linked));
+        let bodies = code.bodies.clone();
+        let spliced =
+            Splice { module: input, additions: &additions, build: &build, linked }.assemble(code, &mut warnings)?;
+        let size = spliced.contents.pieces(input.bytes).iter().map(|piece| piece.len()).sum();
+        limits::check_output(&Totals::of(input), &Totals::of(input).with(&additions, size))?;
+        Ok(Counted { spliced, counters, blocks: blocks.unwrap_or_default(), bodies, marker, warnings })
+    }
+
+    /// Completes the rewrite for a probe that only counts.
+    fn finish(&self, sites: Sites, counted: Counted) -> Result<Attempt> {
+        let Counted {
+            spliced: Spliced { contents, code_start, mut companions }, blocks, bodies, marker, warnings, ..
+        } = counted;
+        let oversized = limits::grown_too_large(self.input, &bodies);
+        if !oversized.is_empty() {
+            return Ok(Err(oversized));
+        }
+        let shapes = shape::shapes(self.input)?;
+        let catalog = (self.catalog)(&sites.skipped, &shapes, &blocks);
+        let loader = Loader { input: self.input, plan: self.plan, marker: &marker, imports: &[], blocks: &blocks };
+        companions.push((maps::LOADER, loader.generate(&catalog)));
+        if self.plan.options.probe == Probe::Lines {
+            companions.push((maps::CATALOG, catalog));
+        }
+        let locations = (self.input.indexed_bodies().zip(bodies))
+            .map(|((index, _), body)| Location::Wasm { index, body: (code_start + body.start) as u64 })
+            .collect();
+        Ok(Ok(Rewritten { contents, skipped: sites.skipped, locations, shapes, blocks, warnings, companions }))
+    }
+
+    /// Completes the rewrite for a probe that calls a logger, hooks or the tracer.
+    fn add_calls(&self, sites: Sites, counted: Counted) -> Result<Attempt> {
+        let Self { input, plan, .. } = *self;
+        let Counted { spliced, counters, blocks, marker, mut warnings, .. } = counted;
+        let bytes = spliced.contents.pieces(input.bytes).concat();
+        drop(spliced);
+        // walrus uses one thread for much of decoding and encoding, so other work runs at the same time as each.
+        let (module, shapes) = beside(|| ir::decode(bytes, input), || shape::shapes(input));
+        let (mut module, shapes) = (module?, shapes?);
+        let imports = ir::insert(&mut module, input, plan, &sites, &counters, &self.callbacks, &mut warnings)?;
+        let loader = Loader { input, plan, marker: &marker, imports: &imports, blocks: &blocks };
+        let (bytes, loader) =
+            beside(|| module.emit_wasm(), || loader.generate(&(self.catalog)(&sites.skipped, &shapes, &blocks)));
+
+        let output = Outline::read(&bytes)?;
+        limits::check_output(&Totals::of(input), &Totals::of(&output))?;
+        let oversized = limits::oversized(input, &output);
+        if !oversized.is_empty() {
+            return Ok(Err(oversized));
+        }
+        ir::discard(module, input);
+        ir::note_losses(input, &output, &mut warnings);
+        let bodies = output.indexed_bodies().take(input.bodies.len());
+        Ok(Ok(Rewritten {
+            locations: bodies.map(|(index, body)| crate::formats::wasm::location(index, body)).collect(),
+            companions: vec![(maps::LOADER, loader)],
+            skipped: sites.skipped,
+            contents: Contents { head: bytes, ..Contents::default() },
+            shapes,
+            blocks,
+            warnings,
+        }))
+    }
+
+    /// A hash of all that decides what a module's counters mean.
+    fn identify(&self) -> Result<blake3::Hash> {
+        let plan = self.plan;
+        let selected: Vec<_> = plan.selected().map(|(entry, label)| (entry.function.id, label.0)).collect();
+        let settings = serde_json::to_vec(&(&plan.file_name, &plan.options, &plan.labels, selected))?;
+        Ok((self.hash)(&settings))
+    }
 }

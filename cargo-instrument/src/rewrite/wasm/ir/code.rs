@@ -4,7 +4,7 @@ use walrus::ir::{
     Block, Br, BrIf, BrOnCast, BrOnCastFail, BrOnNonNull, BrOnNull, Instr, InstrLocId, InstrSeqId, InstrSeqType,
     LegacyCatch, Try, TryTable, TryTableCatch,
 };
-use walrus::{InstrSeqBuilder, LocalFunction, RefType, ValType};
+use walrus::{FunctionId, GlobalId, InstrSeqBuilder, LocalFunction, Module, RefType, ValType};
 
 /// The two sets of exception instructions. Engines reject a module that mixes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,8 +64,22 @@ pub fn is_tail_call(instruction: &Instr) -> bool {
     matches!(instruction, Instr::ReturnCall(_) | Instr::ReturnCallIndirect(_) | Instr::ReturnCallRef(_))
 }
 
-pub fn is_call(instruction: &Instr) -> bool {
-    matches!(instruction, Instr::Call(_) | Instr::CallIndirect(_) | Instr::CallRef(_)) || is_tail_call(instruction)
+pub fn import_function(
+    module: &mut Module,
+    namespace: &str,
+    name: &str,
+    parameters: &[ValType],
+    results: &[ValType],
+) -> FunctionId {
+    let ty = module.types.add(parameters, results);
+    module.add_import_func(namespace, name, ty).0
+}
+
+/// Removes the function's first instructions, up to and including the one that sets `global`, and gives them.
+pub fn take_through_set(function: &mut LocalFunction, global: GlobalId) -> Vec<(Instr, InstrLocId)> {
+    let code = &mut function.block_mut(function.entry_block()).instrs;
+    let set = code.iter().position(|(step, _)| matches!(step, Instr::GlobalSet(set) if set.global == global));
+    code.drain(..set.map_or(0, |last| last + 1)).collect()
 }
 
 /// Runs the emitted code before the function's own.

@@ -7,27 +7,23 @@
 
 use std::collections::HashSet;
 
-use walrus::ir::{BinaryOp, Call, Instr, LocalId, UnaryOp};
+use walrus::ir::{BinaryOp, Call, Instr, LocalId, UnaryOp, Value};
 use walrus::{
     ConstExpr, ElementItems, ExportItem, FunctionBuilder, FunctionId, GlobalId, GlobalKind, InstrSeqBuilder,
     LocalFunction, Module, ValType,
 };
 
 use super::code::{self, Exit};
-use super::counters::add_global;
-use super::loader::ProbeImport;
 use crate::formats::profile::layout;
+use crate::model::blocks::CounterId;
+use crate::rewrite::wasm::loader::ProbeImport;
 
 const NAMESPACE: &str = "cargo-instrument";
 /// wasm-bindgen turns a namespace into a JavaScript `import`, and this one is an empty module everywhere.
 const IMPORTABLE_NAMESPACE: &str = "data:text/javascript,";
 
-/// A function's position in the catalog, by which events name it.
-#[derive(Clone, Copy)]
-pub struct Slot(pub u32);
-
 pub struct Tracer {
-    /// `(slot, kind) -> depth`
+    /// `(function, kind) -> depth`
     enter: FunctionId,
     /// `(depth, kind)`
     exit: FunctionId,
@@ -38,28 +34,25 @@ pub struct Tracer {
     entry_points: HashSet<FunctionId>,
     depth: LocalId,
     was_calling: LocalId,
-    pub imports: Vec<ProbeImport>,
 }
 
 impl Tracer {
-    pub fn new(module: &mut Module, before_bindgen: bool) -> Self {
+    pub fn new(module: &mut Module, before_bindgen: bool, imports: &mut Vec<ProbeImport>) -> Self {
         let entry_points = entry_points(module);
         let namespace = if before_bindgen { IMPORTABLE_NAMESPACE } else { NAMESPACE };
-        let mut imports = Vec::new();
         let mut import = |name: &str, parameters: &[ValType], results: &[ValType]| {
             imports.push(ProbeImport { module: namespace.to_owned(), name: name.to_owned() });
-            imports[imports.len() - 1].add(module, parameters, results)
+            code::import_function(module, namespace, name, parameters, results)
         };
         let tracer = Self {
             enter: import("enter", &[ValType::I32; 2], &[ValType::I32]),
             exit: import("exit", &[ValType::I32; 2], &[]),
             host_called: import("hostCalled", &[], &[]),
             trapping: import("trapping", &[], &[]),
-            calling: add_global(module, ValType::I32),
+            calling: module.globals.add_local(ValType::I32, true, false, ConstExpr::Value(Value::I32(0))),
             entry_points,
             depth: module.locals.add(ValType::I32),
             was_calling: module.locals.add(ValType::I32),
-            imports,
         };
         tracer.export_helpers(module);
         tracer
@@ -76,7 +69,7 @@ impl Tracer {
         let mut rehearse = FunctionBuilder::new(&mut module.types, &[ValType::I32], &[]);
         rehearse.func_body().loop_(None, |code| {
             let again = code.id();
-            self.open_frame(code, Slot(0), layout::ENTER);
+            self.open_frame(code, CounterId::new(0), layout::ENTER);
             self.close_frame(code, Exit::Return);
             code.local_get(rounds).i32_const(1).binop(BinaryOp::I32Sub).local_tee(rounds).br_if(again);
         });
@@ -121,9 +114,9 @@ impl Tracer {
         }
     }
 
-    /// `kind` is the kind of the event that the loader records.
-    pub fn open_frame(&self, code: &mut InstrSeqBuilder, slot: Slot, kind: u64) {
-        code.i32_const(slot.0.cast_signed()).i32_const(kind as i32).call(self.enter).local_set(self.depth);
+    /// Events name a function by the counter of its calls. `kind` is the kind of the event.
+    pub fn open_frame(&self, code: &mut InstrSeqBuilder, function: CounterId, kind: u64) {
+        code.i32_const(function.raw().cast_signed()).i32_const(kind as i32).call(self.enter).local_set(self.depth);
     }
 
     pub fn close_frame(&self, code: &mut InstrSeqBuilder, exit: Exit) {
