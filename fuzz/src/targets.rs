@@ -20,12 +20,15 @@ pub enum Form {
     Binary,
     /// JSON that goes into a profile, where gzip would hide it from the fuzzer.
     Catalog,
+    /// The content of the catalog's section that is named as the target is.
+    Section,
     /// Text that takes the place of `INPUT` on the command line. It may name a file, as `Paths` may.
     Argument,
 }
 
 const REWRITES: &[&str] = &[
     "rewrite input -o out/file --probe count",
+    "rewrite input -o out/file --probe lines",
     "rewrite input -o out/file --probe log",
     "rewrite input -o out/file --probe log --labels-in-data",
     "rewrite input -o out/file --probe hooks",
@@ -52,6 +55,19 @@ const REPORTS: &[&str] = &[
     "list fixed/module.wasm --hot-only input",
 ];
 
+const LINE_REPORTS: &[&str] = &[
+    "report input",
+    "report input --by label",
+    "report input --source",
+    "report input --diff fixed/lines.iprof",
+    "report input fixed/lines.iprof --format json",
+    "report input --format csv",
+    "report input --format html",
+    "report input --format lcov",
+    "report input --format cobertura",
+    "merge input input fixed/lines.iprof -r fixed/renames.txt -o out/merged",
+];
+
 const SYMBOLICATES: &[&str] = &[
     "symbolicate input --wasm fixed/module.wasm",
     "symbolicate input --wasm fixed/wasm.json",
@@ -72,6 +88,8 @@ pub const ALL: &[Target] = &[
         &[
             "rewrite input -o out/file",
             "rewrite input -o out/file --probe hooks",
+            "rewrite input -o out/file --probe lines",
+            "list input --probe lines --functions *i*",
             "list input --functions absent",
             "remap input input -o out/remap --llvm-profdata false",
         ],
@@ -88,6 +106,8 @@ pub const ALL: &[Target] = &[
     ),
     target("profile", Form::Binary, REPORTS),
     target("catalog", Form::Catalog, REPORTS),
+    target("blocks", Form::Section, LINE_REPORTS),
+    target("source", Form::Section, LINE_REPORTS),
     target("config", Form::Paths, &["list fixed/module.wasm --instrument-config input", "init --manifest-path input"]),
     target(
         "argument",
@@ -152,6 +172,7 @@ impl Target {
         match self.form {
             Form::Paths | Form::Argument if data.contains(&0) || leaves_folder() => return None,
             Form::Catalog => replace("input", &profile_of(data)),
+            Form::Section => replace("input", &profile_with_section(self.name, data)),
             _ => replace("input", data),
         }
         replace(RAW, data);
@@ -167,12 +188,26 @@ fn replace(path: &str, bytes: &[u8]) {
     std::fs::write(path, bytes).expect("the scratch folder is writable");
 }
 
-/// The trace fixture with another catalog, which is put at its end. docs/profile-format.md has the offsets.
 fn profile_of(catalog: &[u8]) -> Vec<u8> {
-    let fixture = include_bytes!("../../tests/report/fixtures/trace.v1.iprof");
-    let mut gzip = flate2::write::GzEncoder::new(fixture.to_vec(), flate2::Compression::none());
-    let mut profile = gzip.write_all(catalog).and_then(|()| gzip.finish()).expect("memory takes any write");
-    let header = [0, fixture.len(), profile.len() - fixture.len()].map(|word| (word as u64).to_le_bytes());
-    profile[16..40].copy_from_slice(header.as_flattened());
-    profile
+    with_catalog(include_bytes!("../../tests/report/fixtures/trace.v1.iprof"), &gzip(catalog))
+}
+
+/// The `lines` fixture with a section before its own, which a reader takes in place of a later one with that tag.
+fn profile_with_section(tag: &str, content: &[u8]) -> Vec<u8> {
+    let fixture = include_bytes!("../../tests/report/fixtures/lines.v2.iprof");
+    let [offset, length] = [24, 32].map(|at| u64::from_le_bytes(*fixture[at..].first_chunk().unwrap()) as usize);
+    let (tag, content) = (format!("{tag:\0<8}"), gzip(content));
+    let section = [tag.as_bytes(), &(content.len() as u64).to_le_bytes(), &content].concat();
+    with_catalog(fixture, &[&section, &fixture[offset..offset + length]].concat())
+}
+
+/// A profile with another catalog, which is put at its end. docs/profile-format.md has the offsets.
+fn with_catalog(profile: &[u8], catalog: &[u8]) -> Vec<u8> {
+    let header = [0, profile.len(), catalog.len()].map(|word| (word as u64).to_le_bytes());
+    [&profile[..16], header.as_flattened(), &profile[40..], catalog].concat()
+}
+
+fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    gzip.write_all(content).and_then(|()| gzip.finish()).expect("memory takes any write")
 }

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod cxxmap;
+mod lines;
 mod lists;
 mod llvm_binary;
 mod llvm_random;

@@ -13,5 +13,6 @@ mod outputs;
 mod patterns;
 mod refusals;
 mod source;
+mod stored_source;
 mod unity;
 mod workspace;

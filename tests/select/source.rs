@@ -134,6 +134,12 @@ fn functions_that_were_given_one_body_are_each_a_source_function() {
         let listing = list(&folder, "twins");
         let [left, right] = ["left(int)", "right(int)"].map(|name| fields(&listing, name, &["hosts"]));
         assert_eq!(left, right, "{linker}");
+        folder.sh("rm -rf runs; $TOOL rewrite twins --probe lines -o out; INSTRUMENT_PROFILE_DIR=runs ./out || true");
+        let report = folder.tool("report runs --format json", &[]).succeeds().json();
+        assert_eq!(
+            ["left(int)", "right(int)"].map(|name| fields(&report, name, &["status"])),
+            [json!(["unknown"]), json!(["unknown"])]
+        );
     }
 }
 

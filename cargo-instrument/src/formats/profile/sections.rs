@@ -97,3 +97,48 @@ fn compress(fill: impl FnOnce(&mut BufWriter<GzEncoder<Vec<u8>>>) -> std::io::Re
     let packed = fill(&mut out).ok().and_then(|()| out.into_inner().ok()?.finish().ok());
     packed.expect("a catalog is plain data, and memory takes any write")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::io::gzip;
+
+    fn stored() -> &'static [u8] {
+        let profile = include_bytes!("../../../../tests/report/fixtures/lines.v2.iprof");
+        let [offset, length] = [24, 32].map(|at| u64::from_le_bytes(*profile[at..].first_chunk().unwrap()) as usize);
+        &profile[offset..offset + length]
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Catalog> {
+        Catalog::parse(bytes, SECTIONED_VERSION, |packed| gzip::expand(packed, |_, _| Ok(())))
+    }
+
+    #[test]
+    fn a_catalog_is_read_as_it_was_written_and_unknown_sections_are_skipped() {
+        let catalog = parse(stored()).unwrap();
+        assert!(catalog.coverage.as_ref().unwrap().source.copies.iter().any(|copy| copy.call.is_some()));
+        let later = [&catalog.compress()[..], b"later\0\0\0", &3_u64.to_le_bytes(), b"any"].concat();
+        assert_eq!(parse(&later).unwrap(), catalog);
+        assert!(parse(&later[..later.len() - 1]).unwrap_err().to_string().contains("past the end"));
+        assert_eq!(version_of(&Catalog { coverage: None, ..catalog }.compress()), VERSION);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 1000, ..Default::default()
+        })]
+        #[test]
+        fn a_damaged_source_is_refused_or_still_covers_every_block(at: prop::sample::Index, byte: u8) {
+            let Coverage { blocks, source } = parse(stored()).unwrap().coverage.unwrap();
+            let mut bytes = source::encode(&source);
+            *at.get_mut(&mut bytes) = byte;
+            let Ok(source) = source::decode(&bytes) else { return Ok(()) };
+            prop_assert_eq!(source.owners().len(), source.copies.len());
+            for block in blocks.list.iter().filter(|block| source.own_copy(block.function).is_some()) {
+                prop_assert_eq!(source.spans_in(block).map(|span| span.size).sum::<u32>(), block.size);
+            }
+        }
+    }
+}

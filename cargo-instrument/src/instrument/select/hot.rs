@@ -54,8 +54,14 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
             has_other_builds |= record.catalog.build != build;
             let rows = registry.add(&record.catalog);
             heat.resize(registry.len(), Heat::Cold);
-            for (&row, (_, calls)) in rows.iter().zip(record.functions()) {
-                let found = calls.map_or(Heat::Unknown, |calls| if calls > 0 { Heat::Ran } else { Heat::Cold });
+            for (&row, (function, calls)) in rows.iter().zip(record.functions()) {
+                let found = match calls {
+                    Some(1..) => Heat::Ran,
+                    // It may have run where that build inlined it, and this build need not inline it.
+                    Some(0) if function.inlined && record.catalog.build != build => Heat::Unknown,
+                    Some(0) => Heat::Cold,
+                    None => Heat::Unknown,
+                };
                 heat[row] = heat[row].max(found);
             }
         }

@@ -62,8 +62,9 @@ impl Builder {
 
         source.copies.raw.reserve_exact(hosts.iter().map(|(code, _)| code.copies.len()).sum());
         source.spans.reserve_exact(hosts.iter().map(|(code, _)| code.spans.len()).sum());
+        let mut by_name = None;
         for ((code, folded), known) in hosts.into_iter().zip(known) {
-            let sharers = source.sharers(code.copies[0].instance, folded, &known);
+            let sharers = source.sharers(code.copies[0].instance, folded, &known, &mut by_name);
             source.append(code, &sharers);
         }
         source.files = self.files.into_iter().map(|path| SourceFile { path, hash: None }).collect();
@@ -123,12 +124,16 @@ impl Builder {
             (name, path)
         });
         let mut source = Source::default();
-        let mut known = HashMap::<(String, FileId, Option<Line>), SourceFunctionId>::default();
+        let mut known = HashMap::<(String, FileId, Option<u32>), SourceFunctionId>::default();
         let described = described.collect::<Vec<_>>().into_iter().zip(&self.declarations).zip(lines);
         for (((name, path), declaration), declared) in described {
             let mut add = || source.functions.push(SourceFunction { name: String::new(), declared, label: None });
+            // C has one function of a name in a file, and its copies need not agree on a first line.
+            let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && name == path;
             let function = match declared {
-                Some(Line { file, .. }) => *known.entry((path, file, declaration.line)).or_insert_with(add),
+                Some(Line { file, number }) => {
+                    *known.entry((path, file, (!is_plain).then_some(number))).or_insert_with(add)
+                }
                 None => add(),
             };
             let symbol = declaration.symbol.as_ref().unwrap_or(&declaration.name).clone();
@@ -156,6 +161,20 @@ fn symbols(function: &Function) -> impl Iterator<Item = &str> {
     [&function.symbol].into_iter().chain(&function.aliases).map(|symbol| names::without_llvm_suffix(symbol))
 }
 
+/// `None` stands for a name that several source functions have.
+type FunctionsByName = HashMap<String, Option<SourceFunctionId>>;
+
+/// A symbol that debug information does not describe may be an instance of a function that it does.
+fn functions_by_name(instances: &IndexVec<InstanceId, Instance>) -> FunctionsByName {
+    let one_each: HashMap<_, _> = instances.iter().map(|instance| (instance.function, &instance.name)).collect();
+    let named: Vec<_> = Vec::from_iter(one_each).into_par_iter().map(|(id, name)| (generics::fold(name), id)).collect();
+    let mut by_name = FunctionsByName::default();
+    for (name, function) in named {
+        by_name.entry(name).and_modify(|sole| *sole = None).or_insert(Some(function));
+    }
+    by_name
+}
+
 impl Source {
     /// An instance of each other source function that has the same code as `own`. The linker leaves their descriptions
     /// at its address (`folded`), and the compiler leaves only their symbols.
@@ -164,8 +183,8 @@ impl Source {
         own: InstanceId,
         mut folded: Vec<InstanceId>,
         symbols: &[(&str, Option<InstanceId>)],
+        by_name: &mut Option<FunctionsByName>,
     ) -> Vec<InstanceId> {
-        let mut names = IndexSet::<String>::new();
         for &(symbol, known) in symbols {
             if symbol == self.instances[own].symbol || symbols.len() == 1 {
                 continue;
@@ -177,10 +196,13 @@ impl Source {
             // An alias in C is another name for one function, and so is a wasm export.
             let name = names::demangle(symbol);
             let folded_name = generics::fold(&name);
-            if name != symbol && folded_name != generics::fold(&self.instances[own].name) && names.insert(folded_name) {
-                let function = self.functions.push(SourceFunction { name: String::new(), declared: None, label: None });
-                folded.push(self.instances.push(Instance { function, name, symbol: symbol.to_owned() }));
+            if name == symbol || folded_name == generics::fold(&self.instances[own].name) {
+                continue;
             }
+            let mut add = || self.functions.push(SourceFunction { name: String::new(), declared: None, label: None });
+            let by_name = by_name.get_or_insert_with(|| functions_by_name(&self.instances));
+            let function = *by_name.entry(folded_name).or_default().get_or_insert_with(&mut add);
+            folded.push(self.instances.push(Instance { function, name, symbol: symbol.to_owned() }));
         }
         let mut functions = IndexSet::from([self.instances[own].function]);
         folded.retain(|&instance| functions.insert(self.instances[instance].function));
