@@ -1,12 +1,16 @@
 //! Runs rewritten ELF files against their originals.
 
 mod aarch64;
+mod breakpoints;
 mod cases;
 mod damage;
 mod files;
+mod fixed_code;
 mod generated;
 mod hooks;
 mod lines;
+mod packaging;
+mod parts;
 mod ripgrep;
 mod runtime;
 mod shapes;

@@ -16,6 +16,7 @@ use object::elf::{self as abi, FileHeader64, ProgramHeader64, SectionHeader64};
 
 pub use self::dynamic::Dynamic;
 pub use self::headers::{Section, SectionIndex, Segment};
+pub use self::notes::Note;
 pub use self::symbols::{Symbol, SymbolIndex, Symbols};
 use self::tables::{check_names, table};
 use crate::model::function::Address;
@@ -139,6 +140,12 @@ impl<'a> Elf<'a> {
 
     pub fn code_sections(&self) -> impl Iterator<Item = &Section<'a>> {
         self.sections.iter().filter(|section| section.is_code())
+    }
+
+    /// From the first byte of some sections to the last.
+    pub fn span(&self, wanted: impl Fn(&Section) -> bool) -> Range<Address> {
+        let ranges = self.sections.iter().filter(|section| wanted(section)).map(Section::range);
+        ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
     }
 
     /// The gap after a section of code, if it is only there to align the next section of code.

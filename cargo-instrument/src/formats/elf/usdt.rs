@@ -1,9 +1,5 @@
 //! The notes of `<sys/sdt.h>`, from which gdb, bpftrace, perf and SystemTap learn the addresses of USDT markers.
 
-use object::LittleEndian as LE;
-use object::elf::FileHeader64;
-use object::read::elf::NoteIterator;
-
 use super::Elf;
 use crate::model::function::Address;
 
@@ -22,12 +18,11 @@ pub struct Marker {
 pub fn markers(elf: &Elf) -> Vec<Marker> {
     let Some(section) = elf.section(SECTION) else { return Vec::new() };
     let base = elf.section(".stapsdt.base").map(|base| base.address);
-    let notes = NoteIterator::<FileHeader64<LE>>::new(LE, 4, section.bytes).into_iter().flatten();
-    let notes = notes.map_while(Result::ok).filter(|note| note.name() == b"stapsdt" && note.n_type(LE).0 == NT_STAPSDT);
+    let notes = section.notes().filter(|note| note.name == b"stapsdt" && note.kind.0 == NT_STAPSDT);
     let markers = notes.filter_map(|note| {
-        let [stored, stored_base] = note.desc().as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+        let [stored, stored_base] = note.contents.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
         let address = base.map_or(Address(stored), |base| base + stored.wrapping_sub(stored_base));
-        Some(Marker { address, stored, offset: note.desc().as_ptr().addr() - section.bytes.as_ptr().addr() })
+        Some(Marker { address, stored, offset: note.offset })
     });
     markers.collect()
 }

@@ -6,7 +6,7 @@ use object::elf as abi;
 
 use super::instruction::{Flow, Instruction};
 use super::isa::{self, Isa};
-use crate::formats::elf::{Elf, Section};
+use crate::formats::elf::Elf;
 use crate::model::function::Address;
 
 pub struct Code<'a> {
@@ -18,16 +18,22 @@ pub struct Code<'a> {
     fixed: Range<Address>,
     /// In order of address.
     data: Vec<Range<Address>>,
+    plt: Vec<Range<Address>>,
 }
 
 impl<'a> Code<'a> {
     pub fn new(elf: Elf<'a>) -> Self {
-        let span = |wanted: &dyn Fn(&Section) -> bool| {
-            let ranges = elf.sections.iter().filter(|section| wanted(section)).map(|section| section.range());
-            ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
-        };
-        let fixed = span(&|section| elf.is_fixed() && section.has(abi::SHF_ALLOC));
-        Self { isa: isa::of(&elf), span: span(&|section| section.is_code()), fixed, data: marked_data(&elf), elf }
+        let fixed = elf.span(|section| elf.is_fixed() && section.has(abi::SHF_ALLOC));
+        let plt = [".plt", ".plt.sec", ".plt.got", ".iplt"].map(|name| Some(elf.section(name)?.range()));
+        let plt = plt.into_iter().flatten().collect();
+        Self {
+            isa: isa::of(&elf),
+            span: elf.span(|section| section.is_code()),
+            fixed,
+            data: marked_data(&elf),
+            plt,
+            elf,
+        }
     }
 
     pub fn for_each(&self, range: Range<Address>, mut each: impl FnMut(&Instruction)) {
@@ -73,6 +79,11 @@ impl<'a> Code<'a> {
     pub fn got_slots(&self) -> impl Iterator<Item = Address> {
         let got = self.elf.sections.iter().filter(|section| section.is_loaded() && section.name.starts_with(b".got"));
         got.flat_map(|section| (0..section.size / 8).map(|slot| section.address + 8 * slot))
+    }
+
+    /// Whether an address is among the stubs that the linker made for calls to other modules and to ifuncs.
+    pub fn is_in_plt(&self, address: Address) -> bool {
+        self.plt.iter().any(|stubs| stubs.contains(&address))
     }
 
     /// Whether an address is in the table through which calls to other modules go.

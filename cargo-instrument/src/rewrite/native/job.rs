@@ -58,7 +58,7 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub fn entry(identity: &'a Identity, graph: &'a Graph) -> Self {
-        Self::at(identity, graph, graph.start)
+        Self::at(identity, graph, graph.pushed_first.unwrap_or(graph.start))
     }
 
     /// If the unwind table does not describe the epilogue, the entry's row is the one that is true there.

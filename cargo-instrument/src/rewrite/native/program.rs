@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
+use foldhash::HashMap;
 use object::elf as abi;
 
 use super::bodies::{self, Bodies, Body};
 use super::code::Code;
 use super::survey::Survey;
 use super::unwind::Frames;
+use crate::formats::dwarf;
 use crate::formats::elf::Elf;
 use crate::model::function::{Address, Function, Shape};
 
@@ -25,6 +27,8 @@ pub struct Program<'a> {
     pub frames: Frames<'a>,
     pub bodies: Bodies<'a>,
     pub survey: Survey,
+    /// By a function's entry, the address at which a debugger puts a breakpoint on it.
+    pub prologue_ends: HashMap<Address, Address>,
 }
 
 impl Program<'_> {
@@ -62,6 +66,9 @@ impl<'a> Outline<'a> {
 
     pub(super) fn analyse(self) -> Program<'a> {
         let Self { code, frames, bodies } = self;
-        Program { survey: Survey::of(&code, &frames, &bodies), code, frames, bodies }
+        let entries = bodies.iter().map(|body| body.entry).collect();
+        let (survey, prologue_ends) =
+            rayon::join(|| Survey::of(&code, &frames, &bodies), || dwarf::prologue_ends(code.elf.bytes, &entries));
+        Program { survey, prologue_ends, code, frames, bodies }
     }
 }

@@ -27,7 +27,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     hazards::check_file(outline.elf())?;
     let mut program = outline.analyse();
     let (elf, isa) = (&program.code.elf, program.code.isa);
-    let layout = Layout::new(elf, isa.page())?;
+    let layout = Layout::new(elf, isa.page(), &|range| !program.survey.mentions_in(range).is_empty())?;
     ensure!(
         layout.start - program.code.span.start < 0x7000_0000,
         "this ELF file's static data ends about 2 GiB or more from its code, too far for a probe to jump: move the \

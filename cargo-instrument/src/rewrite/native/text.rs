@@ -79,7 +79,7 @@ impl Text {
     /// Ends a routine of code moved out of a function. It takes the function's name, so that profilers and debuggers
     /// charge it to the function.
     pub fn end_detour(&mut self, body: &Body, start: Address) {
-        self.end_routine(body.names[0], start);
+        self.end_routine(&body.names[0], start);
         if std::mem::take(&mut self.may_trap) {
             self.moved.push(MovedCode { function: body.id, range: start..self.here(), pieces: self.pieces.clone() });
         }

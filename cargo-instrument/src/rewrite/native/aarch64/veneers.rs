@@ -88,7 +88,7 @@ pub fn widen(graph: &Graph, site: NodeId, is_taken: &dyn Fn(NodeId) -> bool) -> 
     let is_joined = |n: NodeId| {
         let node = &graph.nodes[n];
         let entered = graph.nodes.iter().any(|other| other.role == Role::Inner(n));
-        graph.falls_from(n).is_some() && !node.pinned && !node.table_target && !entered
+        graph.falls_from(n).is_some() && !node.pinned && !node.table_target && Some(n) != graph.breakpoint && !entered
     };
     let run = match graph.nodes[site].instruction.flow {
         Flow::Next | Flow::Filler | Flow::Marker => site..site + INSTRUCTIONS,

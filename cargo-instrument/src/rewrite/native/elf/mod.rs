@@ -4,6 +4,7 @@ mod dynamic;
 mod image;
 mod layout;
 mod notes;
+mod output;
 mod symbols;
 mod tail;
 mod write;

@@ -1,17 +1,15 @@
 //! Writes the output: the input with patches in place, then the new segments, symbols and section headers.
 
-use anyhow::{Context, Result, ensure};
-use index_vec::IndexVec;
-use object::LittleEndian as LE;
+use anyhow::Result;
 use object::elf as abi;
 
 use super::dynamic::{self, Import};
 use super::image::Image;
-use super::layout::{HEADER, Layout, TABLE_TAGS};
+use super::layout::{Headers, Layout, TABLE_TAGS, points_to};
+use super::output::Output;
 use super::symbols::{self, NewSymbol};
 use super::tail::Tail;
-use crate::formats::elf::tables::add_string;
-use crate::formats::elf::{Section, SectionIndex, Segment, SymbolIndex};
+use crate::formats::elf::{Section, Segment, SymbolIndex};
 use crate::model::function::Address;
 use crate::model::moved::Extension;
 use crate::rewrite::interface::{Contents, Piece};
@@ -54,13 +52,6 @@ pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Co
     }
     output.add_symbols(added.symbols);
     output.write_headers(layout)
-}
-
-struct Output<'a> {
-    image: Image<'a>,
-    tail: Tail,
-    sections: IndexVec<SectionIndex, Section<'a>>,
-    segments: Vec<Segment>,
 }
 
 impl Output<'_> {
@@ -144,20 +135,9 @@ impl Output<'_> {
     fn move_sections(&mut self, segment: &mut Segment, layout: &Layout, imports: &[Import]) -> Result<()> {
         let elf = self.image.elf;
         let mut moved = dynamic::add_imports(elf, &self.image.bytes, imports)?;
-        let describes = |part: &Segment, section: &Section| {
-            matches!(part.kind, abi::PT_NOTE | abi::PT_INTERP | abi::PT_GNU_PROPERTY)
-                && section.is_loaded()
-                && section.offset.wrapping_sub(part.offset) < part.file_size
-        };
-        for &evicted in &layout.evicted {
-            // The notes of one segment stay together.
-            let shared = |other: &Section| {
-                elf.segments.iter().any(|part| describes(part, &elf.sections[evicted]) && describes(part, other))
-            };
-            for (index, section) in elf.sections.iter_enumerated() {
-                if index == evicted || shared(section) {
-                    moved.entry(index).or_insert_with(|| self.image.contents(section));
-                }
+        if let Headers::InPlace(evicted) = &layout.headers {
+            for &index in evicted {
+                moved.entry(index).or_insert_with(|| self.image.contents(&elf.sections[index]));
             }
         }
         for (index, bytes) in moved {
@@ -165,7 +145,7 @@ impl Output<'_> {
             let address = (segment.address + segment.file_size).align_up(old.alignment.min(layout.page));
             let (offset, size) = (self.append(segment, address, &bytes), bytes.len() as u64);
             self.sections[index] = Section { address, offset, size, ..*old };
-            for part in self.segments.iter_mut().filter(|part| describes(part, old) && part.offset == old.offset) {
+            for part in self.segments.iter_mut().filter(|part| points_to(part, old) && part.offset == old.offset) {
                 (part.address, part.offset) = (address, offset);
             }
             for (tag, size_tag) in TABLE_TAGS.into_iter().filter(|&(tag, _)| elf.section_of_tag(tag) == Some(index)) {
@@ -215,73 +195,5 @@ impl Output<'_> {
         self.sections[index].info = first_global.raw().saturating_add(new.len() as u32);
         self.replace_unloaded(index, table);
         self.replace_unloaded(names_index, names);
-    }
-
-    fn replace_unloaded(&mut self, index: SectionIndex, bytes: Vec<u8>) {
-        (self.sections[index].size, self.sections[index].offset) = (bytes.len() as u64, self.tail.append(bytes));
-    }
-
-    /// `__ehdr_start` still names the old header, through which a static C library may look for the program headers.
-    fn forward_old_header(&mut self, layout: &Layout) {
-        let mut old = *self.image.elf.header;
-        old.e_phoff.set(LE, HEADER.wrapping_sub(layout.prefix));
-        old.e_phnum.set(LE, self.segments.len() as u16);
-        self.image.put(0, object::bytes_of(&old));
-        let address = self.image.elf.loads().next().map_or(Address(0), |first| first.address);
-        let (kind, flags) = (abi::SHT_PROGBITS, abi::SHF_ALLOC);
-        self.sections.push(Section {
-            name: b".instrument.old_header",
-            kind,
-            flags,
-            address,
-            size: HEADER,
-            alignment: 8,
-            ..Section::default()
-        });
-    }
-
-    fn write_headers(mut self, layout: &Layout) -> Result<Contents> {
-        let mut header = *self.image.elf.header;
-        if layout.prefix != 0 {
-            self.forward_old_header(layout);
-        }
-        let names_index = SectionIndex::new(header.e_shstrndx.get(LE).0.into());
-        let old_names = self.sections.get(names_index).context("this ELF file is damaged: it has no section names")?;
-        // Some linkers keep symbol names in the same table.
-        let mut names = self.tail.written_at(old_names.offset).unwrap_or(old_names.bytes).to_vec();
-        let name_offsets: Vec<u32> = self.sections.iter().map(|section| add_string(&mut names, section.name)).collect();
-        self.replace_unloaded(names_index, names);
-
-        self.sections.iter_mut().skip(1).for_each(|section| section.offset += layout.prefix);
-        let stored = self.segments.iter_mut().filter(|segment| segment.kind != abi::PT_GNU_STACK);
-        stored.for_each(|segment| segment.offset += layout.prefix);
-        let first = self.segments.iter_mut().find(|segment| segment.kind == abi::PT_LOAD).expect("parsing found one");
-        (first.offset, first.address) = (0, Address(first.address.0 - layout.prefix));
-        first.file_size = (first.file_size + layout.prefix).max(layout.headers_end);
-        first.memory_size = (first.memory_size + layout.prefix).max(layout.headers_end);
-        let base = first.address;
-        for own in self.segments.iter_mut().filter(|segment| segment.kind == abi::PT_PHDR) {
-            (own.offset, own.address) = (HEADER, base + HEADER);
-            (own.file_size, own.memory_size) = (layout.headers_end - HEADER, layout.headers_end - HEADER);
-        }
-
-        let sections: Vec<_> =
-            self.sections.iter().zip(name_offsets).map(|(section, name)| section.encode(name)).collect();
-        let segments: Vec<_> = self.segments.iter().map(Segment::encode).collect();
-        header.e_shoff.set(LE, self.tail.append(object::bytes_of_slice(&sections).to_vec()) + layout.prefix);
-        header.e_shnum.set(LE, sections.len() as u16);
-        header.e_phoff.set(LE, HEADER);
-        header.e_phnum.set(LE, segments.len() as u16);
-        header.e_entry.set(LE, self.image.entry.0);
-
-        self.image.bytes.splice(0..0, std::iter::repeat_n(0, layout.prefix as usize));
-        ensure!(
-            self.image.bytes.len() as u64 >= layout.headers_end,
-            "this ELF file is too small to hold more program headers"
-        );
-        self.image.put(0, object::bytes_of(&header));
-        self.image.put(HEADER, object::bytes_of_slice(&segments));
-
-        Ok(Contents { head: self.image.bytes, rest: self.tail.pieces })
     }
 }

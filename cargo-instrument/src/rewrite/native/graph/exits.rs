@@ -32,9 +32,8 @@ impl Graph {
                 (Flow::IndirectJump, _) => Role::MaybeExit,
                 (Flow::Jump(target) | Flow::Branch(target), _) => {
                     let is_function =
-                        bodies::starting_at(&program.bodies, target).is_some() || is_stub(program, target);
-                    // Compilers send paths that cannot be taken to the function's end.
-                    let is_end = body.parts.iter().any(|part| part.end == target);
+                        bodies::starting_at(&program.bodies, target).is_some() || program.code.is_in_plt(target);
+                    let is_end = body.ends_at(target);
                     let leaves = !has_frame(self, n)
                         || (is_function && !describes_epilogues && !(is_end && n != self.last_of(target)));
                     if leaves { Role::Exit } else { Role::Plain }
@@ -95,7 +94,7 @@ impl Graph {
                 Flow::Call(Some(target)) if target != body.entry && body.contains(target) => {
                     bail!("it calls into itself at {address}, so a return may be no exit")
                 }
-                Flow::Jump(target) | Flow::Branch(target) if body.parts.iter().all(|part| part.end != target) => {
+                Flow::Jump(target) | Flow::Branch(target) if !body.ends_at(target) => {
                     bail!("it jumps to other code at {address} with its stack frame still open")
                 }
                 _ => {}
@@ -103,14 +102,6 @@ impl Graph {
         }
         Ok(())
     }
-}
-
-fn is_stub(program: &Program, address: Address) -> bool {
-    program
-        .code
-        .elf
-        .section_at(address)
-        .is_some_and(|section| matches!(section.name, b".plt" | b".plt.sec" | b".plt.got" | b".iplt"))
 }
 
 /// Whether a direct jump or call goes to a function whose name starts so.

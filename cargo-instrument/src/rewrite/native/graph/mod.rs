@@ -50,6 +50,10 @@ pub struct Graph {
     /// Whether jump tables do not explain all of its code, so that nearly every instruction is taken for a target.
     pub may_jump_anywhere: bool,
     pub description: Description,
+    /// Where a debugger puts a breakpoint on the function, if that is after `start`. It should still run there.
+    pub breakpoint: Option<NodeId>,
+    /// A `push` just before `start`, which has run by the time that the entry probe is reached.
+    pub pushed_first: Option<NodeId>,
 }
 
 #[derive(Clone, Copy)]
@@ -134,6 +138,8 @@ impl Graph {
             entry: NodeId::new(0),
             start: NodeId::new(0),
             table_loops: Vec::new(),
+            breakpoint: None,
+            pushed_first: None,
             may_jump_anywhere: false,
             description,
         };
@@ -146,6 +152,8 @@ impl Graph {
         graph.classify(program, body);
         graph.hold_trapping_instructions();
         graph.find_last_calls(program);
+        let prologue_end = program.prologue_ends.get(&body.entry).and_then(|&address| graph.node_at(address));
+        graph.breakpoint = prologue_end.filter(|&n| n > graph.start && graph.nodes[n].reachable);
         Ok(graph)
     }
 

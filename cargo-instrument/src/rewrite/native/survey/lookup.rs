@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
+use object::elf as abi;
 
 use crate::model::function::{Address, FunctionId};
 use crate::model::names;
@@ -17,6 +18,8 @@ pub(super) struct Lookup<'a> {
     got_slots: HashMap<Address, FunctionId>,
     /// The parts of all functions, in order of address.
     parts: Vec<Range<Address>>,
+    /// From the first note or the interpreter's name to the last.
+    notes: Range<Address>,
 }
 
 impl<'a> Lookup<'a> {
@@ -24,7 +27,16 @@ impl<'a> Lookup<'a> {
         let entries: HashMap<_, _> = bodies.iter().map(|body| (body.entry, body.id)).collect();
         let got_slots =
             code.got_slots().filter_map(|slot| Some((slot, *entries.get(&code.elf.pointer_at(slot)?)?))).collect();
-        Self { code, bodies, entries, got_slots, parts: bodies::all_parts(bodies) }
+        let notes = code
+            .elf
+            .span(|section| section.is_loaded() && (section.kind == abi::SHT_NOTE || section.name == b".interp"));
+        Self { code, bodies, entries, got_slots, parts: bodies::all_parts(bodies), notes }
+    }
+
+    /// Whether references to an address are worth keeping: it is in code, or in a section that might have to move.
+    #[inline]
+    pub fn is_watched(&self, address: Address) -> bool {
+        self.code.span.contains(&address) || self.notes.contains(&address)
     }
 
     pub fn is_entry(&self, address: Address) -> bool {
@@ -47,6 +59,10 @@ impl<'a> Lookup<'a> {
         self.parts[..after].last().filter(|part| part.contains(&address)).cloned()
     }
 
+    pub fn starts_part(&self, address: Address) -> bool {
+        self.part_around(address).is_some_and(|part| part.start == address)
+    }
+
     /// The function that an instruction calls, jumps to or takes the address of. `leaves_to` is the instruction's
     /// target, if that is outside its own function.
     #[inline]
@@ -61,7 +77,7 @@ impl<'a> Lookup<'a> {
     /// To avoid a processor's erratum, a linker may replace the instruction at `at` with a jump to a copy, which then
     /// jumps back. This gives the address of that second jump. A real function of the same form does not count.
     pub fn erratum_return(&self, at: Address) -> Option<Address> {
-        let in_function = |back| self.around(back).is_some_and(|body| !names::is_erratum_patch(body.names[0]));
+        let in_function = |back| self.around(back).is_some_and(|body| !names::is_erratum_patch(&body.names[0]));
         self.code.isa.way_back(&self.code.elf, at).filter(|&back| !in_function(back))
     }
 }

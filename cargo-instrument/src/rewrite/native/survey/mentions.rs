@@ -1,4 +1,5 @@
 //! Finds what refers into the middle of functions. Such an address must go on working when instructions move.
+//! References into notes are kept too, since a note that the program reads cannot move.
 
 use std::ops::Range;
 
@@ -55,7 +56,7 @@ pub(super) fn by_instruction(
         (_, Reference::Accesses(address)) => (address, Mention::Read),
         (_, Reference::None) => return None,
     };
-    let matters = lookup.code.span.contains(&address) && (how == Mention::Read || !lookup.is_entry(address));
+    let matters = lookup.is_watched(address) && (how == Mention::Read || !lookup.is_entry(address));
     matters.then_some((address, how))
 }
 
@@ -78,7 +79,7 @@ pub(super) fn outside_code(lookup: &Lookup) -> Vec<(Address, Mention)> {
     });
     (labels.map(|symbol| (symbol.address, Mention::Named)))
         .chain(relocated.chain(words).map(|address| (address, Mention::Stored)))
-        .filter(|&(address, _)| lookup.code.span.contains(&address) && !lookup.is_entry(address))
+        .filter(|&(address, _)| lookup.is_watched(address) && !lookup.is_entry(address))
         .collect()
 }
 

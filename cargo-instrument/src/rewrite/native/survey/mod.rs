@@ -112,7 +112,9 @@ fn examine(lookup: &Lookup, body: &Body) -> Findings {
                 found.listing.push(instruction);
             }
             if let Some((address, how)) = mentions::by_instruction(lookup, instruction, leaves_to) {
-                found.mentions.push((address, how));
+                // A jump to the function's end is never taken, so it does not enter another function's part there.
+                let is_dead = how == Mention::Entered && body.ends_at(address) && lookup.starts_part(address);
+                found.mentions.push((address, if is_dead { Mention::Named } else { how }));
                 found.taken.extend((how == Mention::Named).then_some((address, instruction.address)));
             }
             found.flag_reads.visit(lookup, instruction);

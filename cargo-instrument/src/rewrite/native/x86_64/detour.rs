@@ -59,7 +59,10 @@ impl Detour<'_> {
                     let flags_are_live =
                         flags::are_live_at_start(self.graph, self.flags_outlive, |n| emitter.decode(n))?;
                     emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
-                    emitted.entry_probe = thunks.entry(emitter.asm, site, flags_are_live)?;
+                    emitted.entry_probe = match self.graph.pushed_first {
+                        Some(push) => emitter.before_push(push, |asm| thunks.entry(asm, site, flags_are_live))?,
+                        None => thunks.entry(emitter.asm, site, flags_are_live)?,
+                    };
                 }
                 emitted.nodes.insert(n, emitter.asm.here());
                 emitter.asm.text.stand_for(&self.graph.nodes[n].instruction);
@@ -129,7 +132,7 @@ impl<'a, 't> Emitter<'a, 't> {
         let next = graph.next(n);
         match next.filter(|next| self.detour.moved.contains(next)) {
             _ if !node.instruction.falls_through() => Ok(()),
-            Some(next) if next != graph.start => Ok(()),
+            Some(next) if next != graph.start && Some(next) != graph.breakpoint => Ok(()),
             _ => {
                 self.asm.text.describe(next.map_or(graph.row(n), |next| graph.row(next)), 0);
                 self.asm.jump(node.instruction.end())
@@ -154,6 +157,20 @@ impl<'a, 't> Emitter<'a, 't> {
             self.asm.text.at_mut(start)[field..field + 4].copy_from_slice(&adjusted);
         }
         Ok(())
+    }
+
+    /// Runs a probe with the stack as it was before a `push`. Returns the address to jump to after that `push`.
+    fn before_push(&mut self, push: NodeId, probe: impl FnOnce(&mut Asm) -> Result<Address>) -> Result<Address> {
+        let (graph, start) = (self.detour.graph, self.asm.here());
+        self.asm.text.describe(graph.row(graph.start), 0);
+        self.asm.emit(|a| a.lea(rsp, rsp + 8))?;
+        self.asm.text.describe(graph.row(push), 0);
+        let to_probe = self.asm.forward(Code::Jmp_rel32_64)?;
+        let probe = probe(self.asm)?;
+        self.asm.bind_to(to_probe, probe);
+        self.asm.text.describe(graph.row(push), 0);
+        self.copy(push)?;
+        Ok(start)
     }
 
     fn exit_probe(&self) -> Option<(&'a Thunks, &'a Identity)> {

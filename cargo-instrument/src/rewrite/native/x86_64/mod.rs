@@ -2,6 +2,7 @@
 //! that lead to the probes: see [`patch_sites`].
 
 mod asm;
+mod breakpoint;
 mod decode;
 mod detour;
 mod fast_path;

@@ -9,6 +9,7 @@ use iced_x86::{Code, Instruction};
 use object::elf as abi;
 
 use super::asm::{self, Asm, JUMP, short_reach};
+use super::breakpoint;
 use super::detour::{Detour, Emitted, MOST_COMPARISONS};
 use super::lines::{self, Copier};
 use super::patch_sites::{Allowed, Arrangement, Solver, Stuck, can_retarget};
@@ -93,9 +94,12 @@ impl<'a> Patcher<'a, '_, '_> {
     /// Patches the functions that fit at no cost, and returns the rest.
     fn try_all(&mut self, redirected: &HashSet<FunctionId>, outcome: &mut Outcome) -> Result<Vec<&'a Target<'a>>> {
         let (job, mut waiting) = (self.job, Vec::new());
-        let first_try = |target: &Target| match job.probes.exit {
-            Some(_) => job.graph(target),
-            None => Graph::for_entry(job.program, target.body),
+        let first_try = |target: &Target| {
+            let graph = match job.probes.exit {
+                Some(_) => job.graph(target),
+                None => Graph::for_entry(job.program, target.body),
+            };
+            graph.map(|graph| breakpoint::start_after_push(graph, &job.program.code))
         };
         job.for_each_graph(first_try, |target, graph| {
             match graph {
@@ -143,7 +147,7 @@ impl<'a> Patcher<'a, '_, '_> {
     /// Tries every way to make room, also the costly ones. The inner error is the reason to skip the function.
     fn instrument_at_any_cost(&mut self, target: &Target) -> Result<Result<()>> {
         let mut graph = match self.job.graph(target) {
-            Ok(graph) => graph,
+            Ok(graph) => breakpoint::start_after_push(graph, &self.job.program.code),
             Err(reason) => return Ok(Err(reason)),
         };
         loop {
@@ -155,6 +159,11 @@ impl<'a> Patcher<'a, '_, '_> {
                 Err(stuck) => stuck,
             };
             if matches!(stuck, Stuck::NoTrampoline(at) if self.borrow_trampoline(at)?) {
+                continue;
+            }
+            // A count matters more than a debugger's breakpoint.
+            if graph.breakpoint.is_some() {
+                graph = Graph { breakpoint: None, ..self.job.graph(target)? };
                 continue;
             }
             // The last resort is to move `endbr64`: those inside the function first, then the one at its entry.

@@ -147,6 +147,7 @@ impl<'a> Solver<'a> {
     fn is_anchored(&self, n: NodeId) -> bool {
         self.graph.nodes[n].pinned
             || n == self.graph.start
+            || Some(n) == self.graph.breakpoint
             || self.graph.falls_from(n).is_some_and(|before| !self.can_move(before))
     }
 
@@ -235,7 +236,11 @@ impl<'a> Solver<'a> {
         };
         let is_joined = |n: NodeId| {
             let node = &self.graph.nodes[n];
-            !node.pinned && !node.table_target && n != self.graph.start && !entered.contains(&n)
+            !node.pinned
+                && !node.table_target
+                && Some(n) != self.graph.breakpoint
+                && n != self.graph.start
+                && !entered.contains(&n)
         };
         let first = self.graph.first_where(|instruction| instruction.address + JUMP >= reach.start);
         let starts = NodeId::each(first..self.graph.nodes.len_idx())

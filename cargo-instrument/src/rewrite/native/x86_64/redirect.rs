@@ -66,7 +66,7 @@ pub fn one_byte_functions(
         asm.text.describe(row, 0);
         asm.emit(|a| a.endbr64())?;
         let to_probe = asm.forward(iced_x86::Code::Jmp_rel32_64)?;
-        asm.text.end_routine(target.body.names[0], begin);
+        asm.text.end_routine(&target.body.names[0], begin);
         let identity = Identity { address: begin, ..target.identity };
         let detour = Detour {
             body: target.body,
