@@ -1,5 +1,6 @@
 //! Profiles and reports: the reader, the arithmetic, and each format in a program that really reads it.
 
+mod agreement;
 mod counts;
 mod coverage;
 mod damage;

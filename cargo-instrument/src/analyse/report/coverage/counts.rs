@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use index_vec::{IndexVec, index_vec};
 
 use crate::analyse::report::totals::{Count, Share, Status, greater, sum};
@@ -10,7 +10,7 @@ use crate::formats::profile::Record;
 use crate::formats::profile::catalog::{Catalog, Coverage};
 use crate::model::blocks::{Block, CounterId};
 use crate::model::function::FunctionId;
-use crate::model::source::{CopyId, Line, Source};
+use crate::model::source::{CopyId, Line, Source, SourceFunctionId};
 
 /// The sum of the records that share a catalog.
 pub struct BlockCounts {
@@ -126,24 +126,51 @@ impl BlockCounts {
     }
 
     pub fn findings(&self) -> Findings {
+        let found = self.findings_given(&self.merged(&HashSet::default()));
+        let orphans = self.orphaned_closures(&found);
+        if orphans.is_empty() { found } else { self.findings_given(&self.merged(&orphans)) }
+    }
+
+    /// The closures whose code ran although the function that makes them did not. LLVM merges identical closures before
+    /// it inlines them, and then DWARF names only the one that it kept.
+    fn orphaned_closures(&self, found: &Findings) -> HashSet<SourceFunctionId> {
         let source = self.source();
-        let (owners, merged) = (source.owners(), self.merged());
+        let (mut ran, mut statuses) = (HashSet::default(), HashMap::<&str, Status>::default());
+        for (copy, counts) in found.copies.iter_enumerated() {
+            let (function, status) = (source.function_of(copy), Status::of(counts.calls));
+            ran.extend((status == Status::Ran).then_some(function));
+            let known = statuses.entry(&source.functions[function].name).or_default();
+            *known = status.max(*known);
+        }
+        ran.retain(|&function| {
+            let closure =
+                source.functions[function].name.rsplit_once("::").filter(|(_, last)| last.contains("{closure"));
+            closure.and_then(|(maker, _)| statuses.get(maker)).is_some_and(|&maker| maker != Status::Ran)
+        });
+        ran
+    }
+
+    fn findings_given(&self, merged: &IndexVec<CopyId, bool>) -> Findings {
+        let source = self.source();
+        let owners = source.owners();
         let is_selected = |copy: CopyId| owners[copy] == Some(copy);
         let blank = CopyCounts { calls: None, estimated: false, doubt: Doubt::NoCode, bytes: Share::default() };
         let mut found =
             Findings { copies: index_vec![blank; owners.len()], lines: HashMap::default(), branches: Vec::new() };
         let mut extremes: IndexVec<CopyId, Option<Extremes>> = index_vec![None; owners.len()];
         for block in self.blocks() {
-            let mut last = None;
+            let (host, mut last) = (source.own_copy(block.function), None);
             for span in source.spans_in(block) {
                 let count = self.count(block);
                 if let Some(owner) = owners[span.copy] {
                     let bytes = &mut found.copies[owner].bytes;
                     *bytes = bytes.plus(Share::of(Status::of(count), span.size.into()));
                 }
+                // Code with no line was made or moved by the optimiser, which leaves it in any inlined copy nearby.
+                let copy = span.line.map(|_| span.copy).or(host).unwrap_or(span.copy);
                 // Merged code that ran may have run for another function.
-                let count = count.filter(|&count| count == 0 || !merged[span.copy]);
-                Extremes::of(count).add_to(&mut extremes[span.copy]);
+                let count = count.filter(|&count| count == 0 || !merged[copy]);
+                Extremes::of(count).add_to(&mut extremes[copy]);
                 last = span.line.filter(|_| is_selected(span.copy));
                 if let Some(line) = last {
                     found.add_line(span.copy, line, count);
@@ -157,9 +184,12 @@ impl BlockCounts {
                 inner.add_to(&mut extremes[call.caller]);
             }
         }
-        self.count_calls(&mut found.copies, &extremes, &merged);
-        // A line whose code is all in a function that was inlined there ran as often as that was called.
+        self.count_calls(&mut found.copies, &extremes, merged);
+        // A function's first line, and a line into which it was inlined, ran as often as it was called.
         for (id, copy) in source.copies.iter_enumerated().filter(|&(id, _)| extremes[id].is_some()) {
+            if let Some(line) = source.functions[source.function_of(id)].declared.filter(|_| is_selected(id)) {
+                found.add_line(id, line, found.copies[id].calls);
+            }
             if let Some((caller, line)) = copy.call.and_then(|call| Some((call.caller, call.line?)))
                 && is_selected(caller)
             {
@@ -170,10 +200,11 @@ impl BlockCounts {
     }
 
     /// Whether each copy is in code that several source functions share.
-    fn merged(&self) -> IndexVec<CopyId, bool> {
+    fn merged(&self, orphans: &HashSet<SourceFunctionId>) -> IndexVec<CopyId, bool> {
         let mut merged = IndexVec::new();
-        for copy in &self.source().copies {
-            merged.push(copy.shared || copy.call.is_some_and(|call| merged[call.caller]));
+        for (id, copy) in self.source().copies.iter_enumerated() {
+            let is_shared = copy.shared || orphans.contains(&self.source().function_of(id));
+            merged.push(is_shared || copy.call.is_some_and(|call| merged[call.caller]));
         }
         merged
     }
@@ -206,7 +237,7 @@ impl BlockCounts {
                     (first.or(Some(least_above_zero)), first.is_none() || call.is_some())
                 }
             };
-            let is_uncounted = extremes[id].is_some() || copy.entry.is_some();
+            let is_uncounted = extremes[id].is_some() || !entries.contains_key(&copy.host);
             let doubt = if merged[id] {
                 Doubt::Merged
             } else if is_uncounted {
