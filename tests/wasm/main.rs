@@ -7,6 +7,7 @@ mod generated;
 mod hosts;
 mod labels;
 mod limits;
+mod lines;
 mod loader;
 mod probes;
 mod real;

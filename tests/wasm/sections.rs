@@ -192,7 +192,12 @@ fn every_range_in_the_dwarf_follows_its_instructions() {
             let address = u64::from_str_radix(hex.strip_prefix("0x")?, 16).ok()?;
             (address < 0xffff_0000).then(|| landmarks.partition_point(|&landmark| landmark < address))
         };
-        let lines = dump.stdout.lines().map(str::trim).filter(|line| line.starts_with("[0x") || line.contains("_pc\t"));
+        // The end of a function that the linker dropped is shown as if it started at 0.
+        let entries = dump.stdout.split("\n\n").filter(|entry| !entry.contains("dead code"));
+        let lines = entries
+            .flat_map(str::lines)
+            .map(str::trim)
+            .filter(|line| line.starts_with("[0x") || line.contains("_pc\t"));
         Vec::from_iter(lines.flat_map(|line| line.split(['[', '(', ')', ',', ' ']).filter_map(rank).take(2)))
     };
     for version in ["-gdwarf-4", "-gdwarf-5"] {

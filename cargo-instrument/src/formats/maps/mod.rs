@@ -26,7 +26,7 @@ pub const LABELS: &str = ".labels.json";
 pub const REMAP: &str = ".remap";
 pub const LOADER: &str = ".mjs";
 /// Under `lines`, for a wasm host that writes profiles without the loader.
-pub const CATALOG: &str = ".catalog";
+pub const PROFILE_HEAD: &str = ".profile-head";
 
 /// How a loader starts, and what `--all-maps` writes in its place beside a native file.
 pub const LOADER_OPENING: &str = "// Written by cargo-instrument.";

@@ -19,6 +19,7 @@ use layout::Header;
 pub use read::Reader;
 pub use sections::version_of;
 use trace::Trace;
+pub use write::without_counters;
 
 use crate::model::blocks::CounterId;
 

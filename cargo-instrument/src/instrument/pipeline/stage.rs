@@ -96,10 +96,10 @@ fn companions(
         outputs.add(&beside(suffix), bytes)?;
     }
     let lacks = |wanted| rewritten.companions.iter().all(|&(suffix, _)| suffix != wanted);
-    // An earlier rewrite's catalog would give this one's counts the wrong meaning.
-    let catalog = beside(maps::CATALOG);
-    if lacks(maps::CATALOG) && catalog.is_file() && files::map(&catalog).is_ok_and(|it| profile::version_of(&it) > 1) {
-        outputs.remove(&catalog);
+    // An earlier rewrite's would give this one's counts the wrong meaning.
+    let head = beside(maps::PROFILE_HEAD);
+    if lacks(maps::PROFILE_HEAD) && head.is_file() {
+        outputs.remove(&head);
     }
     if lacks(maps::LOADER) {
         let loader = beside(maps::LOADER);

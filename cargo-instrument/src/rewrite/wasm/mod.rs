@@ -30,8 +30,8 @@ pub use self::shape::shapes;
 use self::signatures::Signatures;
 use self::sites::Sites;
 use self::splice::{Additions, Code, Splice, Spliced};
-use crate::formats::maps;
 use crate::formats::wasm::Outline;
+use crate::formats::{maps, profile};
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
 use crate::model::function::Location;
@@ -158,7 +158,7 @@ impl Rewriter<'_> {
         let loader = Loader { input: self.input, plan: self.plan, marker: &marker, imports: &[], blocks: &blocks };
         companions.push((maps::LOADER, loader.generate(&catalog)));
         if self.plan.options.probe == Probe::Lines {
-            companions.push((maps::CATALOG, catalog));
+            companions.push((maps::PROFILE_HEAD, profile::without_counters(&catalog, blocks.counters as usize)));
         }
         let locations = (self.input.indexed_bodies().zip(bodies))
             .map(|((index, _), body)| Location::Wasm { index, body: (code_start + body.start) as u64 })
