@@ -4,6 +4,8 @@ use core::arch::asm;
 use core::ops::Range;
 
 pub const LARGEST_PAGE: usize = 64 << 10;
+/// The bytes by which a call lowers the stack pointer.
+pub const PUSHED_BY_CALL: usize = 0;
 
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = -0x800..0;

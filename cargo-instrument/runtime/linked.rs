@@ -30,6 +30,16 @@ pub fn settings() -> &'static Settings {
     unsafe { &*(&raw const SETTINGS).cast() }
 }
 
+/// Whether a return to this address soon passes a checkpoint. The address may be signed in its upper bits.
+pub fn is_return_site(address: usize) -> bool {
+    const SIGNATURE_BITS: u32 = 25;
+    let distance = (&raw const SETTINGS as usize).wrapping_sub(address) << SIGNATURE_BITS >> SIGNATURE_BITS;
+    let (first, count) = (resolve(settings().return_sites) as *const u32, settings().return_site_count as usize);
+    // SAFETY: the rewriter wrote that many.
+    let sites = unsafe { core::slice::from_raw_parts(first, count) };
+    u32::try_from(distance).is_ok_and(|distance| sites.binary_search(&distance).is_ok())
+}
+
 /// The address that a field of [`Settings`] refers to.
 pub fn resolve(pointer: RelativePointer) -> usize {
     (&raw const SETTINGS as usize).wrapping_add(pointer.0 as usize)

@@ -5,7 +5,7 @@
 
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 
 use crate::arch::LARGEST_PAGE as PAGE;
 use crate::file::{File, Status};
@@ -30,6 +30,8 @@ pub struct Mapped {
     header: usize,
     shards: usize,
     shard_count: u64,
+    /// The length of the shards, and of the bytes for unseen ends that follow them.
+    length: u64,
     /// The offset of the first chunk.
     end: u64,
     /// The device and the inode.
@@ -43,7 +45,11 @@ pub fn header() -> *mut Header {
 
 /// The size of a profile before it has any chunks.
 pub fn initial_size(header: &Header) -> u64 {
-    header.chunks_offset.max(header.counters_offset + header.shard_count * header.shard_stride)
+    header.chunks_offset.max(header.counters_offset + counters_length(header))
+}
+
+fn counters_length(header: &Header) -> u64 {
+    header.shard_count * header.shard_stride + if settings().traces != 0 { header.shard_stride / 8 } else { 0 }
 }
 
 /// Maps the header and the counters of a file that starts with `header`.
@@ -56,7 +62,8 @@ pub unsafe fn map(file: &File, header: &Header) -> Result<Mapped, Errno> {
     };
     Ok(Mapped {
         header: map_part(0, size_of::<Header>() as u64)?,
-        shards: map_part(header.counters_offset, header.shard_count * header.shard_stride)?,
+        shards: map_part(header.counters_offset, counters_length(header))?,
+        length: counters_length(header),
         shard_count: header.shard_count,
         end: initial_size(header),
         identity: file.metadata(&mut Status::unread())?.identity,
@@ -71,8 +78,7 @@ impl Mapped {
     }
 
     pub unsafe fn unmap(self) {
-        let template = &settings().header;
-        let (offset, length) = (template.counters_offset as usize, (self.shard_count * template.shard_stride) as usize);
+        let (offset, length) = (settings().header.counters_offset as usize, self.length as usize);
         let _ = linux::call(linux::MUNMAP, [self.header, PAGE]);
         let _ = linux::call(linux::MUNMAP, [self.shards - offset % PAGE, pages(offset, length).1]);
     }
@@ -108,6 +114,15 @@ pub fn next_shard() -> *mut u64 {
 /// Tells readers that some calls have no events, or under `lines` that some counts are lost.
 pub unsafe fn note_dropped(cause: Dropped) {
     AtomicU64::from_ptr(&raw mut (*header()).events_dropped).fetch_max(cause as u64, Relaxed);
+}
+
+/// Tells readers that they do not have the end of one of a function's calls. `how` is from [`crate::layout::unseen`].
+pub unsafe fn note_unseen_end(function: u64, how: u8) {
+    let byte = MAPPED.shards as u64 + MAPPED.shard_count * settings().header.shard_stride + function;
+    let byte = AtomicU8::from_ptr(byte as *mut u8);
+    if byte.load(Relaxed) & how == 0 {
+        byte.fetch_or(how, Relaxed);
+    }
 }
 
 /// Zeroed space in the profile that belongs to one thread.

@@ -49,6 +49,16 @@ pub mod frame {
     pub const SIZE: i32 = 24;
 }
 
+/// What a trace's exit probe may pass in the bits above a function's counter.
+pub mod exit {
+    /// The function is about to jump to code that may have no probes.
+    pub const TAIL_CALL: u32 = 1 << 28;
+    /// A checkpoint: a call has just returned.
+    pub const RETURNED: u32 = 1 << 29;
+    /// A checkpoint: an exception is about to be thrown, or frames to be left in some such way.
+    pub const LEAVING: u32 = 1 << 30;
+}
+
 /// An address, given as its distance from the [`Settings`] so that it needs no relocation.
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(host, derive(zerocopy::Immutable, zerocopy::IntoBytes))]
@@ -69,6 +79,9 @@ pub struct Settings {
     pub spare_shard: RelativePointer,
     /// An empty function with the trace probe, for measuring the probe's cost.
     pub sample: RelativePointer,
+    /// The return addresses that lead to a checkpoint: sorted `u32`s, each a distance below the settings.
+    pub return_sites: RelativePointer,
+    pub return_site_count: u64,
     /// Zeroed memory that the runtime allocates from before it asks the kernel. Only a library has any.
     pub arena: RelativePointer,
     pub arena_size: u64,

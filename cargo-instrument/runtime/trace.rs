@@ -5,10 +5,11 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicUsize, compiler_fence};
 
-use crate::arch::ticks;
+use crate::arch::{self, ticks};
 use crate::layout::{Dropped, ENTER, EXIT};
 use crate::linked::{resolve, settings};
 use crate::profile::note_dropped;
+use crate::settings::exit::{LEAVING, RETURNED, TAIL_CALL};
 use crate::stack::{OwnStack, on_this_stack};
 use crate::threads::{self, WRITERS};
 use crate::track::{STOPPED, TrackWriter};
@@ -30,17 +31,45 @@ pub unsafe extern "C" fn __instrument_enter(function: u32, stack: usize, link_re
     });
 }
 
+/// Checkpoints call it too. `argument` is a function's counter, or has a bit of [`crate::settings::exit`].
+///
 /// # Safety
 /// As for [`__instrument_enter`].
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn __instrument_exit(function: u32, stack: usize) {
+pub unsafe extern "C" fn __instrument_exit(argument: u32, stack: usize) {
+    if argument & (RETURNED | LEAVING) != 0 {
+        return checkpoint(argument, stack);
+    }
+    let function = argument & !TAIL_CALL;
     with_writer(stack, |writer, _| {
         // No frame matches if the entry came before the runtime was ready, or a coroutine was resumed.
         let Some(ours) = (0..writer.depth).rfind(|&depth| writer.frame(depth).is(function, stack)) else { return };
         if ours + 1 != writer.depth {
             writer.unwind_to(ours + 1);
         }
-        writer.record(EXIT, function.into(), ours);
+        if argument == function { writer.record(EXIT, function.into(), ours) } else { writer.start_tail_call() }
+    });
+}
+
+#[inline(never)]
+unsafe fn checkpoint(argument: u32, stack: usize) {
+    let thread = threads::current();
+    // A thread with no open frame has nothing to record, and must not be given a track.
+    if thread.is_null() || (*thread).writers.iter().all(|writer| writer.depth == 0) {
+        return;
+    }
+    with_writer(stack, |writer, own| {
+        if argument == LEAVING {
+            writer.close_gone_frames(stack, own);
+            if writer.depth != 0 {
+                writer.record_throw();
+            }
+        } else if let Some(depth) = writer.depth.checked_sub(1)
+            && writer.frame(depth).is_in_tail_call()
+            && writer.frame(depth).may_be_gone(stack - arch::PUSHED_BY_CALL, own)
+        {
+            writer.unwind_to(depth);
+        }
     });
 }
 

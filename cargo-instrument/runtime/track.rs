@@ -7,9 +7,10 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{self, ticks};
-use crate::layout::{self, ChunkHeader, Dropped, ENTER, INHERITED, TICK_BITS, UNWOUND};
-use crate::linked::settings;
+use crate::layout::{self, ChunkHeader, Dropped, ENTER, EXIT, INHERITED, TICK_BITS, UNWOUND, unseen};
+use crate::linked::{is_return_site, settings};
 use crate::profile::{self, Window};
+use crate::settings::exit::TAIL_CALL;
 use crate::settings::{NEAR_FRAME, SMALLEST_PAGE, frame, thread};
 use crate::stack::{OwnStack, on_this_stack};
 use crate::{linux, memory};
@@ -45,6 +46,7 @@ pub const STOPPED: u64 = u64::MAX;
 
 #[repr(C)]
 pub struct Frame {
+    /// Its counter, with [`TAIL_CALL`] added once the call goes on in code without probes.
     function: u64,
     /// The stack pointer at the function's entry.
     stack: usize,
@@ -67,6 +69,14 @@ const _: () = {
 };
 
 impl Frame {
+    fn counter(&self) -> u64 {
+        self.function & !u64::from(TAIL_CALL)
+    }
+
+    pub fn is_in_tail_call(&self) -> bool {
+        self.function != self.counter()
+    }
+
     #[inline(always)]
     pub fn is(&self, function: u32, stack: usize) -> bool {
         self.stack == stack && self.function == u64::from(function)
@@ -105,7 +115,7 @@ impl TrackWriter {
         let _blocked = linux::SignalsBlocked::new();
         self.track = AtomicU64::from_ptr(&raw mut (*profile::header()).tracks_taken).fetch_add(1, Relaxed) + 1;
         for depth in 0..core::mem::take(&mut self.depth) {
-            self.record(INHERITED, self.frame(depth).function, depth + 1);
+            self.record(INHERITED, self.frame(depth).counter(), depth + 1);
         }
     }
 
@@ -127,7 +137,42 @@ impl TrackWriter {
     #[inline(never)]
     pub unsafe fn unwind_to(&mut self, depth: usize) {
         while self.depth > depth {
-            self.record(UNWOUND, self.frame(self.depth - 1).function, self.depth - 1);
+            let frame = self.frame(self.depth - 1);
+            let (kind, counter) = (if frame.is_in_tail_call() { EXIT } else { UNWOUND }, frame.counter());
+            if kind == UNWOUND {
+                profile::note_unseen_end(counter, unseen::UNWINDING);
+            }
+            self.record(kind, counter, self.depth - 1);
+        }
+    }
+
+    /// The innermost frame jumps to code without probes. It stays open if a checkpoint will see that code return.
+    pub unsafe fn start_tail_call(&mut self) {
+        let frame = &mut *self.frames.add(self.depth - 1);
+        if is_return_site(frame.return_address) {
+            frame.function |= u64::from(TAIL_CALL);
+        } else {
+            profile::note_unseen_end(frame.function, unseen::TAIL_CALL);
+            self.record(EXIT, frame.function, self.depth - 1);
+        }
+    }
+
+    /// Records the moment of a throw, as a frame of no length. That keeps the events valid for any reader.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn record_throw(&mut self) {
+        let frame = &mut *self.frames.add(self.depth - 1);
+        // If it is in a tail call, that will not return after all.
+        frame.function = frame.counter();
+        let (counter, mut elapsed) = (frame.function, ticks().saturating_sub(self.base_ticks));
+        if (self.end as usize) < self.next as usize + 2 * size_of::<u64>() || elapsed >> TICK_BITS != 0 {
+            self.take_chunk();
+            elapsed = 0;
+        }
+        if self.track != STOPPED {
+            self.next.add(1).write_volatile(layout::event(UNWOUND, counter, elapsed));
+            self.next.write_volatile(layout::event(INHERITED, counter, elapsed));
+            (&raw mut self.next).write_volatile(self.next.add(2));
         }
     }
 

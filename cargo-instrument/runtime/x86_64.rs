@@ -5,6 +5,8 @@ use core::arch::x86_64::{__cpuid, __cpuid_count, _rdtsc};
 use core::ops::Range;
 
 pub const LARGEST_PAGE: usize = 4096;
+/// The bytes by which a call lowers the stack pointer.
+pub const PUSHED_BY_CALL: usize = 8;
 
 /// Where C libraries keep a thread's descriptor, relative to the thread pointer.
 pub const THREAD_DESCRIPTOR: Range<isize> = 0..0x400;

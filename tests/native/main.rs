@@ -3,6 +3,7 @@
 mod aarch64;
 mod breakpoints;
 mod cases;
+mod checkpoints;
 mod damage;
 mod files;
 mod fixed_code;

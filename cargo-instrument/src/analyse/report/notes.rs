@@ -14,6 +14,8 @@ const OPTIMISED: &str = "Functions include their inlined copies and generic inst
     no instruction is not counted.";
 const ESTIMATES: &str =
     "Calls marked `~` are estimates, from how often the first instruction of each inlined copy ran.";
+const UNSEEN_ENDS: &str = "A time marked ≥ is a lower bound: some calls ended in code without probes, after a tail \
+    call or by unwinding. The rest of their time is shown in their callers.";
 /// Introduces [`Report::exclude_line`].
 pub const EXCLUDE_ADVICE: &str = "These tiny hot functions cost about as much to time as to run. To leave them out, add \
     this to your configuration:";
@@ -197,6 +199,12 @@ impl Report<'_> {
             let skipped = counted(self.whole.skipped, "function");
             let kind = if self.is_of_source() { "Unknown" } else { "Skipped" };
             notes.push(format!("{kind}, and so neither counted nor reported as unused: {skipped}."));
+        }
+        if self.summary.is_traced()
+            && !self.whole.is_partly_timed()
+            && self.functions.groups.iter().any(Group::is_partly_timed)
+        {
+            notes.push(UNSEEN_ENDS.to_owned());
         }
         notes.extend(self.pruned_paths());
         if let Some(cost) = self.probe_cost_ns() {

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::summary::{Summary, Traced};
-use crate::formats::profile::layout::Header;
+use crate::formats::profile::layout::{Header, unseen};
 use crate::formats::profile::trace::{Event, EventKind, Events, Track};
 use crate::matching::RowId;
 
@@ -22,6 +22,8 @@ pub struct Step {
     pub ns: u64,
     /// Whether the frame closes only because the events after this were lost.
     pub lost_end: bool,
+    /// Whether the call may have gone on after the frame closes, in code without probes.
+    pub unseen_end: bool,
 }
 
 impl Step {
@@ -119,45 +121,94 @@ impl Thread<'_> {
         let header = &self.tracks[0].0.trace.header;
         let scale = ns_per_tick(header);
         let mut cursors = self.tracks.iter().map(Cursor::new).collect::<Result<Vec<_>>>()?;
-        // Each open frame's function, and the position in `cursors` of the track that it is from.
-        let mut stack: Vec<(RowId, usize)> = Vec::new();
+        let mut stack: Vec<Frame> = Vec::new();
+        // How many frames, from the outermost, were open at the last throw.
+        let mut thrown_through = 0;
         let mut ns = 0;
         while let Some((index, event)) = earliest(&cursors) {
             let cursor = &mut cursors[index];
-            cursor.next = cursor.events.next().or_else(|error| cursor.traced.tolerating(Err(error)))?;
+            cursor.advance()?;
             let elapsed = (event.ticks.saturating_sub(header.start_ticks) as f64 * scale) as u64;
-            ns = self.origin_ns.saturating_add(elapsed).max(ns);
-            if let EventKind::Enter | EventKind::Inherited = event.kind {
+            let now = self.origin_ns.saturating_add(elapsed).max(ns);
+            if event.is_throw {
+                ns = now;
+                close_thrown_frames(&mut stack, &mut cursors, ns, &mut visit)?;
+                thrown_through = stack.len();
+            } else if let EventKind::Enter | EventKind::Inherited = event.kind {
                 ensure!(stack.len() < MAX_DEPTH, "calls in `{}` nest over {MAX_DEPTH} deep", self.module());
-                let row = cursor.traced.rows[event.function];
+                let (row, unseen) = (cursor.traced.rows[event.function], cursor.unseen.get(event.function));
+                (ns, thrown_through) = (now, thrown_through.min(stack.len()));
                 cursor.open += 1;
-                stack.push((row, index));
-                visit(Step { kind: event.kind, row, ns, lost_end: false })?;
+                stack.push(Frame { row, cursor: index as u32, unseen: unseen.copied().unwrap_or(0) });
+                visit(Step { kind: event.kind, row, ns, lost_end: false, unseen_end: false })?;
             } else if cursor.closed_early > 0 {
                 cursor.closed_early -= 1;
             } else if cursor.open > 0 {
-                // If frames of another module lie above this one, unwinding left them. That module writes their exit
-                // events only later, so they are closed here and those events are ignored.
-                while let Some((row, owner)) = stack.pop() {
-                    cursors[owner].open -= 1;
-                    if owner == index {
-                        visit(Step { kind: event.kind, row, ns, lost_end: false })?;
+                while let Some(Frame { row, cursor: owner, unseen }) = stack.pop() {
+                    // Another module's frames above this one were left by unwinding, which it has yet to notice.
+                    let is_foreign = owner as usize != index;
+                    let kind = if is_foreign { EventKind::Unwound } else { event.kind };
+                    // Such a frame ended at some time since the step before. It is given none of that time.
+                    let is_late = is_foreign || (kind == EventKind::Unwound && unseen & unseen::UNWINDING != 0);
+                    ns = if is_late { ns } else { now };
+                    let unseen_end = (is_late && stack.len() >= thrown_through) || unseen & unseen::TAIL_CALL != 0;
+                    cursors[owner as usize].open -= 1;
+                    cursors[owner as usize].closed_early += usize::from(is_foreign);
+                    visit(Step { kind, row, ns, lost_end: false, unseen_end })?;
+                    if !is_foreign {
                         break;
                     }
-                    cursors[owner].closed_early += 1;
-                    visit(Step { kind: EventKind::Unwound, row, ns, lost_end: false })?;
                 }
             }
         }
         let lost_end = self.tracks.iter().any(|(traced, _)| traced.has_lost_events());
-        stack.into_iter().rev().try_for_each(|(row, _)| visit(Step { kind: EventKind::Unwound, row, ns, lost_end }))
+        let close = |frame: &Frame| Step { kind: EventKind::Unwound, row: frame.row, ns, lost_end, unseen_end: false };
+        stack.iter().rev().map(close).try_for_each(visit)
     }
+}
+
+struct Frame {
+    row: RowId,
+    /// The track that it came from.
+    cursor: u32,
+    /// Its function's bits of [`unseen`].
+    unseen: u8,
+}
+
+/// Closes the frames that a throw leaves. A module finds that a frame is gone only at its next probe, which may be
+/// much later, so these are the innermost frames whose tracks say next that they were unwound, or say no more.
+fn close_thrown_frames(
+    stack: &mut Vec<Frame>,
+    cursors: &mut [Cursor],
+    ns: u64,
+    visit: &mut impl FnMut(Step) -> Result<()>,
+) -> Result<()> {
+    while let Some(frame) = stack.last() {
+        let goes_on = cursors.iter().any(|cursor| cursor.next.is_some());
+        let cursor = &mut cursors[frame.cursor as usize];
+        let unseen_end = match cursor.next {
+            Some(Event { kind: EventKind::Unwound, .. }) => false,
+            None if goes_on => true,
+            _ => break,
+        };
+        cursor.advance()?;
+        if cursor.closed_early > 0 && !unseen_end {
+            cursor.closed_early -= 1;
+            continue;
+        }
+        cursor.open -= 1;
+        visit(Step { kind: EventKind::Unwound, row: frame.row, ns, lost_end: false, unseen_end })?;
+        stack.pop();
+    }
+    Ok(())
 }
 
 struct Cursor<'a> {
     events: Events<'a>,
     next: Option<Event>,
     traced: &'a Traced,
+    /// The bits of [`unseen`], by the function's index in the catalog.
+    unseen: Vec<u8>,
     /// Its frames on the stack.
     open: usize,
     /// Its frames that are off the stack, though their exit events are still to come.
@@ -167,7 +218,16 @@ struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     fn new((traced, track): &'a (&Traced, Track)) -> Result<Self> {
         let mut events = traced.trace.events(track, traced.rows.len())?;
-        Ok(Self { next: events.next()?, events, traced, open: 0, closed_early: 0 })
+        let unseen = traced.trace.unseen_ends(traced.rows.len())?;
+        Ok(Self { next: events.next()?, events, traced, unseen, open: 0, closed_early: 0 })
+    }
+
+    #[inline]
+    fn advance(&mut self) -> Result<()> {
+        if self.next.is_some() {
+            self.next = self.events.next().or_else(|error| self.traced.tolerating(Err(error)))?;
+        }
+        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
     let mut clocks: Vec<_> = groupings.iter().map(|grouping| Stopwatches::new(grouping)).collect();
     let mut own: IndexVec<RowId, Time> = index_vec![Time::default(); rows];
     let mut stack: Vec<RowId> = Vec::new();
-    let mut now_ns = 0;
+    let (mut now_ns, mut lost_end) = (0, false);
     for thread in threads {
         thread.replay(|step| {
             if let Some(&innermost) = stack.last() {
@@ -27,7 +27,8 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
                 own[step.row].calls += u64::from(step.kind == EventKind::Enter);
                 stack.push(step.row);
             } else {
-                own[step.row].lost_end |= step.lost_end;
+                own[step.row].lost_end |= step.lost_end || step.unseen_end;
+                lost_end |= step.lost_end;
                 stack.pop();
             }
             for (clock, grouping) in clocks.iter_mut().zip(&*groupings) {
@@ -51,7 +52,8 @@ pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Op
     }
     let mut whole = Time::default();
     own.iter().for_each(|&time| whole.add(time));
-    Ok(whole)
+    // The time after an unseen end is not lost to the whole: it goes to the caller.
+    Ok(Time { lost_end, ..whole })
 }
 
 /// A group's watch runs while any frame of it is open, so recursion is not counted twice.

@@ -74,7 +74,18 @@ pub const EXIT: u64 = 2;
 /// Closes the innermost frame, which was left by a panic, an exception, a trap or `longjmp`.
 pub const UNWOUND: u64 = 3;
 /// Opens a frame that is no new call: the child of a `fork` inherited it.
+///
+/// Followed in the same chunk and at the same time by [`UNWOUND`], it marks the moment of a throw or a `longjmp`.
 pub const INHERITED: u64 = 4;
+
+/// Between the last shard and the first chunk there may be a byte for each function, with these bits. They say that
+/// the end of some of its calls was not seen.
+pub mod unseen {
+    /// An exit event is that of a tail call into code without probes, which ran on for an unknown time.
+    pub const TAIL_CALL: u8 = 1;
+    /// An unwound event has the time at which the frame was found to be gone, not the time at which it went.
+    pub const UNWINDING: u8 = 2;
+}
 
 pub const fn event(kind: u64, function: u64, ticks: u64) -> u64 {
     kind | function << KIND_BITS | ticks << (KIND_BITS + FUNCTION_BITS)

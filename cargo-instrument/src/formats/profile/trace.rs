@@ -52,6 +52,8 @@ pub struct Event {
     /// The function's position in the catalog.
     pub function: usize,
     pub ticks: u64,
+    /// Whether it opens no frame after all, and only marks the moment of a throw or a `longjmp`.
+    pub is_throw: bool,
 }
 
 impl Trace {
@@ -106,6 +108,18 @@ impl Trace {
         Ok(Some((first.ticks, last)))
     }
 
+    /// For the first of the `functions`, the bits of [`super::layout::unseen`]. The rest have none.
+    pub fn unseen_ends(&self, functions: usize) -> Result<Vec<u8>> {
+        let Header { counters_offset, shard_count, shard_stride, chunks_offset, .. } = self.header;
+        let gap =
+            chunks_offset.saturating_sub(counters_offset.saturating_add(shard_count.saturating_mul(shard_stride)));
+        let (mut file, mut bytes) = (self.open()?, Vec::new());
+        file.seek(SeekFrom::Start(self.start.saturating_sub(gap)))
+            .and_then(|_| file.take(gap.min(functions as u64)).read_to_end(&mut bytes))
+            .with_context(|| self.unreadable())?;
+        Ok(bytes)
+    }
+
     fn open(&self) -> Result<File> {
         File::open(&self.path).with_context(|| self.unreadable())
     }
@@ -140,7 +154,7 @@ impl Events<'_> {
     #[inline]
     pub fn next(&mut self) -> Result<Option<Event>> {
         loop {
-            let word = self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).map_or(0, |b| u64::from_le_bytes(*b));
+            let word = self.peek();
             if word == 0 {
                 if self.advance()? {
                     continue;
@@ -156,9 +170,17 @@ impl Events<'_> {
                 _ => return self.damaged(),
             };
             self.at += 8;
+            let is_throw = kind == EventKind::Inherited && self.peek() == word - INHERITED + UNWOUND;
+            self.at += 8 * usize::from(is_throw);
             let ticks = self.base.saturating_add(word >> (u64::BITS - TICK_BITS));
-            return Ok(Some(Event { kind, function, ticks }));
+            return Ok(Some(Event { kind, function, ticks, is_throw }));
         }
+    }
+
+    /// The next word of the chunk, or 0 at its end.
+    #[inline]
+    fn peek(&self) -> u64 {
+        self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_le_bytes(*word))
     }
 
     #[cold]

@@ -9,6 +9,7 @@ use super::graph::{Graph, NodeId};
 use super::hazards::Hazards;
 use super::lines::Numbering;
 use super::program::Program;
+use super::tail_calls::TailCalls;
 use super::unwind::{Conventions, Row};
 use crate::model::blocks::Block;
 use crate::model::function::{Address, FunctionId};
@@ -41,6 +42,13 @@ pub struct Identity {
     pub label: Label,
 }
 
+impl Identity {
+    /// For a trace's probe that belongs to no function of the input, and passes `counter` to the runtime.
+    pub fn nameless(counter: u32) -> Self {
+        Self { id: FunctionId(0), address: Address(0), counter, label: Label::Id(0) }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Label {
     Id(u32),
@@ -54,6 +62,8 @@ pub struct Site<'a> {
     pub row: Option<&'a Row>,
     /// The instruction that a backtrace from inside a hook shows the function at.
     pub shown: Address,
+    /// The return or jump, if the probe is at an exit.
+    pub exit: Option<Address>,
 }
 
 impl<'a> Site<'a> {
@@ -64,11 +74,12 @@ impl<'a> Site<'a> {
     /// If the unwind table does not describe the epilogue, the entry's row is the one that is true there.
     pub fn exit(identity: &'a Identity, graph: &'a Graph, node: NodeId, conventions: Conventions) -> Self {
         let described = graph.row(node).is_some_and(|row| row.cfa == conventions.entry_cfa());
-        Self::at(identity, graph, if described { node } else { graph.entry })
+        let exit = Some(graph.nodes[node].instruction.address);
+        Self { exit, ..Self::at(identity, graph, if described { node } else { graph.entry }) }
     }
 
     fn at(identity: &'a Identity, graph: &'a Graph, node: NodeId) -> Self {
-        Self { identity, row: graph.row(node), shown: graph.nodes[node].instruction.address }
+        Self { identity, row: graph.row(node), shown: graph.nodes[node].instruction.address, exit: None }
     }
 }
 
@@ -82,6 +93,8 @@ pub struct Probes {
     pub vector_state: Address,
     /// For a trace: an empty function to emit with these probes, so that the runtime can time them.
     pub sample: Option<Identity>,
+    /// For a trace, which gets checkpoints.
+    pub tail_calls: Option<TailCalls>,
 }
 
 pub struct Counting {
@@ -123,6 +136,8 @@ pub struct Outcome {
     pub sample: Address,
     /// Under `lines`, in any order.
     pub blocks: Vec<Block>,
+    /// The return addresses from which every path soon passes a checkpoint or another probe.
+    pub return_sites: Vec<Address>,
 }
 
 impl Outcome {

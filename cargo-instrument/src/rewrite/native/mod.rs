@@ -7,6 +7,7 @@
 mod aarch64;
 mod bodies;
 mod callees;
+mod checkpoints;
 mod code;
 mod elf;
 mod graph;
@@ -26,6 +27,7 @@ mod runtime;
 mod space;
 mod startup;
 mod survey;
+mod tail_calls;
 mod text;
 mod unwind;
 mod x86_64;

@@ -48,7 +48,7 @@ pub fn choose(
         own,
     });
     let (ready, vector_state) = (runtime.variable(".bss.ready"), runtime.variable(".bss.vector_state"));
-    Ok(Probes { counting, enter, exit, ready, vector_state, sample: None })
+    Ok(Probes { counting, enter, exit, ready, vector_state, sample: None, tail_calls: None })
 }
 
 impl Probes {

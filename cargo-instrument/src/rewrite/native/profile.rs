@@ -69,7 +69,7 @@ pub fn arena_size(elf: &Elf, probe: Probe, shard_stride: u64, page: u64) -> u64 
     match probe {
         _ if !elf.is_library() => 0,
         Probe::Hooks | Probe::Log => 64 << 10,
-        Probe::Trace => counters + (2 << 20),
+        Probe::Trace => counters + shard_stride / 8 + (2 << 20),
         _ => counters,
     }
 }

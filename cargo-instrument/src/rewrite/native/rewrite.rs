@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use object::elf as abi;
+use zerocopy::IntoBytes;
 
 use super::elf::{self, Additions, Image, Layout};
 use super::hazards::{self, Hazards};
@@ -12,13 +13,14 @@ use super::profile::Shards;
 use super::program::{Outline, Program};
 use super::runtime::Runtime;
 use super::runtime::settings::{RelativePointer, Settings};
+use super::tail_calls::TailCalls;
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
 use super::{profile, reentry, startup};
 use crate::formats::elf::usdt;
 use crate::formats::profile::layout;
 use crate::io::threads::beside;
-use crate::model::function::{Address, FunctionId, Location};
+use crate::model::function::Location;
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
@@ -50,12 +52,10 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let hazards = Hazards::of(elf, plan.options.probe);
     let targets = targets(&program, plan, &probes, &hazards, &mut runtime.text, &mut result.skipped);
     probes.drop_needless_guards(&targets);
-    probes.sample = (plan.options.probe == Probe::Trace).then_some(Identity {
-        id: FunctionId(0),
-        address: Address(0),
-        counter: counters as u32,
-        label: Label::Id(0),
-    });
+    if plan.options.probe == Probe::Trace {
+        probes.sample = Some(Identity::nameless(counters as u32));
+        probes.tail_calls = Some(TailCalls::find(&program, targets.iter().map(|target| target.body)));
+    }
 
     let mut image = Image::new(elf);
     let markers = usdt::markers(elf);
@@ -108,12 +108,17 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         Vec::new()
     });
     let constants_start = (tables.index_address + tables.index.len() as u64).align_up(8);
-    let constants = [&catalog, plan.file_name.as_bytes(), &[0]].concat();
+    let mut return_sites: Vec<u32> = outcome.return_sites.iter().map(|&site| (layout.start - site) as u32).collect();
+    return_sites.sort_unstable();
+    let catalog_start = constants_start + return_sites.as_bytes().len() as u64;
+    let constants = [return_sites.as_bytes(), &catalog, plan.file_name.as_bytes(), &[0]].concat();
     let relative = |address| RelativePointer(address - layout.start);
     runtime.set(&Settings {
         header: profile::header(&plan.options, &catalog, shards),
-        catalog: relative(constants_start),
-        name: relative(constants_start + catalog.len() as u64),
+        return_sites: relative(constants_start),
+        return_site_count: return_sites.len() as u64,
+        catalog: relative(catalog_start),
+        name: relative(catalog_start + catalog.len() as u64),
         spare_shard: relative(runtime.reserved + IMPORT_SLOTS),
         sample: relative(outcome.sample),
         arena: relative(runtime.reserved + IMPORT_SLOTS + shards.stride),

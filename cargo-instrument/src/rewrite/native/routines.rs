@@ -1,8 +1,10 @@
 //! The routines that all of a file's probes share. Each instruction set emits their code.
 
 use anyhow::Result;
+use foldhash::HashSet;
 
-use super::job::{Arguments, Call, Counting, Probes, Site};
+use super::job::{Arguments, Call, Counting, Identity, Probes, Site};
+use super::runtime::settings::exit::TAIL_CALL;
 use super::text::Text;
 use super::unwind::Conventions;
 use crate::model::function::Address;
@@ -11,6 +13,8 @@ pub struct Routines {
     pub counting: Option<Counters>,
     pub enter: Option<(Address, Arguments)>,
     pub exit: Option<(Address, Arguments)>,
+    /// For a trace, the exits that may jump to code without probes.
+    unprobed_jumps: HashSet<Address>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +41,8 @@ impl Routines {
         call_thunk: impl Fn(&mut Text, &Call, Option<Counters>) -> Result<()>,
         attach_thunk: impl Fn(&mut Text, &Counting) -> Result<()>,
     ) -> Result<Self> {
-        let mut routines = Self { counting: None, enter: None, exit: None };
+        let unprobed_jumps = probes.tail_calls.as_ref().map(|found| found.unprobed_jumps.clone()).unwrap_or_default();
+        let mut routines = Self { counting: None, enter: None, exit: None, unprobed_jumps };
         if let Some(counting) = &probes.counting {
             let start = text.align(64);
             attach_thunk(text, counting)?;
@@ -54,6 +59,12 @@ impl Routines {
         }
         Ok(routines)
     }
+
+    /// What an exit's site passes on. A trace's runtime is told if the call goes on in code without probes.
+    pub fn identity_at_exit(&self, site: Site) -> Identity {
+        let goes_on = site.exit.is_some_and(|exit| self.unprobed_jumps.contains(&exit));
+        Identity { counter: site.identity.counter | if goes_on { TAIL_CALL } else { 0 }, ..*site.identity }
+    }
 }
 
 /// Emits the empty function whose probes a trace's runtime times, and returns the entry that `emit` gives it.
@@ -65,7 +76,7 @@ pub fn sample(
 ) -> Result<Address> {
     let start = text.align(4);
     let Some(identity) = &probes.sample else { return Ok(start) };
-    let entry = emit(text, Site { identity, row: Some(&conventions.entry_row()), shown: start })?;
+    let entry = emit(text, Site { identity, row: Some(&conventions.entry_row()), shown: start, exit: None })?;
     text.end_routine(b"__instrument_sample", start);
     Ok(entry)
 }

@@ -3,6 +3,7 @@
 
 mod asm;
 mod blocks;
+mod checkpoints;
 mod decode;
 mod detour;
 mod patch;

@@ -9,11 +9,13 @@ use object::elf as abi;
 
 use super::asm::{Asm, B, IP0, IP1, UDF, X, aim};
 use super::blocks::{self, BlockProbes};
+use super::checkpoints::Checkpoints;
 use super::decode::may_mention;
 use super::detour::{Detour, Window, loop_heads};
 use super::thunks::Thunks;
 use super::veneers::{self, Room};
 use crate::model::function::Address;
+use crate::rewrite::native::checkpoints;
 use crate::rewrite::native::elf::Image;
 use crate::rewrite::native::graph::{Graph, NodeId, PerNode, Role};
 use crate::rewrite::native::instruction::Flow;
@@ -71,6 +73,8 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
         }
         Ok(())
     })?;
+    let mut emitter = Checkpoints { asm: &mut patcher.asm, image: patcher.image, thunks: &patcher.thunks };
+    checkpoints::place(job, &mut emitter, &mut outcome)?;
     if patcher.unpaired_return && patcher.image.withdraw_feature(FEATURES, GUARDED_STACK) {
         outcome
             .warnings

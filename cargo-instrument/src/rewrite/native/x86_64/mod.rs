@@ -3,6 +3,7 @@
 
 mod asm;
 mod breakpoint;
+mod checkpoints;
 mod decode;
 mod detour;
 mod fast_path;

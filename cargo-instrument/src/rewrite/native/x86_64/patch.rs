@@ -10,6 +10,7 @@ use object::elf as abi;
 
 use super::asm::{self, Asm, JUMP, short_reach};
 use super::breakpoint;
+use super::checkpoints::Checkpoints;
 use super::detour::{Detour, Emitted, MOST_COMPARISONS};
 use super::lines::{self, Copier};
 use super::patch_sites::{Allowed, Arrangement, Solver, Stuck, can_retarget};
@@ -17,6 +18,7 @@ use super::redirect;
 use super::thunks::Thunks;
 use crate::model::function::{Address, FunctionId};
 use crate::rewrite::native::bodies::Body;
+use crate::rewrite::native::checkpoints;
 use crate::rewrite::native::elf::Image;
 use crate::rewrite::native::graph::{Graph, Node, NodeId, Role};
 use crate::rewrite::native::instruction::Flow;
@@ -72,6 +74,8 @@ pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outco
             outcome.skip(target, reason);
         }
     }
+    let mut emitter = Checkpoints { asm: &mut patcher.asm, image: patcher.image, thunks: &patcher.thunks };
+    checkpoints::place(job, &mut emitter, &mut outcome)?;
     for (feature, name) in [(BRANCH_TRACKING, "indirect branch tracking"), (SHADOW_STACK, "shadow stacks")] {
         if patcher.ruled_out & feature != 0 && patcher.image.withdraw_feature(FEATURES, feature) {
             outcome.warnings.push(format!("the output is not marked for {name}, which a probe had to rule out to fit"));

@@ -71,6 +71,7 @@ impl Thunks {
     }
 
     pub fn exit(&self, asm: &mut Asm, site: Site) -> Result<()> {
+        let site = Site { identity: &self.0.identity_at_exit(site), ..site };
         self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments, false))
     }
 
