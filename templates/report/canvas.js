@@ -1,8 +1,8 @@
-// What drawing the treemap and the flame graph have in common: colours, text that fits, and the pointer.
-import { byId, element } from "./model.js";
+// What drawing the treemap and the flame graph have in common: colours, text that fits, the pointer and the keys.
+import { byId, element } from "./text.js";
 
 /** @typedef {{x: number, y: number, width: number, height: number}} Box */
-/** @typedef {Box & {lines: () => string[], click: () => void}} Target */
+/** @typedef {Box & {subject: object, lines: () => string[], click: () => void}} Target */
 
 /**
  * The red, green and blue of one of the style sheet's colours, in the current theme.
@@ -26,25 +26,99 @@ export function isDark([red, green, blue]) {
   return 0.3 * red + 0.59 * green + 0.11 * blue < 140;
 }
 
-/** A canvas whose shapes have a tooltip and can be clicked. */
+/** @type {Record<string, [number, number] | undefined>} */
+const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/**
+ * Shows the tooltip near a point of the window, or hides it.
+ * @param {Target | undefined} target
+ */
+function showTooltip(target, x = 0, y = 0) {
+  const tooltip = byId("tooltip");
+  const [heading = "", ...rest] = target?.lines() ?? [];
+  tooltip.hidden = target === undefined;
+  tooltip.replaceChildren(element("b", "", heading.slice(0, 600)), ...rest.map((line) => element("div", "", line)));
+  const below = y + 16 + tooltip.offsetHeight < innerHeight;
+  tooltip.style.left = `${Math.max(0, Math.min(x + 12, innerWidth - tooltip.offsetWidth - 20))}px`;
+  tooltip.style.top = `${below ? y + 16 : y - tooltip.offsetHeight - 8}px`;
+}
+
+/**
+ * The target that an arrow key leads to: the nearest of those past that side of `from`.
+ * @param {Target[]} targets
+ * @param {Box} from
+ * @param {[number, number]} direction
+ */
+function neighbour(targets, from, [right, down]) {
+  let [nearest, least] = [/** @type {Target | undefined} */ (undefined), Infinity];
+  for (const to of targets) {
+    const across = [to.x - from.x - from.width, from.x - to.x - to.width];
+    const along = [to.y - from.y - from.height, from.y - to.y - to.height];
+    const ahead = right === 0 ? along[down > 0 ? 0 : 1] : across[right > 0 ? 0 : 1];
+    const aside = Math.max(0, ...(right === 0 ? across : along).map((gap) => gap + 1));
+    const distance = ahead + 100 * aside;
+    if (to !== from && ahead > -0.01 && distance < least) [nearest, least] = [to, distance];
+  }
+  return nearest;
+}
+
+/** A canvas whose shapes have a tooltip, and can be chosen by a click or with the arrow keys and Enter. */
 export class Chart {
-  /** @param {string} id */
-  constructor(id) {
+  /**
+   * @param {string} id
+   * @param {() => void} zoomOut What Backspace does.
+   */
+  constructor(id, zoomOut) {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId(id));
     this.context = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d"));
+    this.outline = byId(`${id}-outline`);
     /** @type {Target[]} Later ones lie on top. */
     this.targets = [];
-    const tooltip = byId("tooltip");
-    this.canvas.onclick = (event) => this.targetAt(event)?.click();
-    this.canvas.onpointerleave = () => (tooltip.hidden = true);
-    this.canvas.onpointermove = (event) => {
-      const [heading, ...rest] = this.targetAt(event)?.lines() ?? [];
-      tooltip.hidden = heading === undefined;
-      tooltip.replaceChildren(element("b", "", heading?.slice(0, 600) ?? ""), ...rest.map((line) => element("div", "", line)));
-      const below = event.clientY + 16 + tooltip.offsetHeight < innerHeight;
-      tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 20))}px`;
-      tooltip.style.top = `${below ? event.clientY + 16 : event.clientY - tooltip.offsetHeight - 8}px`;
+    /** @type {Target[]} Those that the keys move among. */
+    this.stops = [];
+    /** @type {object | undefined} The subject of the one that they are on. */
+    this.focused = undefined;
+    // The second click of a double click would land on whatever the first one brought there.
+    this.canvas.onclick = (event) => event.detail > 1 || this.targetAt(event)?.click();
+    this.canvas.onpointerleave = () => showTooltip(undefined);
+    this.canvas.onpointermove = (event) => showTooltip(this.targetAt(event), event.clientX, event.clientY);
+    this.canvas.onfocus = this.canvas.onblur = () => this.showFocus();
+    this.canvas.onkeydown = (event) => {
+      const [stop, direction] = [this.currentStop(), DIRECTIONS[event.key]];
+      if (stop === undefined || event.altKey || event.metaKey || event.ctrlKey) return;
+      if (direction) this.focused = (neighbour(this.stops, stop, direction) ?? stop).subject;
+      else if (event.key === "Enter" || event.key === " ") stop.click();
+      else if (event.key === "Backspace") zoomOut();
+      else return;
+      event.preventDefault();
+      this.showFocus(true);
     };
+  }
+
+  /** @returns {Target | undefined} */
+  currentStop() {
+    return this.stops.find((stop) => stop.subject === this.focused) ?? this.stops[0];
+  }
+
+  /** Outlines and describes the shape that the keys are on, if they are in use. */
+  showFocus(byKey = this.canvas.matches(":focus-visible")) {
+    const stop = byKey ? this.currentStop() : undefined;
+    this.outline.hidden = stop === undefined;
+    if (stop === undefined) return showTooltip(undefined);
+    Object.assign(this.outline.style, { left: `${stop.x}px`, top: `${stop.y}px`, width: `${stop.width}px`, height: `${stop.height}px` });
+    this.outline.scrollIntoView({ block: "nearest" });
+    const { left, bottom } = this.outline.getBoundingClientRect();
+    showTooltip(stop, left, bottom - 12);
+    byId("spoken").textContent = stop.lines().join(". ");
+  }
+
+  /**
+   * Ends a drawing.
+   * @param {Target[]} stops
+   */
+  finish(stops) {
+    this.stops = stops;
+    if (document.activeElement === this.canvas) this.showFocus();
   }
 
   /** @param {MouseEvent} event */

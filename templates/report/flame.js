@@ -1,57 +1,82 @@
 // A trace's call tree as a flame graph, with callers above their callees.
 import { Chart, colour, isDark } from "./canvas.js";
-import { byId, counted, data, duration, functions, percent } from "./model.js";
+import { captionsOf, data, functions, sourceOf } from "./model.js";
+import { byId, counted, duration, percent } from "./text.js";
+import { chosenFrom, go, view } from "./view.js";
+/** @import { Item } from "./model.js" */
+
+/**
+ * @typedef {object} Frame One call path.
+ * @property {number} index
+ * @property {Item} item
+ * @property {Frame | undefined} caller
+ * @property {number} depth From 1.
+ * @property {number} start
+ * @property {number} total
+ * @property {number} calls
+ */
 
 const FRAME_HEIGHT = 19;
-/** A canvas has a greatest height. Zooming in reaches the frames below these. */
+/** A canvas has a greatest height. Zooming in reaches deeper frames, and more callers than this are drawn thinner. */
 const MOST_LEVELS = 60;
 
-const flame = new Chart("flame");
+const flame = new Chart("flame", () => go({ frame: String(chosenFrom(frames, view.frame)?.caller?.index ?? "") }));
 /** The time at which the next frame of each depth starts. */
 const nextStart = [0, 0];
-const flameFrames = data.frames.map(([index, depth, total, calls]) => {
+/** @type {Frame[]} The latest frame of each depth. */
+const openFrames = [];
+export const frames = data.frames.map(([item, depth, total, calls], index) => {
   const start = nextStart[depth];
   nextStart[depth] += total;
   nextStart[depth + 1] = start;
-  return { item: functions[index], depth, start, total, calls };
+  return (openFrames[depth] = { index, item: functions[item], caller: openFrames[depth - 1], depth, start, total, calls });
 });
-const wholeTrace = { depth: 0, start: 0, total: nextStart[1] };
-let zoomed = wholeTrace;
+const wholeTrace = { depth: 1, start: 0, total: nextStart[1] };
 
-/** @param {typeof wholeTrace} frame */
-function zoomFlame(frame) {
-  zoomed = frame;
-  byId("flame-back").hidden = frame === wholeTrace;
-  drawFlame();
+/** The frames that the search matches, and their callers. */
+function framesOnAMatch() {
+  const onAMatch = frames.map((frame) => frame.item.found);
+  for (const { index, caller } of frames.toReversed()) {
+    if (caller && onAMatch[index]) onAMatch[caller.index] = true;
+  }
+  return onAMatch;
 }
 
 export function drawFlame() {
   byId("flame-section").hidden = wholeTrace.total === 0;
   if (wholeTrace.total === 0) return;
+  const zoomed = chosenFrom(frames, view.frame) ?? wholeTrace;
+  byId("flame-back").hidden = zoomed === wholeTrace;
   const scale = flame.canvas.clientWidth / zoomed.total;
-  const top = Math.max(1, zoomed.depth - 5);
-  const visible = flameFrames.flatMap((frame) => {
+  const callers = zoomed.depth - 1;
+  const callerHeight = FRAME_HEIGHT * Math.min(1, MOST_LEVELS / callers);
+  const visible = [];
+  for (const frame of frames) {
     const x = Math.max(0, frame.start - zoomed.start) * scale;
     const width = Math.min(zoomed.total, frame.start + frame.total - zoomed.start) * scale - x;
-    const level = frame.depth - top;
-    const box = { x, y: level * FRAME_HEIGHT, width, height: FRAME_HEIGHT };
-    return width >= 0.5 && level >= 0 && level < MOST_LEVELS ? [{ frame, box }] : [];
-  });
+    const level = frame.depth - zoomed.depth;
+    const height = level < 0 ? callerHeight : FRAME_HEIGHT;
+    if (width >= 0.5 && level < MOST_LEVELS) visible.push({ frame, box: { x, y: callers * callerHeight + level * height, width, height } });
+  }
   flame.canvas.style.height = `${visible.reduce((most, { box }) => Math.max(most, box.y), 0) + FRAME_HEIGHT}px`;
   flame.begin();
   flame.context.font = "11px system-ui, sans-serif";
-  const dark = isDark(colour("card"));
+  const [dark, onAMatch] = [isDark(colour("card")), framesOnAMatch()];
   for (const { frame, box } of visible) {
-    const { item, depth, total, calls } = frame;
-    // Neighbours of one label differ a little in lightness.
+    const { index, item, total, calls } = frame;
+    // Neighbours of one label differ a little in lightness. Steps of the golden angle keep labels apart in hue.
     const lightness = (dark ? 0.44 : 0.81) + (item.name.length % 5) * 0.016;
-    flame.context.globalAlpha = item.found ? (depth < zoomed.depth ? 0.55 : 1) : 0.18;
-    flame.fill(box, `oklch(${lightness} 0.085 ${item.hue})`);
-    if (box.width >= 36) flame.caption(box, item.captions, dark ? "#fff" : "#10151c");
-    const time = `${duration(total)} (${percent(total, wholeTrace.total)}) in ${counted(calls, "call")}`;
-    const lines = () => [item.name, time, `Label: ${item.label}`, item.source].filter(Boolean);
-    flame.targets.push({ ...box, lines, click: () => zoomFlame(frame === zoomed ? wholeTrace : frame) });
+    const hue = (250 + data.functions.label[item.index] * 137.5) % 360;
+    flame.context.globalAlpha = onAMatch[index] ? 1 : 0.25;
+    flame.fill(box, `oklch(${lightness} ${item.found ? 0.085 : 0.015} ${hue})`);
+    flame.context.globalAlpha = onAMatch[index] ? 1 : 0.55;
+    if (box.width >= 36) flame.caption(box, captionsOf(item), dark ? "#fff" : "#10151c");
+    const time = () => `${duration(total)} (${percent(total, wholeTrace.total)}) in ${counted(calls, "call")}`;
+    const lines = () => [item.name, time(), `Label: ${item.label}`, sourceOf(item)].filter(Boolean);
+    const click = () => go({ frame: String(index), function: String(item.index) });
+    flame.targets.push({ ...box, subject: frame, lines, click });
   }
+  flame.finish(flame.targets);
 }
 
-byId("flame-back").onclick = () => zoomFlame(wholeTrace);
+byId("flame-back").onclick = () => go({ frame: "" });

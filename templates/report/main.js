@@ -1,25 +1,36 @@
-// Fills in the page, and connects the search box and the theme to its parts.
+// Fills in the page, and connects its controls and its parts to the view.
 import { colour, isDark } from "./canvas.js";
+import { drawDetails } from "./details.js";
 import { drawFlame } from "./flame.js";
-import { byId, bytes, count, counted, data, duration, element, functions, labels, percent, traced } from "./model.js";
+import { STATUS_NAMES, data, functions, labels, traced } from "./model.js";
+import { applySearch, prepareSearch } from "./search.js";
+import { drawFileTree, drawSource } from "./source.js";
 import { filterTable, sortTable } from "./table.js";
+import { byId, bytes, count, counted, coverage, duration, element, percent } from "./text.js";
 import { drawTreemap } from "./treemap.js";
+import { go, view, watch } from "./view.js";
+
+/** The one that differs from probe to probe: its term, its figure and what stands beside that. */
+function lastFigure() {
+  const { lines, calls, ns, partlyTimed } = data.whole;
+  if (lines !== null) return ["Lines that ran", coverage(lines), `${count(lines.ran)} of ${count(lines.ran + lines.unused)}`];
+  if (data.threads === null) return ["Calls", count(calls), ""];
+  return [`Time on ${counted(data.threads, "thread")}`, (partlyTimed ? "≥" : "") + duration(ns), counted(calls, "call")];
+}
 
 function fillInText() {
+  const { whole } = data;
   document.title = `${data.title} · cargo instrument`;
   byId("title").textContent = data.title;
-  byId("subtitle").textContent = `${traced ? "trace" : "call counts"} from ${counted(data.profiles, "profile")}`;
-
+  byId("subtitle").textContent = `${traced ? "trace" : whole.lines ? "line counts" : "call counts"} from ${counted(data.profiles, "profile")}`;
   byId("caveats").append(...data.caveats.map((caveat) => element("p", "", caveat)));
+  byId("unknown-name").textContent = STATUS_NAMES.unknown;
 
-  const { whole } = data;
   const figures = [
     ["Functions that ran", count(whole.ran), `of ${count(whole.functions)}`],
-    ["Code that never ran", bytes(whole.unused_size), `${percent(whole.unused_size, whole.size)} of ${bytes(whole.size)}`],
-    ["Labels that never ran", count(whole.unused_labels), `of ${count(whole.labels)}`],
-    data.threads === null
-      ? ["Calls", count(whole.calls), ""]
-      : [`Time on ${counted(data.threads, "thread")}`, (whole.partly_timed ? "≥" : "") + duration(whole.ns), counted(whole.calls, "call")],
+    ["Code that never ran", bytes(whole.unusedSize), `${percent(whole.unusedSize, whole.size)} of ${bytes(whole.size)}`],
+    ["Labels that never ran", count(whole.unusedLabels), `of ${count(whole.labels)}`],
+    lastFigure(),
   ];
   for (const [term, figure, aside] of figures) {
     byId("figures").append(element("div", "", element("dt", "", term), element("dd", "", figure, element("small", "", aside))));
@@ -32,36 +43,44 @@ function fillInText() {
   }
 }
 
-let drawPending = false;
-
-/** Redraws both charts once, however many changes come before the next frame. */
-function drawCharts() {
-  if (drawPending) return;
-  drawPending = true;
-  requestAnimationFrame(() => {
-    drawPending = false;
-    drawTreemap();
-    drawFlame();
-  });
+function connectControls() {
+  const statuses = new Set(functions.map((item) => item.status));
+  for (const [status, name] of Object.entries(STATUS_NAMES)) {
+    if (status !== "never_called" || statuses.has(status)) byId("status").append(new Option(name[0].toUpperCase() + name.slice(1), status));
+  }
+  for (const name of labels.map((label) => label.name).sort()) byId("label").append(new Option(name, name));
+  for (const key of /** @type {const} */ (["search", "rows", "status", "label"])) {
+    const control = /** @type {HTMLInputElement | HTMLSelectElement} */ (byId(key));
+    control.oninput = () => go({ [key]: control.value }, key === "search" ? "typing" : undefined);
+    watch([key], () => (control.value = view[key]));
+  }
+  byId("theme").onclick = () => go({ theme: isDark(colour("card")) ? "light" : "dark" });
+  watch(["theme"], () => (document.documentElement.dataset.theme = view.theme));
 }
 
-const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
-searchBox.oninput = () => {
-  const words = searchBox.value.toLowerCase().split(/\s+/);
-  for (const item of functions) item.found = words.every((word) => item.text.includes(word));
-  for (const label of labels) label.found = label.members.some((item) => item.found);
-  filterTable();
-  drawCharts();
-};
+function drawCharts() {
+  drawTreemap();
+  drawFlame();
+}
 
-byId("theme").onclick = () => {
-  document.documentElement.dataset.theme = isDark(colour("card")) ? "light" : "dark";
-  drawCharts();
-};
-matchMedia("(prefers-color-scheme: dark)").onchange = drawCharts;
-addEventListener("resize", drawCharts);
+let pendingDraw = 0;
+
+/** A search changes with each key, so the charts wait for a pause while the table follows at once. */
+function drawChartsSoon() {
+  clearTimeout(pendingDraw);
+  pendingDraw = window.setTimeout(drawCharts, 120);
+}
 
 fillInText();
-sortTable();
-drawTreemap();
-drawFlame();
+connectControls();
+drawFileTree();
+watch(["search"], applySearch);
+watch(["rows", "sort", "reversed"], sortTable);
+watch(["rows", "sort", "reversed", "search", "status", "label", "all"], filterTable);
+watch(["file", "line"], drawSource);
+watch(["function"], drawDetails);
+watch(["label", "frame", "theme"], drawCharts);
+watch(["search"], drawChartsSoon);
+matchMedia("(prefers-color-scheme: dark)").onchange = drawCharts;
+new ResizeObserver(drawChartsSoon).observe(byId("figures"));
+requestAnimationFrame(() => setTimeout(prepareSearch));

@@ -1,94 +1,99 @@
-// The report's data, and the helpers that the treemap, the flame graph and the table share. The tool joins the scripts
-// of this folder into one module, without their `import` lines. Names reach the page only as text.
+// The report's data. The tool joins the scripts of this folder into one module, without their `import` lines.
+import { byId, bytes, count, counted, duration } from "./text.js";
+
+/** @typedef {"ran" | "never_ran" | "never_called" | "unknown"} Status */
+/** @typedef {{ran: number, unused: number, unknown: number}} Share */
+/** @typedef {[number, number | null, number | null, boolean, number]} Copy */
 
 /**
- * @typedef {object} Data What `Data` in the tool's `html.rs` writes.
+ * @typedef {object} Data What `Data` in the tool's `html/data.rs` writes. That file explains the fields.
  * @property {string} title
  * @property {number} profiles
  * @property {number | null} threads
  * @property {string[]} caveats
- * @property {Whole} whole
+ * @property {Record<"functions" | "ran" | "size" | "unusedSize" | "labels" | "unusedLabels" | "calls" | "ns", number>
+ *   & {partlyTimed: boolean, lines: Share | null}} whole
  * @property {string[]} notes
  * @property {[string, string] | null} exclude
- * @property {[string, number, "ran" | "never_ran" | "never_called" | "unknown", boolean][]} labels
- * @property {string[]} files
- * @property {[string, number, number, number | null, number, number, boolean, string | null, number | null, number | null, boolean][]} functions
- * @property {[string | null, number, string, string][]} short_names
+ * @property {string} sort
+ * @property {number | null} limit
+ * @property {{name: string, total: number, status: Status, partlyTimed: boolean}[]} labels
+ * @property {Record<"label" | "status" | "size" | "unusedSize" | "total" | "self", number[]>
+ *   & Record<"calls" | "remark" | "file" | "line", (number | null)[]> & Record<"partlyTimed" | "estimated", boolean[]>
+ *   & {name: string[], shortNames: [string | null, number, string, string][], lines: [number, number][],
+ *     copies: [number, Copy[]][]}} functions
+ * @property {string[]} texts
  * @property {[number, number, number, number][]} frames
+ * @property {SourceFile[]} files
  */
 
 /**
- * @typedef {Record<"functions" | "ran" | "size" | "unused_size" | "labels" | "unused_labels" | "calls" | "ns", number>
- *   & {partly_timed: boolean}} Whole The figures of all functions, whatever the report was filtered by.
+ * @typedef {object} SourceFile
+ * @property {string} path
+ * @property {Share} share
+ * @property {[number, number | null, number, number][]} lines
+ * @property {string[]} text
+ * @property {string | null} missing
  */
 
 /**
- * @typedef {object} Item A function, or a label with the sums of its functions.
+ * @typedef {object} Item A function, or a label with the sums of some of its functions.
+ * @property {number} index Its position among the functions, or among the labels.
  * @property {string} name
- * @property {[string, string]} parts Its name in the table: the path, which may be cut short, and the last part.
- * @property {string[]} captions Its name in a chart, in shorter and shorter forms.
  * @property {string} label
- * @property {number} hue Its label's.
- * @property {"ran" | "unused" | "skipped"} status
+ * @property {Status} status
  * @property {number} size
  * @property {number} unusedSize
  * @property {number} calls
+ * @property {boolean} estimated
  * @property {number} total
  * @property {number} self
  * @property {boolean} partlyTimed Whether its times are lower bounds.
- * @property {boolean} inlined
- * @property {string | null} reason Why it was skipped.
- * @property {string} source
- * @property {Item[]} members A label's functions, the largest first.
- * @property {string} text What a search looks in.
+ * @property {string} remark
+ * @property {string} file
+ * @property {number} line
+ * @property {Item[] | null} members The functions that a label sums, the largest first.
  * @property {boolean} found Whether the search matches it.
  */
-
-/** @param {string} id */
-export function byId(id) {
-  return /** @type {HTMLElement} */ (document.getElementById(id));
-}
-
-/**
- * @param {string} tag
- * @param {string} className
- * @param {(string | Node)[]} children
- */
-export function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
 
 /** @type {Data} */
 export const data = JSON.parse(byId("data").textContent ?? "");
 export const traced = data.threads !== null;
+export const ofSource = data.whole.lines !== null;
 
-/** @type {Item[][]} */
-const membersOf = data.labels.map(() => []);
+export const STATUS_NAMES = {
+  ran: "ran",
+  never_ran: "never ran",
+  never_called: "never called",
+  unknown: ofSource ? "unknown" : "skipped",
+};
 
-export const functions = data.functions.map(([name, labelIndex, size, calls, total, self, inlined, reason, file, line, partlyTimed], index) => {
-  const label = data.labels[labelIndex][0];
-  const source = file === null ? "" : data.files[file] + (line ? `:${line}` : "");
-  const [abridged, lastLength, ...endings] = data.short_names[index];
-  const listed = abridged ?? name;
-  /** @type {Item} */
-  const item = {
-    name, label, size, total, self, inlined, reason, source, partlyTimed,
-    parts: [listed.slice(0, -lastLength), listed.slice(-lastLength)],
-    captions: [listed, ...endings],
-    // Steps of the golden angle keep neighbouring labels far apart in colour.
-    hue: (250 + labelIndex * 137.5) % 360,
-    status: calls === null ? "skipped" : calls > 0 ? "ran" : "unused",
-    unusedSize: calls === 0 ? size : 0,
-    calls: calls ?? 0,
-    members: [],
-    text: `${name}\n${label}\n${source}`.toLowerCase(),
+/** @param {number | null} index */
+export function textAt(index) {
+  return index === null ? "" : data.texts[index];
+}
+
+/** @type {Item[]} */
+export const functions = data.functions.name.map((name, index) => {
+  const fields = data.functions;
+  return {
+    index,
+    name,
+    label: data.labels[fields.label[index]].name,
+    status: /** @type {Status} */ (textAt(fields.status[index])),
+    size: fields.size[index],
+    unusedSize: fields.unusedSize[index],
+    calls: fields.calls[index] ?? 0,
+    estimated: ofSource && fields.estimated[index],
+    total: traced ? fields.total[index] : 0,
+    self: traced ? fields.self[index] : 0,
+    partlyTimed: traced && fields.partlyTimed[index],
+    remark: textAt(fields.remark[index]),
+    file: textAt(fields.file[index]),
+    line: fields.line[index] ?? 0,
+    members: null,
     found: true,
   };
-  membersOf[labelIndex].push(item);
-  return item;
 });
 
 /**
@@ -101,60 +106,46 @@ export function sum(items, key) {
 
 /** @param {Item[]} items */
 export function countRan(items) {
-  return items.filter((item) => item.status === "ran").length;
+  return items.reduce((total, item) => total + Number(item.status === "ran"), 0);
 }
 
-/** @type {Item[]} */
-export const labels = data.labels.map(([name, total, status, partlyTimed], labelIndex) => {
-  const members = membersOf[labelIndex].sort((a, b) => b.size - a.size);
+/**
+ * A label with the sums of these of its functions. Its status stays that of them all.
+ * @param {number} index
+ * @param {Item[]} members
+ * @returns {Item & {members: Item[]}}
+ */
+export function labelOver(index, members) {
+  const { name } = data.labels[index];
   return {
-    ...members[0], name, total, members, partlyTimed,
-    parts: ["", name],
-    status: /** @type {const} */ ({ ran: "ran", never_ran: "unused", never_called: "unused", unknown: "skipped" })[status],
+    ...data.labels[index], index, members,
+    label: name,
     size: sum(members, "size"),
     unusedSize: sum(members, "unusedSize"),
     calls: sum(members, "calls"),
+    estimated: members.some((member) => member.estimated),
     self: sum(members, "self"),
-    inlined: false,
-    reason: null,
-    source: "",
+    remark: "", file: "", line: 0, found: true,
   };
-});
-
-const grouped = new Intl.NumberFormat("en");
-
-/** @param {number} number */
-export function count(number) {
-  return grouped.format(number);
 }
+
+/** @type {Item[][]} */
+const membersOf = data.labels.map(() => []);
+for (const item of functions) membersOf[data.functions.label[item.index]].push(item);
+export const labels = membersOf.map((members, index) => labelOver(index, members.sort((a, b) => b.size - a.size)));
 
 /**
- * @param {number} number
- * @param {string} noun
+ * A function's name as the table shows it, and then in the shorter forms that a chart may need.
+ * @param {Item} item
  */
-export function counted(number, noun) {
-  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export function captionsOf({ index, name }) {
+  const [abridged, , ...endings] = data.functions.shortNames[index];
+  return [abridged ?? name, ...endings];
 }
 
-/**
- * @param {number} value
- * @param {number} step
- * @param {string[]} units
- */
-function scaled(value, step, units) {
-  let unit = 0;
-  for (; value >= step && unit + 1 < units.length; unit++) value /= step;
-  return `${value.toFixed(unit === 0 ? 0 : 1)} ${units[unit]}`;
-}
-
-/** @param {number} size */
-export function bytes(size) {
-  return scaled(size, 1024, ["B", "KiB", "MiB", "GiB"]);
-}
-
-/** @param {number} ns */
-export function duration(ns) {
-  return scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
+/** @param {Item} item */
+export function sourceOf({ file, line }) {
+  return line ? `${file}:${line}` : file;
 }
 
 /**
@@ -166,28 +157,17 @@ export function timeOf(item, key) {
 }
 
 /**
- * @param {number} part
- * @param {number} whole
- */
-export function percent(part, whole) {
-  return `${((100 * part) / (whole || 1)).toFixed(1)}%`;
-}
-
-/**
- * The lines of an item's tooltip.
+ * An item's figures, a line each.
  * @param {Item} item
  */
 export function describe(item) {
-  const calls = { ran: counted(item.calls, "call"), unused: "Never ran", skipped: "Not counted" }[item.status];
+  const calls = item.status === "ran" ? (item.estimated ? "about " : "") + counted(item.calls, "call") : STATUS_NAMES[item.status];
+  const [linesRan, lines] = ofSource && !item.members ? data.functions.lines[item.index] : [0, 0];
   return [
-    item.name,
     `${calls} · ${bytes(item.size)}`,
-    item.members.length > 0
-      ? `${count(countRan(item.members))} of ${counted(item.members.length, "function")} ran`
-      : `Label: ${item.label}`,
+    item.members ? `${count(countRan(item.members))} of ${counted(item.members.length, "function")} ran` : `Label: ${item.label}`,
+    lines > 0 ? `${count(linesRan)} of ${counted(lines, "line")} ran` : "",
     item.total > 0 ? `${timeOf(item, "total")} in total, ${timeOf(item, "self")} in its own code` : "",
-    item.reason === null ? "" : `Skipped: ${item.reason}`,
-    item.inlined ? "Inlined too: those copies are not counted" : "",
-    item.source,
+    item.remark === "inlined too" ? "Inlined too: those copies are not counted" : item.remark,
   ].filter(Boolean);
 }

@@ -1,116 +1,200 @@
 // The table of functions or labels. Only the rows in view exist, so it is as quick with 100,000 as with 10.
-import { byId, bytes, count, countRan, counted, describe, element, functions, labels, sum, timeOf, traced } from "./model.js";
+import { STATUS_NAMES, captionsOf, countRan, data, describe, functions, labelOver, labels, ofSource, sourceOf, sum, timeOf, traced } from "./model.js";
+import { byId, bytes, count, counted, element } from "./text.js";
+import { go, view } from "./view.js";
 /** @import { Item } from "./model.js" */
 
-/** The height that the style sheet gives a row, and how many it shows, with the heading. */
+/** The height that the style sheet gives a row, and how many it shows below the heading. */
 const ROW_HEIGHT = 28;
-const ROWS_IN_VIEW = 20;
+const ROWS_IN_VIEW = 19;
 /** Browsers cap an element's height. Past this, a pixel of scrolling moves further. */
 const MOST_HEIGHT = 8e6;
+/** The least that the names get. A narrower table scrolls sideways. */
+const NAME_WIDTH = 240;
 
 /**
  * @typedef {object} Column
+ * @property {string} id What `--sort` and the URL call it.
  * @property {string} heading
- * @property {string} className
- * @property {(item: Item) => string | number} key What it sorts by.
- * @property {(item: Item) => (string | Node)[]} show
+ * @property {number} [width] The names take what the others leave.
+ * @property {boolean} [isText] Texts sort upwards at first, and figures downwards.
+ * @property {(item: Item) => string | number} key
+ * @property {(item: Item) => string | Node} show
  * @property {(ofLabels: boolean) => boolean} [wanted]
  */
 
-const hasSources = functions.some((item) => item.source);
+const hasSources = functions.some((item) => item.file);
 
 /**
  * A name whose last part stays in sight while the path before it is cut short.
  * @param {Item} item
  */
-function nameCell({ parts: [path, last], status, inlined }) {
-  const parts = [element("span", "path", path), element("span", "", last)];
-  return element("div", "", element("i", status), ...parts, inlined ? element("small", "", "inlined too") : "");
+function nameCell(item) {
+  const [listed] = item.members ? [item.name] : captionsOf(item);
+  const split = item.members ? 0 : -data.functions.shortNames[item.index][1];
+  const remark = item.remark && item.status !== "unknown" ? element("small", "", item.remark) : "";
+  return element("div", "", element("i", item.status), element("span", "path", listed.slice(0, split)), element("span", "", listed.slice(split)), remark);
+}
+
+/** @param {Item} item */
+function sourceCell({ file, line }) {
+  const short = file.split(/[/\\]/).slice(-2).join("/");
+  return element("div", "", element("span", "path", short), line ? element("span", "whole", `:${line}`) : "");
+}
+
+/** @param {Item} item */
+function linesOf({ index }) {
+  return data.functions.lines[index];
 }
 
 /** @type {Column[]} */
 const COLUMNS = [
-  { heading: "Name", className: "name", key: (item) => item.name, show: (item) => [nameCell(item)] },
-  { heading: "Label", className: "label", key: (item) => item.label, show: (item) => [item.label], wanted: (ofLabels) => !ofLabels },
+  { id: "name", heading: "Name", isText: true, key: (item) => item.name, show: nameCell },
   {
-    heading: "Functions ran", className: "number", key: (item) => countRan(item.members), wanted: (ofLabels) => ofLabels,
-    show: (item) => [`${count(countRan(item.members))} of ${count(item.members.length)}`],
+    id: "ran", heading: "Functions ran", width: 130, wanted: (ofLabels) => ofLabels, key: (item) => countRan(item.members ?? []),
+    show: ({ members }) => `${count(countRan(members ?? []))} of ${count(members?.length ?? 0)}`,
   },
   {
-    heading: "Calls", className: "number calls", key: (item) => (item.status === "skipped" ? -1 : item.calls),
-    show: (item) => [{ ran: count(item.calls), unused: "never ran", skipped: "skipped" }[item.status]],
+    id: "calls", heading: "Calls", width: 120, key: (item) => (item.status === "unknown" ? -1 : item.calls),
+    show: (item) => (item.status === "ran" ? (item.estimated ? "~" : "") + count(item.calls) : STATUS_NAMES[item.status]),
   },
-  .../** @type {const} */ ([["Total", "total"], ["Self", "self"]]).map(([heading, key]) => ({
-    heading, className: "number narrow", wanted: () => traced,
-    key: (/** @type {Item} */ item) => item[key],
-    show: (/** @type {Item} */ item) => [item.total > 0 ? timeOf(item, key) : ""],
+  {
+    id: "lines", heading: "Lines ran", width: 100, wanted: (ofLabels) => ofSource && !ofLabels,
+    key: (item) => linesOf(item)[0] / (linesOf(item)[1] || Infinity), show: (item) => (linesOf(item)[1] ? linesOf(item).join(" of ") : ""),
+  },
+  .../** @type {const} */ ([["total", "Total"], ["self", "Self"]]).map(([id, heading]) => ({
+    id, heading, width: 92, wanted: () => traced,
+    key: (/** @type {Item} */ item) => item[id],
+    show: (/** @type {Item} */ item) => (item[id] > 0 || item.total > 0 && id === "self" ? timeOf(item, id) : ""),
   })),
-  { heading: "Size", className: "number narrow", key: (item) => item.size, show: (item) => [bytes(item.size)] },
+  { id: "size", heading: "Size", width: 92, key: (item) => item.size, show: (item) => bytes(item.size) },
   {
-    heading: "Unused", className: "number narrow", key: (item) => item.unusedSize, wanted: (ofLabels) => ofLabels,
-    show: (item) => [bytes(item.unusedSize)],
+    id: "unused", heading: "Unused", width: 92, wanted: (ofLabels) => ofLabels || ofSource || data.sort === "unused",
+    key: (item) => item.unusedSize, show: (item) => bytes(item.unusedSize),
   },
+  { id: "label", heading: "Label", width: 140, isText: true, wanted: (ofLabels) => !ofLabels, key: (item) => item.label, show: (item) => item.label },
   {
-    heading: "Source", className: "source", key: (item) => item.source, wanted: (ofLabels) => hasSources && !ofLabels,
-    show: (item) => [item.source.split(/[/\\]/).slice(-2).join("/")],
+    id: "source", heading: "Source", width: 200, isText: true, wanted: (ofLabels) => hasSources && !ofLabels,
+    key: (item) => item.file + String(item.line).padStart(10), show: sourceCell,
   },
 ];
 
-const [rowsChoice, statusChoice] = ["rows", "status"].map((id) => /** @type {HTMLSelectElement} */ (byId(id)));
 const scroller = byId("scroller");
-let sortedBy = COLUMNS.filter((column) => column.heading === (traced ? "Self" : "Calls"))[0];
-let descending = true;
 /** @type {Column[]} */
 let shownColumns = [];
+let sortedBy = COLUMNS[0];
 /** @type {Item[]} */
-let sortedItems = [];
+let sortedFunctions = [];
 /** @type {Item[]} */
 let listedItems = [];
+/** The positions in `listedItems` of the first row in view, and of the row that the keys are on. */
+let [firstRow, activeRow] = [0, 0];
+
+function isDescending() {
+  return Boolean(sortedBy.isText) === Boolean(view.reversed);
+}
+
+/** @param {Item[]} items */
+function sorted(items) {
+  const [keys, descending] = [items.map(sortedBy.key), isDescending()];
+  const order = [...items.keys()].sort((a, b) => (keys[a] === keys[b] ? items[b].size - items[a].size : keys[a] < keys[b] === descending ? 1 : -1));
+  return order.map((index) => items[index]);
+}
 
 export function sortTable() {
-  const ofLabels = rowsChoice.value === "labels";
-  const keyed = (ofLabels ? labels : functions).map((item) => ({ item, key: sortedBy.key(item) }));
-  keyed.sort((a, b) => (a.key === b.key ? b.item.size - a.item.size : a.key < b.key === descending ? 1 : -1));
-  sortedItems = keyed.map(({ item }) => item);
+  const ofLabels = view.rows === "labels";
   shownColumns = COLUMNS.filter((column) => column.wanted?.(ofLabels) ?? true);
+  [sortedBy] = [view.sort, data.sort].flatMap((id) => shownColumns.filter((column) => column.id === id));
+  if (!ofLabels) sortedFunctions = sorted(functions);
   byId("columns").replaceChildren(...shownColumns.map(columnHeading));
-  filterTable();
+  byId("table").style.minWidth = `${shownColumns.reduce((total, column) => total + (column.width ?? NAME_WIDTH), 0)}px`;
+}
+
+/** @param {Column} column */
+function classOf({ id, isText }) {
+  return isText ? id : `${id} number`;
 }
 
 /** @param {Column} column */
 function columnHeading(column) {
-  const cell = element("th", column.className, element("button", "", column.heading));
-  if (column === sortedBy) cell.ariaSort = descending ? "descending" : "ascending";
+  const cell = element("th", classOf(column), element("button", "", column.heading));
+  if (column.width) cell.style.width = `${column.width}px`;
+  if (column === sortedBy) cell.ariaSort = isDescending() ? "descending" : "ascending";
   cell.onclick = () => {
-    descending = column === sortedBy ? !descending : column.className.includes("number");
-    sortedBy = column;
-    sortTable();
+    go({ sort: column.id, reversed: column === sortedBy && !view.reversed ? "1" : "" });
     byId("columns").querySelectorAll("button")[shownColumns.indexOf(column)].focus({ preventScroll: true });
   };
   return cell;
 }
 
+/** Each label with the sums of the functions that the search matches. */
+function matchingLabels() {
+  return labels.flatMap((label) => {
+    const found = label.members.filter((item) => item.found);
+    // Frames of one label may enclose each other, so a part of it has no known total.
+    const part = () => ({ ...labelOver(label.index, found), total: 0, remark: `${count(found.length)} of ${count(label.members.length)} match` });
+    return found.length === 0 ? [] : [found.length === label.members.length ? label : part()];
+  });
+}
+
 export function filterTable() {
-  listedItems = sortedItems.filter((item) => item.found && (!statusChoice.value || item.status === statusChoice.value));
-  const noun = rowsChoice.value === "labels" ? "label" : "function";
-  byId("matches").textContent = `${counted(listedItems.length, noun)} · ${bytes(sum(listedItems, "size"))}`;
+  const ofLabels = view.rows === "labels";
+  const { label, status } = view;
+  const passes = (/** @type {Item} */ item) => item.found && (!label || item.label === label) && (!status || item.status === status);
+  const matching = (ofLabels ? sorted(matchingLabels()) : sortedFunctions).filter(passes);
+  listedItems = data.limit === null || view.all ? matching : matching.slice(0, data.limit);
+  byId("matches").textContent = `${counted(matching.length, ofLabels ? "label" : "function")} · ${bytes(sum(matching, "size"))}`;
+  byId("show-all").hidden = listedItems.length === matching.length;
+  byId("show-all").textContent = `Showing the first ${count(listedItems.length)}: show all`;
   byId("extent").style.height = `${Math.min(MOST_HEIGHT, (listedItems.length + 1) * ROW_HEIGHT)}px`;
-  scroller.scrollTop = 0;
+  scroller.ariaRowCount = String(listedItems.length + 1);
+  scroller.scrollTop = firstRow = activeRow = 0;
   drawRows();
 }
 
+/** @param {Item} item */
+function openItem(item) {
+  go(item.members ? { rows: "functions", label: item.name } : { function: String(item.index) });
+}
+
 function drawRows() {
-  const room = ROWS_IN_VIEW - 1;
-  const scrolled = scroller.scrollTop / Math.max(1, scroller.scrollHeight - scroller.clientHeight);
-  const first = Math.round(Math.min(1, Math.max(0, scrolled)) * Math.max(0, listedItems.length - room));
-  const rows = listedItems.slice(first, first + room).map((item) => {
-    const row = element("tr", item.status, ...shownColumns.map((column) => element("td", column.className, ...column.show(item))));
-    row.title = describe(item).join("\n");
+  const rows = listedItems.slice(firstRow, firstRow + ROWS_IN_VIEW).map((item, offset) => {
+    const row = element("tr", item.status, ...shownColumns.map((column) => element("td", classOf(column), column.show(item))));
+    row.title = [item.name, ...describe(item), sourceOf(item)].join("\n").trim();
+    row.ariaRowIndex = String(firstRow + offset + 2);
+    if (firstRow + offset === activeRow) row.id = "active-row";
+    row.onclick = () => {
+      activeRow = firstRow + offset;
+      drawRows();
+      openItem(item);
+    };
     return row;
   });
   byId("lines").replaceChildren(...rows);
 }
 
-scroller.onscroll = drawRows;
-rowsChoice.onchange = sortTable;
-statusChoice.onchange = filterTable;
+/** How far the scroller moves for one row. */
+function pixelsPerRow() {
+  return Math.max(1, scroller.scrollHeight - scroller.clientHeight) / Math.max(1, listedItems.length - ROWS_IN_VIEW);
+}
+
+scroller.onscroll = () => {
+  firstRow = Math.max(0, Math.min(Math.round(scroller.scrollTop / pixelsPerRow()), listedItems.length - ROWS_IN_VIEW));
+  activeRow = Math.max(firstRow, Math.min(activeRow, firstRow + ROWS_IN_VIEW - 1));
+  drawRows();
+};
+
+scroller.onkeydown = (event) => {
+  if (event.target !== scroller || listedItems.length === 0) return;
+  const step = { ArrowDown: 1, ArrowUp: -1, PageDown: ROWS_IN_VIEW, PageUp: -ROWS_IN_VIEW, End: Infinity, Home: -Infinity }[event.key];
+  if (event.key === "Enter") openItem(listedItems[activeRow]);
+  if (step === undefined) return;
+  event.preventDefault();
+  activeRow = Math.max(0, Math.min(activeRow + step, listedItems.length - 1));
+  firstRow = Math.max(activeRow - ROWS_IN_VIEW + 1, Math.min(firstRow, activeRow));
+  scroller.scrollTop = firstRow * pixelsPerRow();
+  drawRows();
+  byId("active-row").scrollIntoView({ block: "nearest" });
+};
+
+byId("show-all").onclick = () => go({ all: "1" });

@@ -1,13 +1,16 @@
 // Code size by label and function, coloured by whether and how often each ran.
 import { Chart, colour, css, isDark } from "./canvas.js";
-import { byId, bytes, describe, functions, labels, percent } from "./model.js";
-/** @import { Box } from "./canvas.js" */
+import { captionsOf, describe, functions, labels, sourceOf, sum } from "./model.js";
+import { byId, bytes, counted, percent } from "./text.js";
+import { go, view } from "./view.js";
+/** @import { Box, Target } from "./canvas.js" */
 /** @import { Item } from "./model.js" */
 
-const treemap = new Chart("treemap");
+/** Functions that would get fewer square pixels than this are drawn as one area. */
+const LEAST_AREA = 20;
+
+const treemap = new Chart("treemap", () => go({ label: "" }));
 const mostCalls = functions.reduce((most, item) => Math.max(most, item.calls), 2);
-/** @type {Item | null} */
-let openLabel = null;
 
 /**
  * Divides a box among parts, given largest first, in rows that keep them near square (Bruls, Huizing and van Wijk).
@@ -41,64 +44,90 @@ function squarify(parts, { x, y, width, height }, draw) {
   }
 }
 
-/** @param {Item | null} label */
-function zoomTreemap(label) {
-  openLabel = label;
-  byId("treemap-back").hidden = label === null;
-  drawTreemap();
-}
+/** @typedef {{box: Box, items: Item[]}} Cell One function, or all those of a status that are too small to draw. */
 
 /**
- * Puts a name in the search box, and so in the table.
- * @param {string} name
+ * @param {Item[]} members The largest first.
+ * @param {Box} box
  */
-function searchFor(name) {
-  const search = /** @type {HTMLInputElement} */ (byId("search"));
-  search.value = name;
-  search.dispatchEvent(new Event("input"));
+function cellsOf(members, box) {
+  const least = (LEAST_AREA * sum(members, "size")) / (box.width * box.height);
+  // Functions of one status lie together, so that the unused share of a label shows as one area.
+  const statuses = [...Map.groupBy(members, (item) => item.status).values()].map((items) => ({ items, size: sum(items, "size") }));
+  /** @type {Cell[]} */
+  const cells = [];
+  squarify(statuses.sort((a, b) => b.size - a.size), box, ({ items }, area) => {
+    const small = items.filter((item) => item.size < least);
+    const parts = items.slice(0, items.length - small.length).map((item) => ({ items: [item], size: item.size }));
+    parts.push({ items: small, size: sum(small, "size") });
+    squarify(parts.sort((a, b) => b.size - a.size), area, (part, cell) => cells.push({ box: cell, items: part.items }));
+  });
+  return cells;
+}
+
+/** A search changes only colours, so the layout is kept. */
+let layout = { key: "", parts: /** @type {{label: Item, box: Box, heading: number, cells: Cell[]}[]} */ ([]) };
+
+/**
+ * @param {typeof labels} shown
+ * @param {Box} whole
+ */
+function layOut(shown, whole) {
+  const key = JSON.stringify([view.label, whole]);
+  if (key === layout.key) return layout.parts;
+  layout = { key, parts: [] };
+  squarify(shown.toSorted((a, b) => b.size - a.size), whole, (label, box) => {
+    const gap = Math.min(box.width, box.height) > 16 ? 5 : 0;
+    const heading = box.width > 44 && box.height > 44 ? 20 : 0;
+    const inner = { x: box.x, y: box.y + heading, width: box.width - gap, height: box.height - heading - gap };
+    layout.parts.push({ label, box, heading, cells: cellsOf(label.members, inner) });
+  });
+  return layout.parts;
 }
 
 export function drawTreemap() {
   const [seldom, often, unused, skipped, text] = ["seldom", "often", "unused", "skipped", "text"].map(colour);
   const { context } = treemap;
+  const chosen = labels.filter((label) => label.name === view.label);
+  const shown = chosen.length > 0 ? chosen : labels;
+  byId("treemap-back").hidden = view.label === "";
 
-  /**
-   * @param {Item} label
-   * @param {Item} item
-   * @param {Box} box
-   */
-  const drawFunction = (label, item, box) => {
-    const heat = Math.log(item.calls) / Math.log(mostCalls);
-    const ran = () => seldom.map((low, channel) => Math.round(low + (often[channel] - low) * heat));
-    const fill = item.status === "ran" ? ran() : item.status === "unused" ? unused : skipped;
-    context.globalAlpha = item.found ? 1 : 0.18;
-    treemap.fill(box, css(fill));
-    if (box.width >= 44 && box.height >= 15) treemap.caption(box, item.captions, isDark(fill) ? "#fff" : "#10151c");
-    const click = () => (openLabel || labels.length === 1 ? searchFor(item.name) : zoomTreemap(label));
-    treemap.targets.push({ ...box, lines: () => describe(item), click });
+  /** @param {Item} item */
+  const fillOf = ({ status, calls }) => {
+    const heat = Math.log(Math.max(1, calls)) / Math.log(mostCalls);
+    if (status === "ran") return seldom.map((low, channel) => Math.round(low + (often[channel] - low) * heat));
+    return status === "unknown" ? skipped : unused;
   };
 
-  const shown = openLabel ? [openLabel] : labels.toSorted((a, b) => b.size - a.size);
-  squarify(shown, treemap.begin(), (label, box) => {
-    const gap = Math.min(box.width, box.height) > 16 ? 5 : 0;
-    const heading = box.width > 44 && box.height > 44 ? 20 : 0;
-    const share = label.status === "unused" ? "never ran" : `${percent(label.unusedSize, label.size)} unused`;
+  /** @type {Target[]} */
+  const stops = [];
+  for (const { label, box, heading, cells } of layOut(shown, treemap.begin())) {
+    const share = label.status === "never_ran" ? "never ran" : `${percent(label.unusedSize, label.size)} unused`;
     const sized = `${label.name} · ${bytes(label.size)}`;
     context.globalAlpha = 1;
     context.font = "600 12px system-ui, sans-serif";
     treemap.caption({ ...box, x: box.x - 4, height: heading }, [`${sized} · ${share}`, sized, label.name], css(text));
-    treemap.targets.push({ ...box, lines: () => describe(label), click: () => zoomTreemap(openLabel ? null : label) });
+    const zoomIn = () => go({ label: label.name });
+    const whole = { ...box, subject: label, lines: () => [label.name, ...describe(label)], click: zoomIn };
+    treemap.targets.push(whole);
+    if (shown.length > 1) stops.push(whole);
+
     context.font = "11px system-ui, sans-serif";
-    // Functions of one status lie together, so that the unused share of a label shows as one area.
-    const statuses = ["ran", "unused", "skipped"].map((status) => {
-      const members = label.members.filter((item) => item.status === status);
-      return { members, size: members.reduce((total, item) => total + item.size, 0) };
-    });
-    const inner = { x: box.x, y: box.y + heading, width: box.width - gap, height: box.height - heading - gap };
-    squarify(statuses.sort((a, b) => b.size - a.size), inner, ({ members }, area) => {
-      squarify(members, area, (item, cell) => drawFunction(label, item, cell));
-    });
-  });
+    for (const cell of cells) {
+      const [item] = cell.items;
+      const [fill, isOne] = [fillOf(item), cell.items.length === 1];
+      context.globalAlpha = cell.items.some(({ found }) => found) ? 1 : 0.18;
+      treemap.fill(cell.box, css(fill));
+      const captions = () => (isOne ? captionsOf(item) : [counted(cell.items.length, "small function")]);
+      if (cell.box.width >= 44) treemap.caption(cell.box, captions(), isDark(fill) ? "#fff" : "#10151c");
+      const lines = () => (isOne ? [item.name, ...describe(item), sourceOf(item)] : [...captions(), bytes(sum(cell.items, "size"))]);
+      const click = isOne && shown.length === 1 ? () => go({ function: String(item.index) }) : zoomIn;
+      const target = { ...cell.box, subject: cell, lines, click };
+      treemap.targets.push(target);
+      if (shown.length === 1) stops.push(target);
+    }
+  }
+  treemap.finish(stops);
 }
 
-byId("treemap-back").onclick = () => zoomTreemap(null);
+byId("treemap-back").onclick = () => go({ label: "" });

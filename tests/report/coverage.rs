@@ -146,6 +146,15 @@ fn genhtml_reads_the_lcov_and_diff_cover_the_cobertura() {
 }
 
 #[test]
+fn the_page_shows_the_source_unless_it_is_told_not_to() {
+    let folder = project("g++", "-O2 -g", "lines");
+    report(&folder, "ten -o lines.html").succeeds();
+    report(&folder, "ten --no-source -o bare.html").succeeds();
+    assert!(!fs::read_to_string(folder.path().join("bare.html")).unwrap().contains("cstdio"));
+    support::offline("node", &folder).arg(repository("tests/report/readers/source.mjs")).succeeds();
+}
+
+#[test]
 fn gates_and_comparisons_go_by_source_functions_and_lines() {
     let folder = project("g++", "-O2 -g", "lines");
     run(&folder, "all", "60 spare");

@@ -127,6 +127,7 @@ fn control_characters_stay_out_of_terminals_and_lists() {
 fn the_page_works_in_chromium() {
     let folder = written("html", "small.html");
     report(&folder, "a.iprof --unused -o unused.html").succeeds();
+    report(&folder, "a.iprof --sort size --limit 2 -o limited.html").succeeds();
     let mut names = Vec::from_iter((0..75_000).map(|id| (format!("m{}::f{id}", id % 50), format!("m{}", id % 50), id)));
     let text = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >";
     names[1].0 = format!("std::map<{text}, std::vector<{text}> >::operator[]({text} const&)");

@@ -1,49 +1,44 @@
-// Uses HTML reports in Chromium as a person would: `small.html`, of a trace with hostile names, `unused.html`, which is
-// the same filtered, and `large.html`.
+// Uses HTML reports in Chromium as a person would. `small.html` is of a trace with hostile names, `unused.html` and
+// `limited.html` of the same with flags, and `large.html` of 75,000 functions.
 
 import assert from "node:assert/strict";
-import { pathToFileURL } from "node:url";
-import { launch } from "../../wasm/chromium.mjs";
+import { usePage } from "./browser.mjs";
 
 const [label, ...names] = process.argv.slice(2);
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1280, height: 1400 }, offline: true });
-const faults = [];
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
-page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
 
-const column = (selector) => page.locator(`#lines ${selector}`).allTextContents();
-const nextFrame = () => page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
-const style = (selector) => page.locator(selector).evaluate((node) => getComputedStyle(node).backgroundColor);
+await usePage(async ({ page, open, texts }) => {
+  const column = (selector) => texts(`#lines ${selector}`);
+  const nextFrame = () => page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
+  const style = (selector) => page.locator(selector).evaluate((node) => getComputedStyle(node).backgroundColor);
+  const press = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+  };
 
-async function tooltipAt(canvas, across, y) {
-  const { width } = await page.locator(canvas).boundingBox();
-  await page.hover(canvas, { position: { x: across * width, y } });
-  return page.locator("#tooltip:visible > *").allTextContents();
-}
+  async function tooltipAt(canvas, across, y) {
+    const { width } = await page.locator(canvas).boundingBox();
+    await page.hover(canvas, { position: { x: across * width, y } });
+    return texts("#tooltip:visible > *");
+  }
 
-/** The share of the treemap's coloured pixels that have the colour of the legend's "never ran". */
-async function unusedShare() {
-  await nextFrame();
-  return page.locator("#treemap").evaluate((canvas, unused) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    let [matching, coloured] = [0, 0];
-    for (let at = 0; at < data.length; at += 4) {
-      coloured += data[at + 3] === 255;
-      matching += `rgb(${data[at]}, ${data[at + 1]}, ${data[at + 2]})` === unused;
-    }
-    return matching / coloured;
-  }, await style(".legend .unused"));
-}
+  /** The share of the treemap's coloured pixels that have the colour of the legend's "never ran". */
+  async function unusedShare() {
+    await nextFrame();
+    return page.locator("#treemap").evaluate((canvas, unused) => {
+      const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+      let [matching, coloured] = [0, 0];
+      for (let at = 0; at < data.length; at += 4) {
+        coloured += data[at + 3] === 255;
+        matching += `rgb(${data[at]}, ${data[at + 1]}, ${data[at + 2]})` === unused;
+      }
+      return matching / coloured;
+    }, await style(".legend .never_ran"));
+  }
 
-try {
-  await page.goto(pathToFileURL("small.html").href);
+  await open("small.html");
   assert.deepEqual(await column(".name"), [...names, "idle"]);
   assert.deepEqual(await column(".label"), ["app", label, label, "spare"]);
   assert.deepEqual(await column(".calls"), ["1", "3", "2", "never ran"]);
   assert.deepEqual(await column(".source"), ["src/main.rs:12", "", "", ""]);
-  assert.equal(await page.locator("img, b, script:not([type])").count(), 0);
 
   // `idle` has 400 of the 1,000 bytes.
   assert.ok(Math.abs((await unusedShare()) - 0.4) < 0.02);
@@ -54,26 +49,78 @@ try {
   await page.click("#theme");
   assert.equal(await style("body"), light);
 
+  // Zooming the treemap filters the table, also by a double click, and a click in it leaves the search alone.
   assert.deepEqual((await tooltipAt("#treemap", 0.02, 8)).slice(0, 3), [label, "5 calls · 500 B", "2 of 2 functions ran"]);
-  await page.click("#treemap", { position: { x: 20, y: 100 } });
+  await page.dblclick("#treemap", { position: { x: 20, y: 100 } });
   assert.equal(await unusedShare(), 0);
-  await page.click("#treemap-back");
+  assert.deepEqual([await column(".name"), await page.isHidden("#details")], [names.slice(1), true]);
+  await page.click("#treemap", { position: { x: 20, y: 100 } });
+  assert.deepEqual([await page.textContent("#details-name"), await page.inputValue("#search")], [names[2], ""]);
+  assert.deepEqual(await texts("#details li > *"), [names[1], "1 call · 7.0 ms", names[0], "1 call · 6.0 ms", names[1], "1 call · 4.0 ms"]);
+  assert.equal(await page.locator("img, b:not(#tooltip b), script:not([type])").count(), 0);
 
+  // A zoomed flame graph keeps every caller.
+  await page.click("text=Find in the flame graph");
   assert.deepEqual((await tooltipAt("#flame", 0.9, 8)).slice(0, 2), [names[0], "107.0 ms (100.0%) in 1 call"]);
-  assert.deepEqual(await tooltipAt("#flame", 0.9, 28), []);
-  await page.click("#flame", { position: { x: 20, y: 28 } });
-  assert.deepEqual((await tooltipAt("#flame", 0.9, 28)).slice(0, 2), [names[1], "40.0 ms (37.4%) in 1 call"]);
+  assert.deepEqual((await tooltipAt("#flame", 0.9, 65)).slice(0, 2), [names[2], "7.0 ms (6.5%) in 1 call"]);
 
+  // A reload keeps the view, and Back undoes it step by step. Typing is one step.
+  await page.click("th.name");
+  await page.locator("#search").pressSequentially("=1+2");
+  const shown = async () => [await column(".name"), await page.inputValue("#search"), await page.inputValue("#label"), await style("body")];
+  assert.deepEqual(await shown(), [[names[1]], "=1+2", label, light]);
+  await page.reload();
+  assert.deepEqual(await shown(), [[names[1]], "=1+2", label, light]);
+  assert.ok((await page.isVisible("#flame-back")) && (await page.isVisible("#details")));
+  await page.goBack();
+  assert.deepEqual(await shown(), [[names[2], names[1]], "", label, light]);
+  await page.goForward();
+  await page.goto("about:blank");
+  await page.goBack();
+  assert.deepEqual(await shown(), [[names[1]], "=1+2", label, light]);
+
+  // Under a search, a label sums what matches and keeps its own status.
   await page.selectOption("#rows", "labels");
-  await page.selectOption("#status", "unused");
+  assert.deepEqual([await column(".calls"), await column(".name small")], [["3"], ["1 of 2 match"]]);
+  await open("small.html#rows=labels&status=never_ran&sort=nonsense&frame=99&function=x");
   assert.deepEqual(await column(".name"), ["spare"]);
 
-  const figures = await page.locator("#figures dd").allTextContents();
-  await page.goto(pathToFileURL("unused.html").href);
-  assert.deepEqual(await page.locator("#figures dd").allTextContents(), figures);
-  assert.match(await page.textContent("#caveats"), /^Filtered by `--unused` to 1 function/);
+  // The keyboard alone.
+  await open("small.html");
+  await page.focus("#treemap");
+  await press("ArrowRight", "ArrowLeft", "Enter");
+  assert.equal(await page.inputValue("#label"), label);
+  await press("Backspace", "Tab", "ArrowDown");
+  assert.equal(await page.inputValue("#label"), "");
+  assert.deepEqual((await texts("#tooltip:visible > *")).slice(0, 2), [names[1], "40.0 ms (37.4%) in 1 call"]);
+  await page.focus("#scroller");
+  await press("End", "ArrowUp", "Enter");
+  assert.equal(await page.textContent("#details-name"), names[2]);
+  await press("Escape", "ArrowDown", "Enter");
+  assert.equal(await page.textContent("#details-name"), "idle");
 
-  await page.goto(pathToFileURL("large.html").href);
+  // A narrow window keeps every column, and only the table scrolls sideways.
+  for (const width of [375, 700, 1024]) {
+    await page.setViewportSize({ width, height: 800 });
+    for (const rows of ["labels", "functions"]) {
+      await open(`small.html#rows=${rows}`);
+      assert.ok((await page.locator("th.name").boundingBox()).width >= 240);
+      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+    }
+    const [cell, number] = await Promise.all(["td.source", "td.source .whole"].map((it) => page.locator(it).first().boundingBox()));
+    assert.ok((await page.isVisible("th.label")) && number.x + number.width <= cell.x + cell.width);
+  }
+
+  const figures = await texts("#figures dd");
+  await open("unused.html");
+  assert.deepEqual(await texts("#figures dd"), figures);
+  assert.match(await page.textContent("#caveats"), /^Filtered by `--unused` to 1 function/);
+  await open("limited.html");
+  assert.deepEqual(await column(".name"), ["idle", names[2]]);
+  await page.click("#show-all");
+  assert.equal((await column(".name")).length, 4);
+
+  await open("large.html");
   assert.ok(await page.isHidden("#flame"));
   assert.match(await page.textContent("#matches"), /^75,000 functions/);
   assert.equal((await column(".name"))[0], "m49::f74999");
@@ -84,9 +131,8 @@ try {
   await page.click("th.calls");
   assert.equal((await column(".name"))[0], "m0::f0");
   assert.deepEqual((await column(".name span")).slice(2, 4), ["std::map<…>", "::operator[](…)"]);
-  await page.fill("#search", "F7499 m4");
-  assert.equal(await page.textContent("#matches"), "11 functions · 72.2 MiB");
-  assert.deepEqual(faults, []);
-} finally {
-  await browser.close();
-}
+  for (const [search, found] of [["F7499 m4", /^11 functions · 72.2 MiB/], ["std::map<…>::operator[](…)", /^1 function /], ["m4?::*7499", /^7 functions/]]) {
+    await page.fill("#search", search);
+    assert.match(await page.textContent("#matches"), found);
+  }
+});

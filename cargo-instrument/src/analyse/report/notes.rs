@@ -11,7 +11,7 @@ use crate::model::wording::counted;
 const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
     are not counted, and identical functions that it merged count as one.";
 const OPTIMISED: &str = "Functions include their inlined copies and generic instances. Code of which the optimiser left \
-    no instruction is not counted.";
+    no instruction is not counted, and identical functions that it merged count under one name.";
 const ESTIMATES: &str =
     "Calls marked `~` are estimates, from how often the first instruction of each inlined copy ran.";
 const UNSEEN_ENDS: &str = "A time marked ≥ is a lower bound: some calls ended in code without probes, after a tail \

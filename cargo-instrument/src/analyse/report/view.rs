@@ -49,6 +49,9 @@ pub struct View {
     #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = "*")]
     #[arg(conflicts_with_all = ["by", "fold_generics", "sort", "diff", "tree", "limit"])]
     pub source: Vec<String>,
+    /// Leave the text of source files out of an HTML report
+    #[arg(long, conflicts_with = "source")]
+    pub(super) no_source: bool,
     /// The order of the rows [default: self for a trace, else calls]
     #[arg(long, value_name = "KEY")]
     pub(super) sort: Option<Sort>,

@@ -130,12 +130,14 @@ impl Coverage {
         self.copies[function].iter().map(|&(artifact, id, counts)| {
             let source = self.artifacts[artifact].source();
             let copy = &source.copies[id];
-            let name = |copy: CopyId| source.instances[source.copies[copy].instance].name.as_str();
             let line = copy.call.and_then(|call| call.line);
             CopyTotals {
                 module: &self.artifacts[artifact].catalog.module,
-                instance: name(id),
-                inlined_into: copy.call.and_then(|_| source.own_copy(copy.host)).map(name),
+                instance: &source.instances[copy.instance].name,
+                inlined_into: copy
+                    .call
+                    .and_then(|_| source.own_copy(copy.host))
+                    .map(|own| source.functions[source.function_of(own)].name.as_str()),
                 called_at: line.map(|line| (source.files[line.file].path.as_str(), line.number)),
                 calls: counts.calls,
                 estimated: counts.estimated,

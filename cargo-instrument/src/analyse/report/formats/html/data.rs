@@ -1,0 +1,202 @@
+//! What the page is told. templates/report/model.js has the same types.
+
+use std::collections::HashMap;
+
+use clap::ValueEnum;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::source::{Copies, File};
+use crate::analyse::report::Report;
+use crate::analyse::report::groups::{Group, GroupId};
+use crate::analyse::report::notes::EXCLUDE_ADVICE;
+use crate::analyse::report::shorten::{abridge, last_parts};
+use crate::analyse::report::totals::{Count, Share, Status};
+use crate::analyse::report::tree::NodeId;
+
+/// The most call paths that the flame graph gets.
+const FRAMES: usize = 100_000;
+/// A longer name is abridged in the table.
+const NAME_WIDTH: usize = 100;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Data<'a> {
+    title: String,
+    profiles: usize,
+    /// `None` without a trace.
+    threads: Option<usize>,
+    /// What stands above the figures.
+    caveats: Vec<String>,
+    whole: Whole,
+    notes: Vec<String>,
+    /// The advice, and the line of configuration.
+    exclude: Option<(&'a str, String)>,
+    /// The table's order and length when the page opens.
+    sort: Option<String>,
+    limit: Option<usize>,
+    labels: Vec<Label<'a>>,
+    functions: Functions<'a>,
+    /// The paths and names that many functions share. Others refer to them by position.
+    texts: IndexSet<&'a str>,
+    /// Each before its children: function, depth, total time and calls.
+    frames: Vec<(GroupId, usize, u64, u64)>,
+    files: Vec<File<'a>>,
+}
+
+/// The figures of all functions, whatever the filters.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Whole {
+    functions: usize,
+    ran: usize,
+    size: u64,
+    unused_size: u64,
+    labels: usize,
+    unused_labels: usize,
+    calls: u64,
+    ns: u64,
+    partly_timed: bool,
+    /// `None` unless the functions are those of the source.
+    lines: Option<Share>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Label<'a> {
+    name: &'a str,
+    total: u64,
+    status: &'static str,
+    partly_timed: bool,
+}
+
+/// A list for each field, since an object for each function would repeat the keys. Those that do not apply are empty.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Functions<'a> {
+    name: Vec<&'a str>,
+    short_names: Vec<ShortNames>,
+    label: Vec<Option<GroupId>>,
+    status: Vec<usize>,
+    size: Vec<u64>,
+    unused_size: Vec<u64>,
+    calls: Vec<Count>,
+    /// A sentence on what its figures leave out.
+    remark: Vec<Option<usize>>,
+    file: Vec<Option<usize>>,
+    line: Vec<Option<u32>>,
+    total: Vec<u64>,
+    #[serde(rename = "self")]
+    own: Vec<u64>,
+    partly_timed: Vec<bool>,
+    estimated: Vec<bool>,
+    /// The number that ran, and the number whose count is known.
+    lines: Vec<[u64; 2]>,
+    copies: Vec<Copies>,
+}
+
+/// For the table, the name if it is abridged, and the number of UTF-16 units in its last `::part`. For the charts, its
+/// last two parts and its last.
+#[derive(Serialize)]
+struct ShortNames(Option<String>, usize, String, String);
+
+impl<'a> Data<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let mut texts = IndexSet::new();
+        let groups = &report.functions.groups.raw;
+        let short_names = groups.par_iter().map(|group| ShortNames::of(&group.name)).collect();
+        let mut functions = Functions { short_names, ..Functions::default() };
+        groups.iter().for_each(|group| functions.push(report, group, &mut texts));
+        let frame = |(id, total_ns): (NodeId, u64)| {
+            let node = &report.tree.nodes[id];
+            (node.group, node.depth, total_ns, node.calls)
+        };
+        let label = |label: &'a Group| Label {
+            name: &label.name,
+            total: label.total_ns,
+            status: label.status.key(),
+            partly_timed: label.is_partly_timed(),
+        };
+        Self {
+            title: report.summary.title(),
+            profiles: report.summary.profiles,
+            threads: report.summary.is_traced().then(|| report.thread_count()),
+            caveats: report.caveats().into_iter().chain(report.filter_note()).collect(),
+            whole: Whole::of(report),
+            notes: report.notes(),
+            exclude: report.exclude_line().map(|line| (EXCLUDE_ADVICE, line)),
+            sort: report.sort().to_possible_value().map(|value| value.get_name().to_owned()),
+            limit: report.view.limit().filter(|&limit| limit < groups.len()),
+            labels: report.labels.groups.iter().map(label).collect(),
+            functions,
+            texts,
+            frames: report.tree.heaviest(FRAMES).into_iter().map(frame).collect(),
+            files: report.covered_files().iter().map(|file| File::of(file, !report.view.no_source)).collect(),
+        }
+    }
+}
+
+impl Whole {
+    fn of(report: &Report) -> Self {
+        let mut labels = HashMap::<_, Status>::new();
+        for function in report.subject {
+            let status = labels.entry(&function.label).or_default();
+            *status = function.status.max(*status);
+        }
+        let whole = &report.whole;
+        Self {
+            functions: whole.functions,
+            ran: whole.called,
+            size: whole.size,
+            unused_size: whole.bytes.unused,
+            labels: labels.len(),
+            unused_labels: labels.values().filter(|&&status| status == Status::NeverRan).count(),
+            calls: whole.calls,
+            ns: whole.time.self_ns,
+            partly_timed: whole.is_partly_timed(),
+            lines: report.is_of_source().then(|| whole.lines()),
+        }
+    }
+}
+
+impl<'a> Functions<'a> {
+    fn push(&mut self, report: &'a Report, group: &'a Group, texts: &mut IndexSet<&'a str>) {
+        let function = report.first(group);
+        let mut text = |text: &'a str| texts.insert_full(text).0;
+        let remark = match function {
+            _ if function.other_instance_ran => Some("another instance ran"),
+            _ if function.inlined && !report.is_of_source() => Some("inlined too"),
+            _ => None,
+        };
+        self.name.push(&group.name);
+        self.label.push(report.labels.group_of[group.first]);
+        self.status.push(text(group.status.key()));
+        self.size.push(group.size);
+        self.unused_size.push(group.bytes.unused);
+        self.calls.push(group.known_calls());
+        self.remark.push(function.skipped.as_deref().or(remark).map(&mut text));
+        self.file.push(function.file.as_deref().map(&mut text));
+        self.line.push(function.line);
+        if report.summary.is_traced() {
+            self.total.push(group.total_ns);
+            self.own.push(group.time.self_ns);
+            self.partly_timed.push(group.is_partly_timed());
+        }
+        if let Some(coverage) = report.summary.coverage.as_ref().filter(|_| report.is_of_source()) {
+            let lines = group.lines();
+            self.estimated.push(group.estimated);
+            self.lines.push([lines.ran, lines.known()]);
+            self.copies.push(Copies::of(coverage.copies(group.first).collect(), text));
+        }
+    }
+}
+
+impl ShortNames {
+    fn of(name: &str) -> Self {
+        let (listed, shortest) = (abridge(name, NAME_WIDTH), abridge(name, 0));
+        let last = last_parts(&listed, 1).encode_utf16().count() + "::".len();
+        let [two, one] = [2, 1].map(|count| last_parts(&shortest, count).to_owned());
+        Self((listed != name).then_some(listed), last, two, one)
+    }
+}
