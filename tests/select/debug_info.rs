@@ -43,6 +43,21 @@ fn wasm_functions_get_their_lines_and_inlining() {
 }
 
 #[test]
+fn an_instance_is_marked_if_another_of_its_function_is_inlined() {
+    let folder = Folder::new();
+    folder.write(
+        "twice.cpp",
+        "template <class T> inline __attribute__((always_inline)) T twice(T n) { return *(volatile T *)&n * 2; }
+         long (*volatile pointer)(long) = twice<long>;
+         int main(int count, char **) { return twice(count) - 2; }",
+    );
+    folder.sh("g++ -g -O1 twice.cpp -o program");
+    let report = report(&folder, "./out");
+    let instance = function(&report, "long twice<long>(long)");
+    assert_eq!(json!([instance["calls"], instance["inlined"]]), json!([0, true]));
+}
+
+#[test]
 fn line_tables_alone_give_lines() {
     let folder = Folder::new();
     folder.sh("clang-19 -gline-tables-only -O1 inlined.c -o program");

@@ -26,20 +26,25 @@ pub(super) struct Described<'a> {
     pub scope: Option<(&'a UnitScan<'a>, ScopeId)>,
 }
 
-/// Tells whether entries, perhaps of different units, describe one function.
+/// Tells whether entries, perhaps of different units, describe one function of the source. The instances of a generic
+/// function are one, since its source is in use if any of them runs.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum Identity<'a> {
-    Symbol(&'a [u8]),
-    /// A C function has no linkage name.
+    /// Its name without generic arguments, its file's name and its line. Units spell one folder in different ways.
     Declared(&'a [u8], &'a str, u32),
+    Symbol(&'a [u8]),
     Entry(usize),
 }
 
 impl<'a> Described<'a> {
     pub fn identity(&self, budget: &Budget) -> Identity<'a> {
         match (self.symbol, self.name, self.file, self.line) {
+            (_, Some(name), Some(file), Some(line)) => {
+                let name = name.bytes(budget);
+                let plain = &name[..memchr::memchr(b'<', name).unwrap_or(name.len())];
+                Identity::Declared(plain, file.rsplit('/').next().unwrap_or(file), line)
+            }
             (Some(symbol), ..) => Identity::Symbol(symbol.bytes(budget)),
-            (None, Some(name), Some(file), Some(line)) => Identity::Declared(name.bytes(budget), file, line),
             _ => Identity::Entry(self.root),
         }
     }
