@@ -156,6 +156,7 @@ pub const ALL: &[Target] = &[
             "remap input input -o out/remap --llvm-profdata false",
         ],
     ),
+    target("llvm-sample", Form::Binary, &["merge input -o out/merged --llvm-profdata false"]),
     target("input-list", Form::Paths, &["merge --input-files input -o out/merged --llvm-profdata false"]),
     target("frames", Form::Text, SYMBOLICATES),
 ];

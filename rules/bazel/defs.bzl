@@ -36,6 +36,7 @@ _MAP_SUFFIXES = {
 _UNSET = "<unset>"
 
 _WORDS = ["probe", "trace_limit", "logger_module", "logger_name", "hooks_module", "hooks_enter", "hooks_exit"]
+_WORDS += ["profile_per", "source_root"]
 _LISTS = {"functions": "--functions", "exclude": "--exclude-functions"}
 _FILES = {
     "config": "--instrument-config",
@@ -157,7 +158,7 @@ _ATTRS = {
     "binary": attr.label(doc = "A target that yields one ELF or wasm file.", mandatory = True, allow_files = True),
     "config": _file("A TOML file with an `[instrument]` table. The attributes below replace its values."),
     "config_data": attr.label_list(doc = "The files that `config` names.", allow_files = True),
-    "probe": _word("What instrumented functions do.", [_UNSET, "count", "log", "hooks", "trace"]),
+    "probe": _word("What instrumented functions do.", [_UNSET, "count", "lines", "log", "hooks", "trace"]),
     "functions": attr.string_list(doc = "Globs of the functions to instrument.", default = [_UNSET]),
     "exclude": attr.string_list(doc = "Globs of the functions to leave alone.", default = [_UNSET]),
     "labels": attr.string_list_dict(doc = "Each label's globs. The first match wins."),
@@ -168,6 +169,8 @@ _ATTRS = {
     "baseline": _file("The build that the remap file starts from."),
     "names": _file("An unstripped copy or a symbol map, for a wasm module without names."),
     "trace_limit": _word("The most trace data that one profile holds."),
+    "profile_per": _word("Which processes share a profile.", [_UNSET, "process", "build"]),
+    "source_root": _word("The folder that source paths are shown relative to, as the debug information spells it."),
     "logger_module": _word("The module that wasm imports the logger from."),
     "logger_name": _word("The logger's name."),
     "hooks_module": _word("The module that wasm imports the hooks from."),

@@ -1,10 +1,11 @@
 # Adds a target that rewrites another's binary with `cargo instrument rewrite`.
 #
 #   instrument_target(<target> [CONFIG <file>]
-#     [PROBE count|log|hooks|trace] [FUNCTIONS <glob>...] [EXCLUDE <glob>...] [LABEL <name> <glob>...]...
+#     [PROBE count|lines|log|hooks|trace] [FUNCTIONS <glob>...] [EXCLUDE <glob>...] [LABEL <name> <glob>...]...
 #     [FUNCTIONS_FILE <file>] [HOT_ONLY <profile>] [MIN_SIZE <bytes>] [LABELS_IN_DATA [<bool>]]
 #     [BASELINE <file>] [NAMES <file>] [TRACE_LIMIT <size>] [LOGGER_MODULE <module>] [LOGGER_NAME <name>]
-#     [HOOKS_MODULE <module>] [HOOKS_ENTER <name>] [HOOKS_EXIT <name>] [STRICT]
+#     [HOOKS_MODULE <module>] [HOOKS_ENTER <name>] [HOOKS_EXIT <name>] [PROFILE_PER process|build]
+#     [SOURCE_ROOT <folder>] [STRICT]
 #     [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
 #
 # The new target is <target>_instrumented, and the variable <target>_instrumented_FILE is its output.
@@ -28,7 +29,8 @@ function(instrument_target target)
   set(switches STRICT EXCLUDE_FROM_ALL LABELS_IN_DATA)
   set(lists FUNCTIONS EXCLUDE LABEL)
   set(paths CONFIG FUNCTIONS_FILE HOT_ONLY BASELINE NAMES)
-  set(words PROBE MIN_SIZE TRACE_LIMIT LOGGER_MODULE LOGGER_NAME HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT)
+  set(words PROBE MIN_SIZE TRACE_LIMIT LOGGER_MODULE LOGGER_NAME HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT
+    PROFILE_PER SOURCE_ROOT)
   set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
 
   string(REPLACE "::" "_" name "${target}_instrumented")
@@ -59,6 +61,7 @@ function(instrument_target target)
     endif()
   endwhile()
 
+  _cargo_instrument_add_flag("--default-source-root=${CMAKE_SOURCE_DIR}")
   _cargo_instrument_add_target()
   set(${name}_FILE "${output}" PARENT_SCOPE)
 endfunction()
@@ -145,8 +148,11 @@ function(_cargo_instrument_add_setting)
     else()
       _cargo_instrument_unknown("${value}" "")
     endif()
-  elseif(keyword STREQUAL "PROBE" AND NOT value MATCHES "^(count|log|hooks|trace)$")
-    message(FATAL_ERROR "instrument_target: PROBE is count, log, hooks or trace, not `${value}`")
+  elseif(keyword STREQUAL "PROBE" AND NOT value MATCHES "^(count|lines|log|hooks|trace)$")
+    message(FATAL_ERROR "instrument_target: PROBE is count, lines, log, hooks or trace, not `${value}`")
+  elseif(keyword STREQUAL "SOURCE_ROOT")
+    cmake_path(ABSOLUTE_PATH value NORMALIZE)
+    _cargo_instrument_add_flag("${flag}=${value}")
   elseif(keyword IN_LIST paths)
     cmake_path(ABSOLUTE_PATH value NORMALIZE)
     string(REPLACE "--config" "--instrument-config" flag "${flag}")

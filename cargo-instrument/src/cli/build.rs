@@ -32,7 +32,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Some("so") => format!("use `{output}` in place of the original"),
             _ => format!("run `{output}`"),
         };
-        let then = if build.writes_profiles() { ", then `cargo instrument report *.iprof`" } else { "" };
+        let then = if build.writes_profiles { ", then `cargo instrument report *.iprof`" } else { "" };
         shell::note(format_args!("next, {action}{then}"));
     }
     Ok(ExitCode::SUCCESS)

@@ -1,8 +1,8 @@
-//! The steps that `build`, `run`, `test` and `list` share, with what they print.
+//! The steps that the cargo commands share, with what they print.
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::process::ExitStatus;
+use std::process::ExitCode;
 
 use anyhow::Result;
 
@@ -39,22 +39,35 @@ impl Flags {
         result.map(|()| build)
     }
 
-    /// Builds, rewrites, runs and reports. Returns the command line and the status of each program that failed.
-    pub fn run(&self, goal: Goal, args: &[OsString], keep_going: bool) -> Result<Vec<(String, ExitStatus)>> {
+    /// Builds, rewrites, runs and reports. Ends as the first program that failed did, and else as the report does.
+    pub fn run(&self, goal: Goal, args: &[OsString], keep_going: bool, report: report::AfterRun) -> Result<ExitCode> {
+        report.check()?;
         let build = self.rewrite(goal)?;
-        let writes_profiles = build.writes_profiles();
-        let execution = Execution::prepare(build, args, &shell::show)?;
+        let writes_profiles = build.writes_profiles;
+        let execution = Execution::prepare(build, args, keep_going, &shell::show)?;
         let _interrupts = files::leave_interrupts_to_child();
-        let Finished { folder, ran_anything, failures } = execution.run(keep_going, &shell::show)?;
-        if writes_profiles && ran_anything && !shell::options().quiet {
-            let folder = relative(&folder.path);
-            // The exit status is the program's, whatever becomes of the report.
+        let Finished { folder, ran_anything, failures } = execution.run(&shell::show)?;
+        let folder = relative(&folder.path);
+        let mut code = ExitCode::SUCCESS;
+        if report.is_asked_for() {
+            if let Err(error) = report.write(folder)
+                && !shell::is_broken_pipe(&error)
+            {
+                shell::error(&error);
+                code = ExitCode::FAILURE;
+            }
+        } else if writes_profiles && ran_anything && !shell::options().quiet {
+            // Nobody asked for this report, so it has no say in the exit status.
             report::print_short(folder).unwrap_or_else(|error| shell::error(&error));
             if self.cargo.moves_target_folder() {
                 shell::note(format_args!("give `report` this run's folder, `{}`", folder.display()));
             }
         }
-        Ok(failures)
+        for (line, status) in failures.iter().filter(|_| goal != Goal::Run) {
+            let what = if goal == Goal::Bench { "bench" } else { "test" };
+            shell::error(&anyhow::anyhow!("{what} failed: `{line}` ({status})"));
+        }
+        Ok(failures.first().map_or(code, |&(_, status)| cargo::exit_as(status)))
     }
 
     fn update_outputs(&self, build: &CargoBuild) -> Result<()> {
@@ -85,6 +98,7 @@ impl Flags {
                 writeln!(std::io::stdout(), "{}", update.message())?;
             }
         }
+        build.compare_with_users_build().into_iter().for_each(shell::show);
         Ok(())
     }
 

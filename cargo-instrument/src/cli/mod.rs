@@ -7,6 +7,7 @@ mod generate;
 mod init;
 mod list;
 mod merge;
+mod nextest;
 mod remap;
 mod report;
 mod rewrite;
@@ -49,6 +50,8 @@ enum Command {
     Build(build::Args),
     Run(run::Args),
     Test(test::Args),
+    Nextest(nextest::Args),
+    Bench(test::BenchArgs),
     List(list::Args),
     Init(init::Args),
     Rewrite(rewrite::Args),
@@ -64,7 +67,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args_os());
     let is_command = |arg: &OsString| arg == "instrument" || arg.to_str().is_some_and(Command::has_subcommand);
-    let served = serve(args.get(1..).unwrap_or_default(), is_command, &mut std::io::stdout());
+    let served = serve(args.get(1..).unwrap_or_default(), is_command, &mut std::io::stdout(), &mut std::io::stderr());
     let result = served.unwrap_or_else(|| dispatch(args));
     result.unwrap_or_else(|error| match error.downcast_ref() {
         Some(Failed { status, stderr }) => {
@@ -86,6 +89,8 @@ pub fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
         Command::Build(args) => build::run(args),
         Command::Run(args) => run::run(args),
         Command::Test(args) => test::run(args),
+        Command::Nextest(args) => nextest::run(args),
+        Command::Bench(args) => test::bench(args),
         Command::List(args) => list::run(args),
         Command::Init(args) => init::run(args),
         Command::Rewrite(args) => rewrite::run(args),
@@ -99,7 +104,7 @@ pub fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
 }
 
 /// Drops the `instrument` that cargo passes first, supplies `build` where no command is given, and translates the
-/// other tools' spellings that `rewrite` takes.
+/// other tools' spellings that `rewrite` and `nextest` take.
 fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
     if args.get(1).is_some_and(|arg| arg == "instrument") {
         args.remove(1);
@@ -115,6 +120,13 @@ fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
             "rewrite" => {
                 config::foreign::normalise(&mut args);
                 return args;
+            }
+            "nextest" => {
+                let mut command = Cli::command();
+                command.build();
+                let command = command.find_subcommand("nextest").expect("it is a command");
+                let sorted = nextest::sort_arguments(args.split_off(position + 1), command);
+                return [args, sorted].concat();
             }
             _ => return args,
         }

@@ -4,7 +4,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use terminal_size::{Height, Width};
 
 use super::shell;
@@ -24,6 +24,8 @@ Examples:
   cargo instrument report new.iprof --diff old.iprof
   cargo instrument report --fail-if-used legacy";
 
+const NO_PROFILE: &str = "the program wrote no profile, so there is nothing to report";
+
 /// Sum profiles and show which functions ran, how often and for how long
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -31,6 +33,14 @@ pub struct Args {
     /// Profiles, or folders of them [default: the last run of this cargo project]
     #[arg(value_name = "PROFILE|DIR")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Default, PartialEq, clap::Args)]
+#[command(about = None, long_about = None)]
+#[group(id = "report-options")]
+pub struct Options {
     /// The form of the report [default: by the extension of FILE, else table]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
@@ -52,62 +62,112 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let found = profile::find(path, &mut Vec::new()).unwrap_or_default();
         found.iter().any(|file| file.path.extension().is_some_and(|end| end == "iprof"))
     };
-    if let ([], [value]) = (&args.paths[..], &mut args.view.source[..])
+    if let ([], [value]) = (&args.paths[..], &mut args.options.view.source[..])
         && holds_profiles(value.as_ref())
     {
         args.paths.push(std::mem::replace(value, "*".to_owned()).into());
     }
-    let output = args.output.filter(|path| path.as_os_str() != "-");
-    let format = args.format.or_else(|| Format::for_file(output.as_ref()?)).unwrap_or(Format::Table);
-    format.check(&args.view, !args.diff.is_empty())?;
+    args.options.format()?;
     let paths = if args.paths.is_empty() { vec![cargo::last_run_folder()?] } else { args.paths };
-    let summary = read(&paths)?;
-    let old_summary = (!args.diff.is_empty()).then(|| read(&args.diff)).transpose()?;
-    if let Some(old) = &old_summary {
-        args.view.prepare_comparison([old, &summary]);
-    }
-    // The old run is not checked: it may well lack a label or a function that the view names.
-    printing_warnings(|warnings| args.view.check_names(&summary, warnings))?;
-    let report = Report::new(&summary, &args.view, format)?;
-    let old = old_summary.as_ref().map(|summary| Report::new(summary, &args.view, Format::Json)).transpose()?;
-    report.warnings(old.as_ref()).iter().for_each(shell::warn);
-    report.asides().into_iter().for_each(shell::note);
+    args.options.write(&paths, false).map(|()| ExitCode::SUCCESS)
+}
 
-    let written = if let Some(path) = &output {
-        let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));
-        files::write_output(path, inputs, |out| {
-            if format != Format::Table {
-                return report.write(old.as_ref(), Screen::PLAIN, out);
-            }
-            let mut plain = anstream::StripStream::new(Vec::new());
-            report.write(old.as_ref(), Screen::PLAIN, &mut plain)?;
-            Ok(out.write_all(&plain.into_inner())?)
-        })
-        .inspect(|()| shell::status("Wrote", path.display()))
-    } else {
-        let stdout = std::io::stdout();
-        let screen = screen(&stdout, terminal_size::terminal_size_of(&stdout));
-        let stream: Box<dyn Write> =
-            if format == Format::Table { Box::new(anstream::stdout()) } else { Box::new(stdout) };
-        let mut out = BufWriter::new(stream);
-        report.write(old.as_ref(), screen, &mut out).and_then(|()| Ok(out.flush()?))
-    };
-    // A gate must fail the job even if the report's reader left early.
-    printing_warnings(|warnings| args.gates.check(&summary, warnings))?;
-    written.map(|()| ExitCode::SUCCESS)
+/// The same options for a command that builds and runs, where `--label` and `--all` have other meanings.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Report")]
+#[command(mut_arg("only-label", |arg| arg.long("only-label")), mut_arg("all-rows", |arg| arg.long("all-rows")))]
+pub struct AfterRun {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl AfterRun {
+    /// Refuses options that do not go together, before a long build.
+    pub fn check(&self) -> Result<()> {
+        self.options.format().map(drop)
+    }
+
+    /// Whether the user asked for more than the short report.
+    pub fn is_asked_for(&self) -> bool {
+        self.options != Options::default()
+    }
+
+    pub fn write(mut self, folder: &Path) -> Result<()> {
+        ensure!(has_profiles(folder)?, NO_PROFILE);
+        self.options.write(&[folder.to_owned()], true)
+    }
+}
+
+impl Options {
+    fn format(&self) -> Result<Format> {
+        let format = self.format.or_else(|| Format::for_file(self.output.as_ref()?)).unwrap_or(Format::Table);
+        format.check(&self.view, !self.diff.is_empty())?;
+        Ok(format)
+    }
+
+    fn write(&mut self, paths: &[PathBuf], after_run: bool) -> Result<()> {
+        let format = self.format()?;
+        let summary = read(paths)?;
+        let old_summary = (!self.diff.is_empty()).then(|| read(&self.diff)).transpose()?;
+        if let Some(old) = &old_summary {
+            self.view.prepare_comparison([old, &summary]);
+        }
+        // The old run is not checked: it may well lack a label or a function that the view names.
+        printing_warnings(|warnings| self.view.check_names(&summary, warnings))?;
+        let report = Report::new(&summary, &self.view, format)?;
+        let old = old_summary.as_ref().map(|summary| Report::new(summary, &self.view, Format::Json)).transpose()?;
+        report.warnings(old.as_ref()).iter().for_each(shell::warn);
+        report.asides().into_iter().for_each(shell::note);
+
+        let written = if let Some(path) = self.output.as_ref().filter(|&path| path != "-") {
+            let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));
+            files::write_output(path, inputs, |out| {
+                if format != Format::Table {
+                    return report.write(old.as_ref(), Screen::PLAIN, out);
+                }
+                let mut plain = anstream::StripStream::new(Vec::new());
+                report.write(old.as_ref(), Screen::PLAIN, &mut plain)?;
+                Ok(out.write_all(&plain.into_inner())?)
+            })
+            .inspect(|()| shell::status("Wrote", path.display()))
+        } else if after_run && format == Format::Table {
+            // Standard output is the program's.
+            let mut text = b"\n".to_vec();
+            report
+                .write(old.as_ref(), stderr_screen(), &mut text)
+                .and_then(|()| Ok(anstream::stderr().write_all(&text)?))
+        } else {
+            let stdout = std::io::stdout();
+            let screen = screen(&stdout, terminal_size::terminal_size_of(&stdout));
+            let stream: Box<dyn Write> =
+                if format == Format::Table { Box::new(anstream::stdout()) } else { Box::new(stdout) };
+            let mut out = BufWriter::new(stream);
+            report.write(old.as_ref(), screen, &mut out).and_then(|()| Ok(out.flush()?))
+        };
+        // A gate must fail the job even if the report's reader left early.
+        printing_warnings(|warnings| self.gates.check(&summary, warnings))?;
+        written
+    }
 }
 
 /// Prints the short report for a folder of profiles on stderr, or a warning if it holds none.
 pub fn print_short(folder: &Path) -> Result<()> {
-    if !folder.is_dir() || profile::find(folder, &mut Vec::new())?.is_empty() {
-        shell::warn("the program wrote no profile, so there is nothing to report");
+    if !has_profiles(folder)? {
+        shell::warn(NO_PROFILE);
         return Ok(());
     }
     let (summary, view) = (read(&[folder.to_owned()])?, View::default());
-    let screen = screen(&std::io::stderr(), terminal_size::terminal_size_of(std::io::stderr()));
     let mut text = b"\n".to_vec();
-    Report::new(&summary, &view, Format::Table)?.write_short(screen, &mut text)?;
+    Report::new(&summary, &view, Format::Table)?.write_short(stderr_screen(), &mut text)?;
     Ok(anstream::stderr().write_all(&text)?)
+}
+
+fn has_profiles(folder: &Path) -> Result<bool> {
+    Ok(folder.is_dir() && !profile::find(folder, &mut Vec::new())?.is_empty())
+}
+
+fn stderr_screen() -> Screen {
+    screen(&std::io::stderr(), terminal_size::terminal_size_of(std::io::stderr()))
 }
 
 /// `COLUMNS` overrides a terminal's width. Shells export it to pipes too, where it means nothing.

@@ -34,6 +34,9 @@ pub struct Args {
     /// Write all five files beside OUT whatever the input and probe, for builds that declare outputs beforehand
     #[arg(long)]
     all_maps: bool,
+    /// For build rules: the source root, unless the configuration has one
+    #[arg(long, value_name = "DIR", hide = true)]
+    default_source_root: Option<PathBuf>,
     #[command(flatten)]
     config: config::Flags,
     #[command(flatten)]
@@ -42,7 +45,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let foreign::Request { settings, labels_file, functions_file } = args.foreign.request()?;
-    let config = Config::for_file_with(settings, &args.config)?;
+    let mut config = Config::for_file_with(settings, &args.config)?;
+    config.settings.source_root = config.settings.source_root.or(args.default_source_root);
     let job =
         Job { input: &args.file, output: &args.output, config: &config, scope: &Scope::Everything, previous: None };
     let extras = Extras { all_maps: args.all_maps, labels_file, functions_file };

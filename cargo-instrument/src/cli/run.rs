@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::build::cargo::{self, Goal};
+use crate::build::cargo::Goal;
 
 const EXAMPLES: &str = "\
 Examples:
   cargo instrument run --release -- input.txt
   cargo instrument run --release --probe trace --example demo
+  cargo instrument run --release --probe lines -o report.html
   cargo instrument run --target wasm32-wasip1";
 
 /// Build, rewrite and run a binary or an example, then print a short report on stderr
@@ -20,9 +21,10 @@ pub struct Args {
     args: Vec<OsString>,
     #[command(flatten)]
     flags: super::cargo::Flags,
+    #[command(flatten)]
+    report: super::report::AfterRun,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let failure = args.flags.run(Goal::Run, &args.args, false)?.pop();
-    Ok(failure.map_or(ExitCode::SUCCESS, |(_, status)| cargo::exit_as(status)))
+    args.flags.run(Goal::Run, &args.args, false, args.report)
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 
 use super::shell;
-use crate::instrument::config::probe_name;
+use crate::instrument::config::value_name;
 use crate::instrument::pipeline::Summary;
 use crate::model::wording::counted;
 
@@ -33,8 +33,13 @@ pub fn print_outcome(summary: &Summary) {
 }
 
 pub fn counts(summary: &Summary) -> String {
-    let Summary { file, instrumented, functions, probe, .. } = summary;
-    format!("{instrumented} of {} in `{file}` with `{}`", counted(*functions, "function"), probe_name(*probe))
+    let Summary { file, instrumented, functions, probe, blocks, counted_blocks, .. } = summary;
+    let blocks = match *blocks {
+        0 => String::new(),
+        all if all == *counted_blocks => format!(": {}", counted(all, "block")),
+        all => format!(": {counted_blocks} of {}", counted(all, "block")),
+    };
+    format!("{instrumented} of {} in `{file}` with `{}`{blocks}", counted(*functions, "function"), value_name(*probe))
 }
 
 fn skips(summary: &Summary) -> String {

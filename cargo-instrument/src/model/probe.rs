@@ -24,6 +24,17 @@ impl Probe {
     }
 }
 
+/// Which processes share a profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ProfilePer {
+    /// Each process writes its own
+    #[default]
+    Process,
+    /// All processes of one build count into one file
+    Build,
+}
+
 /// The settings that a rewriter needs, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ProbeOptions {
@@ -37,4 +48,7 @@ pub struct ProbeOptions {
     pub exit_hook: Option<String>,
     /// The most bytes of trace events that one profile holds.
     pub trace_limit: u64,
+    /// It does not change what a counter means, and so is no part of a module's identity.
+    #[serde(skip)]
+    pub profile_per: ProfilePer,
 }

@@ -8,7 +8,7 @@ use super::text::{bytes, share_of};
 use super::totals::Status;
 use crate::model::wording::counted;
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Gates")]
 pub struct Gates {
     /// Exit with an error if no function of this label ran

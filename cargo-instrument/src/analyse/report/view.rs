@@ -33,7 +33,7 @@ impl By {
     }
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "What to show")]
 pub struct View {
     /// What a row is [default: function]
@@ -62,7 +62,7 @@ pub struct View {
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
     /// Keep the functions of this label
-    #[arg(long, value_name = "LABEL")]
+    #[arg(id = "only-label", long = "label", value_name = "LABEL")]
     label: Vec<String>,
     /// Keep the rows that ran
     #[arg(long, conflicts_with = "unused")]
@@ -77,7 +77,7 @@ pub struct View {
     #[arg(long, value_name = "N", visible_alias = "top")]
     limit: Option<usize>,
     /// Show every row
-    #[arg(long, conflicts_with = "limit")]
+    #[arg(id = "all-rows", long = "all", conflicts_with = "limit")]
     all: bool,
     /// Set where source functions are not to be had on both sides of a comparison.
     #[arg(skip)]

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use super::goal::Goal;
 use super::layout::RelativePath;
 use super::project::Project;
 use crate::instrument::config::Config;
 use crate::instrument::pipeline::Job;
 use crate::instrument::select::Scope;
+use crate::model::probe::Probe;
 
 /// An executable or a shared library that cargo made.
 pub struct Artifact {
@@ -30,6 +32,7 @@ impl Artifact {
 /// The artifacts that cargo's messages name, each once. `configure` gets the manifest of an artifact's package.
 pub fn find(
     project: &Project,
+    goal: Goal,
     messages: Vec<cargo_metadata::Artifact>,
     configure: impl Fn(&Path) -> Result<Config>,
 ) -> Result<Vec<Artifact>> {
@@ -46,7 +49,10 @@ pub fn find(
     }
     let artifacts = found.into_iter().map(|(relative, (input, message))| {
         let config = configure(message.manifest_path.as_ref())?;
-        let scope = project.scope(&message, &foreign);
+        // Coverage is of the code under test, and not of the tests in `tests/`.
+        let is_driver = message.target.is_test() || message.target.is_bench();
+        let left_out = is_driver && goal.is_test_suite() && config.options.probe == Probe::Lines;
+        let scope = project.scope(&message.package_id, (!left_out).then_some(&message.target), &foreign);
         Ok(Artifact { input, output: project.layout.output(&relative), relative, config, scope, message })
     });
     artifacts.collect()

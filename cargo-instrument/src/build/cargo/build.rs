@@ -1,29 +1,23 @@
 //! Has cargo build, and finds the artifacts to rewrite.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use cargo_metadata::{Package, Target};
+use cargo_metadata::Target;
 
 use super::artifact::{self, Artifact};
 use super::flags::{Additions, Flags, Targets};
+use super::goal::Goal;
+use super::hooks;
 use super::invoke::{Console, Transcript};
-use super::project::Project;
+use super::layout::Variant;
+use super::needs::Needs;
+use super::project::{self, Project};
 use super::recorder::{self, Launch};
-use super::{hooks, linked, wrapper};
 use crate::instrument::config::{self, Config};
 use crate::instrument::pipeline::Job;
 use crate::io::message::Message;
-
-/// The cargo command that a build stands for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Goal {
-    Build,
-    Run,
-    Test,
-}
 
 /// A finished build. While it lives, no other `cargo instrument` builds or rewrites in the same target folder.
 pub struct CargoBuild {
@@ -32,59 +26,63 @@ pub struct CargoBuild {
     pub(super) artifacts: Vec<Artifact>,
     /// What `cargo run` or `cargo test` would start.
     pub(super) launches: Vec<Launch>,
+    /// What a cargo command needs to find this build fresh.
+    pub(super) additions: Additions,
+    pub(super) variant: Variant,
+    pub(super) config_flags: config::Flags,
+    /// Whether the probes record anything themselves, rather than only call the user's code. All wasm probes count.
+    pub writes_profiles: bool,
     _lock: File,
-}
-
-/// The ways in which a build must differ from the user's own.
-#[derive(Default, PartialEq)]
-struct Needs {
-    /// The symbols, which the user's build strips.
-    names: bool,
-    /// Hooks, which nothing calls yet, so that the linker would drop them.
-    keep: BTreeSet<String>,
-    /// Tests that have the paths of the rewritten binaries compiled in.
-    redirection: bool,
 }
 
 impl CargoBuild {
     /// Builds, and builds again in the private target folder if the first build proves to lack something.
     pub fn new(goal: Goal, flags: &Flags, config_flags: &config::Flags, console: &mut Console) -> Result<Self> {
-        let project = Project::load(flags, if goal == Goal::Test { "test" } else { "dev" })?;
+        goal.check(&flags.targets)?;
+        if goal == Goal::Nextest {
+            project::check_nextest()?;
+        }
+        let project = Project::load(flags, goal.default_profile())?;
         let workspace = project.workspace_manifest();
-        let configure = |manifest: &Path| Config::for_package(manifest, &workspace, config_flags);
+        let configure = |manifest: &Path| {
+            let config = Config::for_package(manifest, &workspace, config_flags)?;
+            Ok(config.with_defaults(project.metadata.workspace_root.as_ref(), goal.is_test_suite()))
+        };
 
         // Reading the tables first also shows a mistake in one before a long build rather than after it.
-        let mut needs = Needs { names: project.settings.strips(&project.profile, &workspace), ..Needs::default() };
+        let mut needs = Needs::new(goal, &project);
         for package in project.selected_packages() {
-            needs.add(goal, &project, Some(package), &configure(package.manifest_path.as_ref())?);
+            needs.add_package(Some(package), &configure(package.manifest_path.as_ref())?);
         }
         let lock = project.layout.lock(console.listener)?;
         loop {
-            let transcript = compile(goal, &project, &needs, console)?;
-            let mut artifacts = artifact::find(&project, transcript.artifacts, configure)?;
+            let additions = needs.additions()?;
+            let transcript = compile(goal, &project, additions.clone(), console)?;
+            let mut artifacts = artifact::find(&project, goal, transcript.artifacts, configure)?;
 
             // The needs were a guess until now: cargo selects the packages, and there are many ways to strip.
-            let guessed = (needs.is_private(), needs.keep.len());
-            for artifact in &artifacts {
-                let package = project.metadata.packages.iter().find(|own| own.id == artifact.message.package_id);
-                needs.add(goal, &project, package, &artifact.config);
-                needs.names |= linked::is_stripped(&artifact.input);
-            }
-            if guessed == (needs.is_private(), needs.keep.len()) {
+            artifacts.iter().for_each(|artifact| needs.add_artifact(artifact));
+            if needs.additions()? == additions {
                 let warnings = hooks::exclude_programs_without_them(&mut artifacts);
                 warnings.into_iter().map(Message::Warning).for_each(console.listener);
                 let launches = launches(goal, &project, transcript.launches, &artifacts)?;
-                return Ok(Self { goal, project, artifacts, launches, _lock: lock });
+                let Needs { variant, writes_profiles, .. } = needs;
+                let config_flags = config_flags.clone();
+                return Ok(Self {
+                    goal,
+                    project,
+                    artifacts,
+                    launches,
+                    additions,
+                    variant,
+                    config_flags,
+                    writes_profiles,
+                    _lock: lock,
+                });
             }
             let note = "building again in a target folder of its own, to keep what cargo's build leaves out";
             (console.listener)(Message::Note(note.to_owned()));
         }
-    }
-
-    /// Whether the probes record anything themselves, rather than only call the user's code. All wasm probes count.
-    pub fn writes_profiles(&self) -> bool {
-        let records = |artifact: &Artifact| artifact.config.options.probe.writes_profile();
-        self.project.is_wasm() || self.artifacts.iter().any(records)
     }
 
     /// The rewrite of each artifact.
@@ -93,58 +91,32 @@ impl CargoBuild {
     }
 }
 
-impl Needs {
-    fn add(&mut self, goal: Goal, project: &Project, package: Option<&Package>, config: &Config) {
-        let has = |kind: fn(&Target) -> bool| package.is_some_and(|package| package.targets.iter().any(kind));
-        self.redirection |=
-            goal == Goal::Test && has(Target::is_bin) && (has(Target::is_test) || has(Target::is_bench));
-        if !project.is_wasm() {
-            self.keep.extend(hooks::names(config).into_iter().cloned());
-        }
-    }
-
-    fn is_private(&self) -> bool {
-        *self != Self::default()
-    }
-
-    fn additions(&self, project: &Project) -> Result<Additions> {
-        let Project { layout, settings, flags, .. } = project;
-        let mut additions = Additions::default();
-        let folder =
-            if self.is_private() { Some(layout.private_target()) } else { flags.compilation.target_dir.clone() };
-        additions.flags.extend(folder.into_iter().flat_map(|folder| ["--target-dir".into(), folder.into()]));
-        if self.is_private() {
-            additions.variables = wrapper::environment(layout, settings.rustc_wrapper(), &self.keep)?;
-            if layout.intermediates != layout.target {
-                // `--target-dir` leaves `build.build-dir` alone, and linked files there would replace cargo's own.
-                let folder = toml_edit::Value::from(&*layout.private_target().to_string_lossy());
-                additions.flags.extend(["--config".into(), format!("build.build-dir={folder}").into()]);
-            }
-        }
-        Ok(additions)
-    }
-}
-
-fn compile(goal: Goal, project: &Project, needs: &Needs, console: &mut Console) -> Result<Transcript> {
-    let mut additions = needs.additions(project)?;
+fn compile(goal: Goal, project: &Project, additions: Additions, console: &mut Console) -> Result<Transcript> {
+    let mut recording = additions.clone();
+    recorder::inject(&project.settings, recorder::ARGUMENT, &mut recording)?;
     let mut targets = project.flags.targets.clone();
     let mut transcript = Transcript::default();
-    if goal == Goal::Build || goal == Goal::Run && runs_library(project) {
-        transcript.build(project, &["build"], &targets, &additions, console)?;
-        return Ok(transcript);
-    }
-    recorder::inject(&project.settings, &mut additions)?;
-    if goal == Goal::Test {
-        transcript.build(project, &["test", "--no-run"], &targets, &additions, console)?;
-        // These are the default targets without the doctests, which rustdoc builds and runs out of reach.
-        targets.tests |= targets.is_default();
-        transcript.record_launches(project, "test", &targets, &additions, console)?;
-    } else {
-        // If there are several binaries or none, `cargo run` fails below with its own list of the candidates.
-        if let Some(targets) = binary_to_run(project) {
-            transcript.build(project, &["build"], &targets, &additions, console)?;
+    match goal {
+        Goal::Run if !runs_library(project) => {
+            // If there are several binaries or none, `cargo run` fails below with its own list of the candidates.
+            if let Some(targets) = binary_to_run(project) {
+                transcript.build(project, &["build"], &targets, &recording, console)?;
+            }
+            transcript.record_launches(project, "run", &targets, &recording, console)?;
         }
-        transcript.record_launches(project, "run", &targets, &additions, console)?;
+        Goal::Build | Goal::Run => transcript.build(project, &["build"], &targets, &additions, console)?,
+        Goal::Test => {
+            transcript.build(project, &["test", "--no-run"], &targets, &recording, console)?;
+            // These are the default targets without the doctests, which do not exist until rustdoc runs them.
+            targets.tests |= targets.is_default();
+            transcript.record_launches(project, "test", &targets, &recording, console)?;
+        }
+        Goal::Bench => {
+            transcript.build(project, &["bench", "--no-run"], &targets, &recording, console)?;
+            transcript.record_launches(project, "bench", &targets, &recording, console)?;
+        }
+        Goal::Nextest => transcript.build(project, &["test", "--no-run"], &targets, &additions, console)?,
+        Goal::Doctest => {}
     }
     Ok(transcript)
 }

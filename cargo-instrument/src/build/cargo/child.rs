@@ -1,8 +1,8 @@
 //! Runs a program in the foreground so that this process outlives it, and can then end the way it did.
 
-use std::process::{Child, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 
-pub use platform::Supervisor;
+pub use platform::{Supervisor, replace_with};
 
 /// Ends this process by the signal that ended the child, or else gives the child's exit code.
 pub fn exit_as(status: ExitStatus) -> ExitCode {
@@ -13,7 +13,7 @@ pub fn exit_as(status: ExitStatus) -> ExitCode {
 #[cfg(unix)]
 mod platform {
     use std::io::Result;
-    use std::os::unix::process::ExitStatusExt;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::sync::Arc;
     use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -24,7 +24,7 @@ mod platform {
     use signal_hook::iterator::SignalsInfo;
     use signal_hook::iterator::exfiltrator::WithOrigin;
 
-    use super::{Child, ExitStatus};
+    use super::{Child, Command, ExitCode, ExitStatus};
 
     /// While this lives, signals are for the child to answer.
     pub struct Supervisor {
@@ -76,6 +76,11 @@ mod platform {
         }
     }
 
+    /// Runs the command as this process, so that whoever started us has the program itself to wait for and to signal.
+    pub fn replace_with(command: &mut Command) -> Result<ExitCode> {
+        Err(command.exec())
+    }
+
     pub fn imitate(status: ExitStatus) {
         let Some(number) = status.signal() else { return };
         // Each step is a fallback for the one before. A core dump of this process would replace the child's.
@@ -90,7 +95,7 @@ mod platform {
 mod platform {
     use std::io::Result;
 
-    use super::{Child, ExitStatus};
+    use super::{Child, Command, ExitCode, ExitStatus};
 
     /// `STATUS_CONTROL_C_EXIT`
     const INTERRUPTED: u32 = 0xC000_013A;
@@ -111,6 +116,10 @@ mod platform {
         pub fn interrupted(&self) -> bool {
             self.0.and_then(|status| status.code()) == Some(INTERRUPTED.cast_signed())
         }
+    }
+
+    pub fn replace_with(command: &mut Command) -> Result<ExitCode> {
+        command.status().map(super::exit_as)
     }
 
     pub fn imitate(status: ExitStatus) {

@@ -30,7 +30,7 @@ pub struct Verbosity {
 }
 
 /// What this tool adds to the user's cargo command.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Additions {
     pub variables: Vec<(String, OsString)>,
     pub flags: Vec<OsString>,
@@ -47,28 +47,28 @@ pub(super) struct Targets {
     pub bin: Vec<String>,
     /// All binaries
     #[arg(long)]
-    bins: bool,
+    pub bins: bool,
     /// The named example
     #[arg(long, value_name = "NAME")]
     example: Vec<String>,
     /// All examples
     #[arg(long)]
-    examples: bool,
+    pub examples: bool,
     /// The named test target
     #[arg(long, value_name = "NAME")]
-    test: Vec<String>,
+    pub test: Vec<String>,
     /// All targets that have `test = true`
     #[arg(long)]
     pub tests: bool,
     /// The named bench target
     #[arg(long, value_name = "NAME")]
-    bench: Vec<String>,
+    pub bench: Vec<String>,
     /// All targets that have `bench = true`
     #[arg(long)]
-    benches: bool,
+    pub benches: bool,
     /// All targets
     #[arg(long)]
-    all_targets: bool,
+    pub all_targets: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
@@ -166,6 +166,17 @@ impl Flags {
         line.switch("--ignore-rust-version", compilation.ignore_rust_version);
         line.switch("--quiet", self.verbosity.quiet);
         line.0
+    }
+
+    /// As [`Self::for_compiling`], in nextest's spelling. It has its own meanings for these three.
+    pub(super) fn for_nextest(&self) -> Vec<OsString> {
+        let respell = |flag: OsString| match flag.to_str() {
+            Some("--profile") => "--cargo-profile".into(),
+            Some("--jobs") => "--build-jobs".into(),
+            Some("--quiet") => "--cargo-quiet".into(),
+            _ => flag,
+        };
+        self.for_compiling().into_iter().map(respell).collect()
     }
 
     /// The flags that only change what the user sees of a build. Cargo always gives this tool JSON.

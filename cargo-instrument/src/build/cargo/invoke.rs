@@ -54,7 +54,8 @@ impl Transcript {
         console: &mut Console,
     ) -> Result<()> {
         let mut command = command(project, verb, targets, additions, project.flags.for_display(), console.listener)?;
-        let mut cargo = command.spawn().context("cannot run cargo")?;
+        // Standard input is the program's.
+        let mut cargo = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
         let relayed = BufReader::new(cargo.stdout.take().expect("stdout is piped")).split(b'\n').try_for_each(|line| {
             let line = line?;
             let wanted = match serde_json::from_slice(&line) {
@@ -107,7 +108,8 @@ impl Transcript {
     }
 }
 
-fn command(
+/// Cargo, with the user's flags for compiling.
+pub fn command(
     project: &Project,
     verb: &[&str],
     targets: &Targets,
@@ -119,8 +121,5 @@ fn command(
     let (flags, targets, ours) = (project.flags.for_compiling(), targets.to_args(), &additions.flags);
     let line = cmd!(shell, "{cargo} {verb...} {flags...} {targets...} {display...} {ours...}");
     listener(message::Message::Verbose("Running", format!("`{line}`")));
-    let mut command = Command::from(line.envs(additions.variables.iter().cloned()));
-    // Standard input is the program's.
-    command.stdin(Stdio::null()).stdout(Stdio::piped());
-    Ok(command)
+    Ok(line.envs(additions.variables.iter().cloned()).into())
 }

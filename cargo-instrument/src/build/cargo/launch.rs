@@ -1,20 +1,18 @@
-//! Starts rewritten programs as cargo would start the originals.
+//! Makes the command that starts a rewritten program as cargo would start the original.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use cargo_config2::PathAndArgs;
+use serde::{Deserialize, Serialize};
 
-use super::artifact::Artifact;
-use super::build::{CargoBuild, Goal};
-use super::child::Supervisor;
+use super::build::CargoBuild;
+use super::layout::Layout;
 use super::linked::SearchPath;
-use super::misplaced::MisplacedProfiles;
 use super::recorder::Launch;
-use super::runs::RunFolder;
 use super::wrapper;
 use crate::build::node;
 use crate::formats::maps;
@@ -25,123 +23,83 @@ const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// These cannot load the JavaScript that collects a module's profile.
 const STANDALONE_ENGINES: [&str; 7] = ["iwasm", "wasm3", "wasmedge", "wasmer", "wasmi", "wasmtime", "wazero"];
 
-/// The programs of one `run` or `test`, ready to start.
-pub struct Execution {
-    programs: Vec<Program>,
-    folder: RunFolder,
-    /// Locks that keep another build from replacing the outputs before they are loaded.
-    output_locks: Vec<File>,
-    misplaced: Option<MisplacedProfiles>,
+/// All that is needed to start a build's programs, in this process or in a runner.
+#[derive(Serialize, Deserialize)]
+pub struct Launcher {
+    layout: Layout,
+    /// By the canonical path of the original.
+    outputs: BTreeMap<PathBuf, PathBuf>,
+    /// The command line of the user's runner, by triple.
+    runners: BTreeMap<String, Vec<OsString>>,
+    search: SearchPath,
+    profile_folder: PathBuf,
 }
 
-/// A `run` or `test` whose programs have ended.
-pub struct Finished {
-    pub folder: RunFolder,
-    pub ran_anything: bool,
-    /// The command line and the status of each program that failed.
-    pub failures: Vec<(String, ExitStatus)>,
-}
-
-struct Program {
-    command: Command,
+pub struct Program {
+    pub command: Command,
     /// The command line, as the user is shown it.
-    line: String,
+    pub line: String,
     /// Whether a runner or an engine opens the file, some time after it is started.
-    indirect: bool,
+    pub indirect: bool,
 }
 
-impl Execution {
-    /// Takes a build whose outputs are up to date, and releases its target folder. `args` are for each program.
-    pub fn prepare(build: CargoBuild, args: &[OsString], listener: Listener) -> Result<Self> {
-        let folder = RunFolder::create(&build.project.layout.runs(), listener)?;
-        let search = search_path(&build);
-        let mut programs = Vec::new();
-        for launch in &build.launches {
-            let mut program = Program::new(&build, launch, args, listener)?;
-            let own = launch.variables.iter().find(|(name, _)| name == LIBRARY_PATH).map(|(_, value)| value);
-            program.command.envs(search.around(own)?.map(|value| (LIBRARY_PATH, value)));
-            program.command.env("INSTRUMENT_PROFILE_DIR", &folder.path);
-            programs.push(program);
-        }
-        let misplaced = (build.goal == Goal::Test).then(|| MisplacedProfiles::watch(&build));
-        Ok(Self { programs, folder, misplaced, output_locks: build.lock_outputs()? })
-    }
-
-    /// Runs the programs in turn, up to the first failure unless `keep_going`.
-    pub fn run(mut self, keep_going: bool, listener: Listener) -> Result<Finished> {
-        let failures = self.run_programs(keep_going, listener)?;
-        self.output_locks.clear();
-        if let Some(misplaced) = &self.misplaced {
-            misplaced.move_to(&self.folder, listener);
-        }
-        Ok(Finished { folder: self.folder, ran_anything: !self.programs.is_empty(), failures })
-    }
-
-    fn run_programs(&mut self, keep_going: bool, listener: Listener) -> Result<Vec<(String, ExitStatus)>> {
-        let mut supervisor = Supervisor::new().context("cannot handle signals")?;
-        let mut failures = Vec::new();
-        let alone = self.programs.len() == 1 && self.output_locks.len() == 1;
-        for Program { command, line, indirect } in &mut self.programs {
-            listener(Message::Status("Running", format!("`{line}`")));
-            let mut child =
-                command.spawn().with_context(|| format!("cannot run `{}`", command.get_program().display()))?;
-            if alone && !*indirect {
-                // The one file is loaded now, so a server need not hold up the next build.
-                self.output_locks.clear();
-            }
-            let status = supervisor.wait(&mut child)?;
-            if !status.success() {
-                failures.push((std::mem::take(line), status));
-            }
-            if supervisor.interrupted() || !status.success() && !keep_going {
-                break;
+impl Launcher {
+    pub fn new(build: &CargoBuild, profile_folder: &Path, listener: Listener) -> Result<Self> {
+        let mut runners = BTreeMap::new();
+        for triple in &build.project.settings.triples {
+            match build.project.settings.runner(triple)? {
+                Some(engine) if triple.starts_with("wasm") && is_standalone(&engine) => {
+                    let engine = engine.path.display();
+                    listener(Message::Note(format!("using Node, since `{engine}` cannot collect a profile")));
+                }
+                Some(PathAndArgs { path, args, .. }) => {
+                    runners.insert(triple.clone(), [vec![path.into()], args].concat());
+                }
+                None => {}
             }
         }
-        Ok(failures)
+        let outputs = build.artifacts.iter().map(|it| Ok((it.input.canonicalize()?, it.output.clone())));
+        Ok(Self {
+            layout: build.project.layout.clone(),
+            outputs: outputs.collect::<Result<_>>()?,
+            runners,
+            search: search_path(build),
+            profile_folder: profile_folder.to_owned(),
+        })
     }
-}
 
-impl Program {
-    fn new(build: &CargoBuild, launch: &Launch, args: &[OsString], listener: Listener) -> Result<Self> {
-        let layout = &build.project.layout;
-        let artifact = rewritten(build, &launch.program).with_context(|| {
-            format!("cargo would run `{}`, which is no ELF file or wasm module", launch.program.display())
-        })?;
-        let output = &artifact.output;
-        let args = Vec::from_iter(launch.args.iter().chain(args).cloned());
+    /// The rewritten copy of a program that cargo built.
+    pub fn output(&self, program: &Path) -> Result<&Path> {
+        let output = program.canonicalize().ok().and_then(|program| self.outputs.get(&program));
+        let unknown = || format!("cargo would run `{}`, which is no ELF file or wasm module", program.display());
+        Ok(output.with_context(unknown)?)
+    }
+
+    /// Starts `output` in place of the launch's program.
+    pub fn program(&self, launch: &Launch, output: &Path) -> Result<Program> {
         let is_wasm = output.extension().is_some_and(|extension| extension == "wasm");
-        let mut runner = build.project.settings.runner(&launch.triple)?;
-        if let Some(engine) = runner.take_if(|runner| is_wasm && is_standalone(runner)) {
-            listener(Message::Note(format!("using Node, since `{}` cannot collect a profile", engine.path.display())));
-        }
-
-        let mut command = match &runner {
-            Some(runner) => Command::from(runner),
+        let runner = self.runners.get(&launch.triple).map_or(&[][..], Vec::as_slice);
+        let mut command = match runner.split_first() {
+            Some((program, args)) => {
+                let mut command = Command::new(program);
+                command.args(args).arg(output);
+                command
+            }
             None if is_wasm => node::command(output),
             None => Command::new(output),
         };
-        let mut shown = Vec::from_iter(runner.iter().flat_map(|runner| {
-            std::iter::once(runner.path.as_os_str()).chain(runner.args.iter().map(OsString::as_os_str))
-        }));
-        shown.extend(std::iter::once(relative(output).as_os_str()).chain(args.iter().map(OsString::as_os_str)));
-        let line = shown.join(OsStr::new(" ")).to_string_lossy().into_owned();
-
-        command.current_dir(&launch.folder).envs(launch.variables.iter().cloned());
-        command.envs(wrapper::redirect_binaries(layout, launch.variables.iter().cloned()));
-        if runner.is_some() {
-            command.arg(output);
-        }
-        command.args(&args);
-        if runner.is_some() && is_wasm {
+        command.args(&launch.args).current_dir(&launch.folder).envs(launch.variables.iter().cloned());
+        command.envs(wrapper::redirect_binaries(&self.layout, launch.variables.iter().cloned()));
+        let library_path = launch.variables.iter().find(|(name, _)| name == LIBRARY_PATH).map(|(_, value)| value);
+        command.envs(self.search.around(library_path)?.map(|value| (LIBRARY_PATH, value)));
+        command.env("INSTRUMENT_PROFILE_DIR", &self.profile_folder);
+        if !runner.is_empty() && is_wasm {
             command.env("NODE_OPTIONS", preload(&files::with_suffix(output, maps::LOADER)));
         }
-        Ok(Self { command, line, indirect: runner.is_some() || is_wasm })
+        let shown = [runner, &[relative(output).into()], &launch.args].concat();
+        let line = shown.join(OsStr::new(" ")).to_string_lossy().into_owned();
+        Ok(Program { command, line, indirect: !runner.is_empty() || is_wasm })
     }
-}
-
-fn rewritten<'a>(build: &'a CargoBuild, program: &Path) -> Option<&'a Artifact> {
-    let wanted = program.canonicalize().ok()?;
-    build.artifacts.iter().find(|artifact| artifact.input.canonicalize().is_ok_and(|input| input == wanted))
 }
 
 fn is_standalone(runner: &PathAndArgs) -> bool {

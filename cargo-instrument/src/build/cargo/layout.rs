@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! [TRIPLE/]PROFILE/instrumented/   the outputs and their maps
-//! instrument/build/                a second target folder, for builds that must differ from cargo's own
+//! instrument/build[-VARIANT]/      private target folders, for builds that must differ from cargo's own
+//! instrument/criterion/            Criterion's results under `bench`
 //! instrument/state/                for each output: what it was made from, and the build before it
 //! instrument/runs/N/               the profiles of one `run` or `test`
 //! ```
@@ -33,13 +34,26 @@ pub struct RelativePath {
     file: PathBuf,
 }
 
+/// How libraries are compiled in a private build. Cargo does not see the difference, so each variant has its own folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// Every crate has debug information, and it stays in the linked file.
+    pub dwarf: bool,
+    /// The workspace's crates keep the functions that nothing calls.
+    pub dead_code: bool,
+}
+
 impl Layout {
     fn own(&self, name: &str) -> PathBuf {
         self.target.join("instrument").join(name)
     }
 
-    pub fn private_target(&self) -> PathBuf {
-        self.own("build")
+    pub fn private_target(&self, Variant { dwarf, dead_code }: Variant) -> PathBuf {
+        self.own(&["build", if dead_code { "-tests" } else { "" }, if dwarf { "-dwarf" } else { "" }].concat())
+    }
+
+    pub fn criterion(&self) -> PathBuf {
+        self.own("criterion")
     }
 
     pub fn runs(&self) -> PathBuf {
@@ -47,7 +61,9 @@ impl Layout {
     }
 
     pub fn relative(&self, artifact: &Path) -> Option<RelativePath> {
-        let roots = [self.private_target(), self.intermediates.clone(), self.target.clone()];
+        let variants = [false, true].map(|dwarf| [false, true].map(|dead_code| Variant { dwarf, dead_code }));
+        let private = variants.into_iter().flatten().map(|variant| self.private_target(variant));
+        let roots = Vec::from_iter(private.chain([self.intermediates.clone(), self.target.clone()]));
         let below =
             roots.iter().filter_map(|root| artifact.strip_prefix(root).ok()).min_by_key(|p| p.iter().count())?;
         let depth = below.iter().position(|name| *name == *self.profile)? + 1;

@@ -20,6 +20,15 @@ pub fn is_stripped(path: &Path) -> bool {
     Outline::read(&bytes).is_ok_and(|module| module.custom("name").is_none())
 }
 
+/// Whether the file holds DWARF of its own. One that cannot be read is left to the rewriter.
+pub fn has_dwarf(path: &Path) -> bool {
+    let Ok(bytes) = files::map(path) else { return true };
+    match ElfFile64::<Endianness>::parse(&*bytes) {
+        Ok(elf) => elf.has_debug_symbols(),
+        Err(_) => memchr::memmem::rfind(&bytes, b"\x0b.debug_info").is_some(),
+    }
+}
+
 /// Whether the file defines the symbol, if it is an ELF file.
 pub fn defines(path: &Path, name: &str) -> Option<bool> {
     let bytes = files::map(path).ok()?;
@@ -28,7 +37,7 @@ pub fn defines(path: &Path, name: &str) -> Option<bool> {
 }
 
 /// The folders to put on either side of `LD_LIBRARY_PATH`, for programs that were moved away from their `$ORIGIN`.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct SearchPath {
     /// The loader tries these before the variable's own folders, as it does a `DT_RPATH`.
     pub before: Vec<PathBuf>,

@@ -25,7 +25,12 @@ pub struct MisplacedProfiles {
 impl MisplacedProfiles {
     pub fn watch(build: &CargoBuild) -> Self {
         let watcher = Self {
-            folders: build.launches.iter().map(|launch| launch.folder.clone()).collect(),
+            folders: build
+                .artifacts
+                .iter()
+                .filter_map(|it| it.message.manifest_path.parent())
+                .map(PathBuf::from)
+                .collect(),
             programs: build.artifacts.iter().map(|artifact| files::name_of(&artifact.output)).collect(),
             earlier: BTreeSet::new(),
         };
@@ -62,10 +67,11 @@ impl MisplacedProfiles {
         entries.map(|entry| entry.path()).filter(|path| self.is_profile(&files::name_of(path))).collect()
     }
 
-    /// Matches `PROGRAM.PID[.N].iprof`.
+    /// Matches `PROGRAM.PID[.N].iprof` and `PROGRAM.BUILD.iprof`.
     fn is_profile(&self, name: &str) -> bool {
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|digit| digit.is_ascii_hexdigit());
         let stems = std::iter::successors(name.strip_suffix(".iprof"), |stem| {
-            stem.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(rest, _)| rest)
+            stem.rsplit_once('.').filter(|(_, number)| is_number(number)).map(|(rest, _)| rest)
         });
         stems.skip(1).any(|stem| self.programs.contains(stem))
     }

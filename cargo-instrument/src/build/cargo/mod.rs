@@ -5,17 +5,23 @@
 mod artifact;
 mod build;
 mod child;
+mod comparison;
+mod execution;
 mod flags;
+mod goal;
 mod hooks;
 mod invoke;
 mod launch;
 mod layout;
 mod linked;
 mod misplaced;
+mod needs;
 mod outputs;
 mod project;
 mod recorder;
+mod runner;
 mod runs;
+mod rustc;
 mod settings;
 mod wrapper;
 
@@ -24,11 +30,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-pub use build::{CargoBuild, Goal};
+pub use build::CargoBuild;
 pub use child::exit_as;
+pub use execution::{Execution, Finished};
 pub use flags::{Flags, Verbosity};
+pub use goal::Goal;
 pub use invoke::{Console, Failed};
-pub use launch::{Execution, Finished};
 pub use outputs::{Freshness, Update, commit};
 pub use runs::last_run_folder;
 
@@ -38,10 +45,14 @@ pub fn serve(
     args: &[OsString],
     is_command: impl Fn(&OsString) -> bool,
     stdout: &mut dyn Write,
+    stderr: &mut dyn Write,
 ) -> Option<Result<ExitCode>> {
     let (first, rest) = args.split_first()?;
     if first == recorder::ARGUMENT {
         return Some(recorder::record(rest, stdout));
     }
-    (wrapper::is_requested() && !is_command(first)).then(|| wrapper::wrap(args))
+    if first == runner::ARGUMENT {
+        return Some(runner::run(rest));
+    }
+    (wrapper::is_requested() && !is_command(first)).then(|| wrapper::wrap(args, stderr))
 }

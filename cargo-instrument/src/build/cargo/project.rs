@@ -54,15 +54,13 @@ impl Project {
 
     /// The crates that are selected by default in an artifact: its own, and the workspace's libraries. A crate is known
     /// by its name alone, so a library that is named like one of `foreign` counts only where it is a dependency.
-    pub fn scope(&self, artifact: &cargo_metadata::Artifact, foreign: &HashSet<String>) -> Scope {
-        let used = self.members_used_by(&artifact.package_id);
+    pub fn scope(&self, package: &PackageId, own: Option<&Target>, foreign: &HashSet<String>) -> Scope {
+        let used = self.members_used_by(package);
         let libraries = self.metadata.packages.iter().flat_map(|package| {
             let counts = |target: &&Target| !foreign.contains(&target.name) || used.contains(&package.id);
             package.targets.iter().filter(|target| is_library(target)).filter(counts).collect::<Vec<_>>()
         });
-        Scope::workspace(
-            libraries.chain([&artifact.target]).map(|target| (&*target.name, target.src_path.as_std_path())),
-        )
+        Scope::workspace(libraries.chain(own).map(|target| (&*target.name, target.src_path.as_std_path())))
     }
 
     /// The package, and the members that it depends on by path, directly or not.
@@ -92,6 +90,12 @@ fn is_library(target: &Target) -> bool {
 /// The cargo that started this tool, or else the one on `PATH`.
 pub fn cargo() -> OsString {
     std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into())
+}
+
+pub fn check_nextest() -> Result<()> {
+    let (shell, cargo) = (Shell::new()?, cargo());
+    let found = cmd!(shell, "{cargo} nextest --version").output().ok();
+    found.map(drop).context("cargo-nextest is not installed\n  = help: run `cargo install cargo-nextest --locked`")
 }
 
 pub fn metadata(flags: &Flags) -> Result<Metadata> {

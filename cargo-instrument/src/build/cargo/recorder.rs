@@ -28,6 +28,12 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// The launch that cargo asks of this process as its runner, with `TRIPLE PROGRAM ARGS…`.
+    pub fn of_runner(args: &[OsString]) -> Result<Self> {
+        let ([triple, program], args) = args.split_first_chunk().context("cargo named no program")?;
+        Self::here(triple.to_string_lossy().into_owned(), program.into(), args.to_vec())
+    }
+
     /// A launch in this process's own folder and environment.
     pub fn here(triple: String, program: PathBuf, args: Vec<OsString>) -> Result<Self> {
         let folder = std::env::current_dir()?;
@@ -38,15 +44,13 @@ impl Launch {
 /// Prints the launch that `TRIPLE PROGRAM ARGS…` describes. It goes through cargo's stdout and never to a file, as
 /// the environment may hold secrets.
 pub fn record(args: &[OsString], stdout: &mut dyn Write) -> Result<ExitCode> {
-    let ([triple, program], args) = args.split_first_chunk().context("cargo named no program")?;
-    let launch = Launch::here(triple.to_string_lossy().into_owned(), program.into(), args.to_vec())?;
-    writeln!(stdout, "{}", serde_json::to_string(&launch)?)?;
+    writeln!(stdout, "{}", serde_json::to_string(&Launch::of_runner(args)?)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Adds the variables and flags that make [`record`] the runner. They name each triple, since a runner given for a
-/// triple beats one given for a `cfg`.
-pub fn inject(settings: &Settings, Additions { variables, flags }: &mut Additions) -> Result<()> {
+/// Adds the variables and flags that make this executable the runner, with `argument` first. They name each triple,
+/// since a runner given for a triple beats one given for a `cfg`.
+pub fn inject(settings: &Settings, argument: &str, Additions { variables, flags }: &mut Additions) -> Result<()> {
     let mut this = std::env::current_exe()?;
     // Cargo splits the variable at spaces, so a path that has any must be found through `PATH`.
     if let (Some(folder), Some(name)) = (this.parent(), this.file_name())
@@ -60,7 +64,7 @@ pub fn inject(settings: &Settings, Additions { variables, flags }: &mut Addition
         this = name.into();
     }
     for triple in &settings.triples {
-        let words = [&*this.to_string_lossy(), ARGUMENT, triple];
+        let words = [&*this.to_string_lossy(), argument, triple];
         variables.push((settings::variable(&["target", triple, "runner"]), words.join(" ").into()));
         // `--config` beats the variable, and cargo refuses to replace a string with an array or the reverse.
         if let Some(theirs) = settings.overridden_runner(triple) {

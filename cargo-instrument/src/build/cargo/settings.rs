@@ -2,6 +2,7 @@
 //!
 //! cargo-config2 reads the files and the environment, but knows nothing of `--config`, `include` or profiles.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +12,7 @@ use toml_edit::{DocumentMut, Item, Value};
 use xshell::{Shell, cmd};
 
 use super::flags::Flags;
-use super::wrapper;
+use super::rustc;
 use crate::io::files;
 
 const MAX_INCLUDE_DEPTH: usize = 64;
@@ -24,6 +25,14 @@ pub struct Settings {
     files: Vec<Layer>,
     /// The triples built for: the host's, if none is asked for.
     pub triples: Vec<String>,
+}
+
+pub struct Expectation {
+    /// Whether the profile is `dev` or inherits from it, and so is not one that ships.
+    pub is_dev: bool,
+    pub strips_symbols: bool,
+    /// Whether linked files hold the debug information that `lines` needs.
+    pub has_dwarf: bool,
 }
 
 struct Layer {
@@ -107,18 +116,18 @@ impl Settings {
         }
     }
 
-    /// Whether the build is expected to lose its symbols. A wrong "no" only costs a second build.
-    pub fn strips(&self, profile: &str, workspace_manifest: &Path) -> bool {
-        let mut rustflags = self.triples.iter().filter_map(|triple| self.config.rustflags(&**triple).ok().flatten());
-        if rustflags.any(|rustflags| rustflags.flags.iter().any(|flag| wrapper::strips_symbols(flag))) {
-            return true;
-        }
+    /// What the profile and the rustflags are expected to do. A wrong guess costs no more than a second build.
+    pub fn expectation(&self, profile: &str, workspace_manifest: &Path) -> Expectation {
         let manifest: Option<DocumentMut> =
             files::read_toml(workspace_manifest).ok().and_then(|text| text.parse().ok());
         let documents = Vec::from_iter(self.files.iter().map(|layer| &layer.document).chain(&manifest));
         let setting = |profile: &str, key: &str| {
             let keys = ["profile", profile, key];
-            let text = |item: &Item| item.as_bool().map_or_else(|| words(item).concat(), |on| on.to_string());
+            let text = |item: &Item| {
+                let plain =
+                    item.as_bool().map(|on| on.to_string()).or(item.as_integer().map(|level| level.to_string()));
+                plain.unwrap_or_else(|| words(item).concat())
+            };
             (self.overridden(&keys).map(|(_, item)| text(item)))
                 .or_else(|| std::env::var(variable(&keys)).ok())
                 .or_else(|| documents.iter().find_map(|document| lookup(document, &keys)).map(text))
@@ -129,8 +138,34 @@ impl Settings {
             _ => setting(profile, "inherits"),
         });
         // Cargo reports a cycle of profiles, once it runs.
-        let strip = ancestry.take(32).find_map(|profile| setting(&profile, "strip"));
-        matches!(strip.as_deref(), Some("true" | "symbols"))
+        let ancestry = Vec::from_iter(ancestry.take(32));
+        let inherited = |key| ancestry.iter().find_map(|profile| setting(profile, key));
+        let is_dev = ancestry.last().is_some_and(|root| root == "dev");
+        let strip = inherited("strip").filter(|strip| !matches!(&**strip, "false" | "none"));
+
+        let rustflags = self.triples.iter().filter_map(|triple| self.config.rustflags(&**triple).ok().flatten());
+        let rustflags = Vec::from_iter(rustflags.flat_map(|rustflags| rustflags.flags));
+        Expectation {
+            is_dev,
+            strips_symbols: strip.as_ref().is_some_and(|strip| strip != "debuginfo")
+                || rustflags.iter().any(|flag| rustc::strips_symbols(flag)),
+            has_dwarf: inherited("debug").map_or(is_dev, |level| rustc::describes_functions(&level))
+                && strip.is_none()
+                && inherited("split-debuginfo").is_none_or(|split| split == "off")
+                && !rustflags.iter().any(|flag| rustc::loses_dwarf(flag)),
+        }
+    }
+
+    /// The variable that gives rustdoc one more flag than it would have had.
+    pub fn rustdoc_flags_with(&self, flag: &str) -> Result<(String, OsString)> {
+        let mut flags = self.config.rustdocflags(&*self.triples[0])?.unwrap_or_default();
+        flags.push(flag);
+        Ok(("CARGO_ENCODED_RUSTDOCFLAGS".to_owned(), flags.encode()?.into()))
+    }
+
+    /// Whether cargo starts doctests through the runner.
+    pub fn doctests_take_a_runner(&self) -> Result<bool> {
+        Ok(self.config.cargo_version()?.major_minor() >= (1, 89))
     }
 }
 

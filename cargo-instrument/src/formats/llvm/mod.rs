@@ -95,16 +95,16 @@ impl Text {
     }
 
     pub fn from_binary(path: &Path, kind: Kind, profdata: &mut Profdata) -> Result<Self> {
-        let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
-        let text = folder.path().join("profile.proftext");
-        profdata
-            .convert(kind, path, Encoding::Text, &text, &[])
-            .with_context(|| format!("cannot convert `{}` to text", path.display()))?;
         let extras = match kind {
             Kind::Sample => sample::Extras::read(&files::map(path)?),
             Kind::Instrumentation => Ok(Default::default()),
         };
         let extras = extras.with_context(|| format!("cannot read `{}`", path.display()))?;
+        let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let text = folder.path().join("profile.proftext");
+        profdata
+            .convert(kind, path, Encoding::Text, &text, &[])
+            .with_context(|| format!("cannot convert `{}` to text", path.display()))?;
         Ok(Self { content: files::read_text(&text)?, name: format!("{} (as text)", path.display()).into(), extras })
     }
 

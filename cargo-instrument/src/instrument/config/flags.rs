@@ -6,9 +6,9 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::settings::{FunctionList, Hooks, Label, Logger, Settings};
 use super::size;
-use crate::model::probe::Probe;
+use crate::model::probe::{Probe, ProfilePer};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, serde::Serialize, serde::Deserialize)]
 #[command(about = None, long_about = None, next_help_heading = "Instrumentation")]
 #[group(id = "instrument-flags")]
 pub struct Flags {
@@ -48,6 +48,12 @@ pub struct Flags {
     /// The most bytes of events that one trace holds [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     trace_limit: Option<u64>,
+    /// Which processes share a profile [default: process, or build for tests]
+    #[arg(long, value_name = "WHAT")]
+    profile_per: Option<ProfilePer>,
+    /// The folder that reports show source paths relative to [default: the cargo workspace, or the current folder]
+    #[arg(long, value_name = "DIR")]
+    source_root: Option<PathBuf>,
     /// The module that wasm imports the logger from [default: env]
     #[arg(long, value_name = "MODULE")]
     logger_module: Option<String>,
@@ -84,6 +90,8 @@ impl Flags {
             baseline: flags.baseline,
             names: flags.names,
             trace_limit: flags.trace_limit,
+            profile_per: flags.profile_per,
+            source_root: flags.source_root,
             labels: flags.label.map(|labels| labels.into_iter().filter_map(label).collect()),
             logger: (logger != Logger::default()).then_some(logger),
             hooks: (hooks != Hooks::default()).then_some(hooks),

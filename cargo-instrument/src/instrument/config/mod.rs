@@ -15,9 +15,9 @@ use anyhow::Result;
 
 use crate::formats::profile;
 use crate::io::files;
-use crate::model::probe::ProbeOptions;
+use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
 pub use flags::Flags;
-pub use settings::{FunctionList, Settings, probe_name};
+pub use settings::{FunctionList, Settings, value_name};
 use table::Tables;
 
 #[derive(Clone, Debug)]
@@ -55,6 +55,15 @@ impl Config {
             table = table.over(Tables::read_manifest(workspace_manifest)?.workspace);
         }
         Self::resolve(table, flags)
+    }
+
+    /// Fills in the defaults that only a build system knows. A suite of tests may start thousands of processes.
+    pub fn with_defaults(mut self, source_root: &Path, is_test_suite: bool) -> Self {
+        self.settings.source_root.get_or_insert_with(|| source_root.to_owned());
+        if is_test_suite && matches!(self.options.probe, Probe::Count | Probe::Lines) {
+            self.options.profile_per = *self.settings.profile_per.get_or_insert(ProfilePer::Build);
+        }
+        self
     }
 
     /// The files, other than manifests, that the outputs depend on.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::model::probe::{Probe, ProbeOptions};
+use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
 
 const DEFAULT_TRACE_LIMIT: u64 = 256 << 20;
 
@@ -21,6 +21,8 @@ pub struct Settings {
     pub baseline: Option<PathBuf>,
     pub names: Option<PathBuf>,
     pub trace_limit: Option<u64>,
+    pub profile_per: Option<ProfilePer>,
+    pub source_root: Option<PathBuf>,
     pub labels: Option<Vec<Label>>,
     pub(super) logger: Option<Logger>,
     pub(super) hooks: Option<Hooks>,
@@ -80,6 +82,8 @@ impl Settings {
             baseline: self.baseline.or(below.baseline),
             names: self.names.or(below.names),
             trace_limit: self.trace_limit.or(below.trace_limit),
+            profile_per: self.profile_per.or(below.profile_per),
+            source_root: self.source_root.or(below.source_root),
             labels: self.labels.or(below.labels),
             logger,
             hooks,
@@ -105,6 +109,10 @@ impl Settings {
             probe != Probe::Hooks || enter_hook.is_some() || exit_hook.is_some(),
             "the `hooks` probe needs a hook, but the names of both `enter` and `exit` are empty"
         );
+        ensure!(
+            probe != Probe::Trace || self.profile_per != Some(ProfilePer::Build),
+            "processes cannot share a trace\n  = help: give `--profile-per process`"
+        );
         Ok(ProbeOptions {
             probe,
             labels_in_data: self.labels_in_data.unwrap_or(false),
@@ -114,13 +122,14 @@ impl Settings {
             enter_hook,
             exit_hook,
             trace_limit: self.trace_limit.unwrap_or(DEFAULT_TRACE_LIMIT),
+            profile_per: self.profile_per.unwrap_or_default(),
         })
     }
 }
 
-/// A probe as users spell it.
-pub fn probe_name(probe: Probe) -> String {
-    clap::ValueEnum::to_possible_value(&probe).expect("no probe is hidden").get_name().to_owned()
+/// A probe, or another of a key's choices, as users spell it.
+pub fn value_name(value: impl clap::ValueEnum) -> String {
+    value.to_possible_value().expect("no choice is hidden").get_name().to_owned()
 }
 
 #[cfg(test)]

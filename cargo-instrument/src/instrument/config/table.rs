@@ -8,13 +8,12 @@ use anyhow::{Error, Result, anyhow};
 use clap::ValueEnum;
 use toml_edit::{Document, Item, Key};
 
-use super::settings::{FunctionList, Hooks, Label, Logger, Settings, probe_name};
+use super::settings::{FunctionList, Hooks, Label, Logger, Settings, value_name};
 use super::size;
 use crate::io::files;
-use crate::model::probe::Probe;
 use crate::model::suggest::nearest;
 
-const KEYS: [&str; 13] = [
+const KEYS: &[&str] = &[
     "probe",
     "functions",
     "exclude",
@@ -25,6 +24,8 @@ const KEYS: [&str; 13] = [
     "baseline",
     "names",
     "trace-limit",
+    "profile-per",
+    "source-root",
     "labels",
     "logger",
     "hooks",
@@ -64,7 +65,7 @@ impl Tables {
         let root = source.root(&document);
         let is_manifest = root.child("package").or(root.child("workspace")).is_some();
         if !is_manifest && let Some(other) = root.children()?.iter().find(|child| child.key() != "instrument") {
-            let help = match nearest(other.key(), ["instrument"].into_iter().chain(KEYS)) {
+            let help = match nearest(other.key(), ["instrument"].into_iter().chain(KEYS.iter().copied())) {
                 Some("instrument") => "did you mean `instrument`?".to_owned(),
                 Some(key) if other.item.is_table() => format!("did you mean [instrument.{key}]?"),
                 _ => "keys belong below a line `[instrument]`".to_owned(),
@@ -142,7 +143,7 @@ impl<'a> Node<'a> {
         let mut settings = Settings::default();
         for node in self.children()? {
             match node.key() {
-                "probe" => settings.probe = Some(node.probe()?),
+                "probe" => settings.probe = Some(node.choice("probe")?),
                 "functions" => settings.functions = Some(node.patterns()?),
                 "exclude" => settings.exclude = Some(node.patterns()?),
                 "functions-file" => settings.function_list = Some(FunctionList::File(node.path()?)),
@@ -152,10 +153,12 @@ impl<'a> Node<'a> {
                 "baseline" => settings.baseline = Some(node.path()?),
                 "names" => settings.names = Some(node.path()?),
                 "trace-limit" => settings.trace_limit = Some(node.size()?),
+                "profile-per" => settings.profile_per = Some(node.choice("value")?),
+                "source-root" => settings.source_root = Some(node.path()?),
                 "labels" => settings.labels = Some(node.children()?.iter().map(Self::label).collect::<Result<_>>()?),
                 "logger" => settings.logger = Some(node.logger()?),
                 "hooks" => settings.hooks = Some(node.hooks()?),
-                _ => return Err(node.unknown(&KEYS)),
+                _ => return Err(node.unknown(KEYS)),
             }
         }
         Ok(settings)
@@ -199,12 +202,12 @@ impl<'a> Node<'a> {
         Ok(Label { name: self.key().to_owned(), patterns: self.patterns()? })
     }
 
-    fn probe(&self) -> Result<Probe> {
+    fn choice<T: ValueEnum>(&self, noun: &str) -> Result<T> {
         let name = self.string()?;
-        Probe::from_str(name, false).map_err(|_| {
-            let known: Vec<_> = Probe::value_variants().iter().map(|&probe| probe_name(probe)).collect();
+        T::from_str(name, false).map_err(|_| {
+            let known: Vec<_> = T::value_variants().iter().cloned().map(value_name).collect();
             let known: Vec<_> = known.iter().map(String::as_str).collect();
-            self.source.error(self.item.span(), &format!("unknown probe `{name}`"), &choices(name, &known))
+            self.source.error(self.item.span(), &format!("unknown {noun} `{name}`"), &choices(name, &known))
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, absolute};
 use anyhow::Result;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
-use super::{Config, FunctionList, probe_name};
+use super::{Config, FunctionList, value_name};
 use crate::io::files::{normalised, slashed};
 
 impl Config {
@@ -28,7 +28,7 @@ impl Config {
         let hooks = settings.hooks.as_ref();
         let mut document = DocumentMut::new();
         document["instrument"] = table([
-            ("probe", settings.probe.map(probe_name).map(value)),
+            ("probe", settings.probe.map(value_name).map(value)),
             ("functions", settings.functions.as_ref().map(patterns)),
             ("exclude", settings.exclude.as_ref().map(patterns)),
             ("functions-file", path(list)?),
@@ -38,6 +38,8 @@ impl Config {
             ("baseline", path(settings.baseline.as_deref())?),
             ("names", path(settings.names.as_deref())?),
             ("trace-limit", settings.trace_limit.map(size)),
+            ("profile-per", settings.profile_per.map(value_name).map(value)),
+            ("source-root", path(settings.source_root.as_deref())?),
             ("labels", labels),
             ("logger", logger.map(|it| table([("module", text(&it.module)), ("name", text(&it.name))]))),
             (
@@ -58,5 +60,6 @@ fn table<'a>(keys: impl IntoIterator<Item = (&'a str, Option<Item>)>) -> Item {
 /// The way from `folder` to `path`, neither of which need exist.
 fn relative(path: &Path, folder: &Path) -> Result<String> {
     let (path, folder) = (normalised(&absolute(path)?), normalised(&absolute(folder)?));
-    Ok(slashed(&pathdiff::diff_paths(&path, folder).unwrap_or(path)))
+    let way = slashed(&pathdiff::diff_paths(&path, folder).unwrap_or(path));
+    Ok(if way.is_empty() { ".".to_owned() } else { way })
 }

@@ -58,7 +58,7 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
             wasm_lines::complete(origins, &input.bytes, &functions, dwarf_file, source_map)?;
         }
         let problem = origins.as_mut().and_then(|origins| origins.problem.take());
-        let source = origins.map(|origins| source::of(origins, &functions, None));
+        let source = origins.map(|origins| source::of(origins, &functions, job.config.settings.source_root.as_deref()));
         let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes, source };
         let mut selection = select::select(functions, subject, job.config, job.scope)?;
         selection.source.iter_mut().for_each(|selected| source::hash_files(&mut selected.source));

@@ -18,6 +18,9 @@ pub struct Summary {
     pub functions: usize,
     pub instrumented: usize,
     pub skipped: Vec<Skipped>,
+    /// Under `lines`, the basic blocks of the selected functions, and how many of them have a counter.
+    pub blocks: usize,
+    pub counted_blocks: usize,
     /// The patterns and listed names that match here, and so need no warning for another artifact.
     pub matched: Vec<String>,
     pub unmatched: Vec<Unmatched>,
@@ -47,6 +50,8 @@ impl Summary {
             functions: plan.entries.len(),
             instrumented: plan.selected().count() - skipped.len(),
             skipped,
+            blocks: rewritten.blocks.list.len(),
+            counted_blocks: rewritten.blocks.list.iter().filter(|block| block.counter.is_some()).count(),
             matched: analysis.matched.clone(),
             unmatched: analysis.unmatched.clone(),
             warnings: [&analysis.warnings[..], &rewritten.warnings].concat(),

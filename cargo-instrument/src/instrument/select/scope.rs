@@ -7,7 +7,7 @@ use crate::model::names::path::is_standard_crate;
 use crate::model::patterns::Spellings;
 use crate::model::probe::{Probe, ProbeOptions};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Scope {
     Everything,
     /// The functions of these crates, those that the sources in these folders keep unmangled, and exported ones.
