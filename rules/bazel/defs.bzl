@@ -82,22 +82,22 @@ def _flags(ctx):
         flags.append("--min-size={}".format(ctx.attr.min_size))
     if ctx.attr.labels_in_data:
         flags.append("--labels-in-data=true")
-    if ctx.attr.strict:
-        flags.append("--strict")
     return flags
 
-def _rewrite(ctx):
+def _tool(ctx):
     toolchain = ctx.toolchains[_TOOLCHAIN_TYPE]
     if not toolchain:
         fail(_NO_TOOLCHAIN)
-    original = _original(ctx.attr.binary)
-    path = "{}.out/{}".format(ctx.label.name, original.basename)
+    return toolchain.tool
+
+def _rewrite(ctx, original, folder, flags):
+    path = "{}.out/{}{}".format(ctx.label.name, folder, original.basename)
     artifact = ctx.actions.declare_file(path)
     maps = {field: ctx.actions.declare_file(path + suffix) for field, suffix in _MAP_SUFFIXES.items()}
     named_files = [file for name in _FILES for file in getattr(ctx.files, name)]
     ctx.actions.run(
-        executable = toolchain.tool,
-        arguments = ["rewrite", original.path, "-o", artifact.path, "--all-maps", "--quiet"] + _flags(ctx),
+        executable = _tool(ctx),
+        arguments = ["rewrite", original.path, "-o", artifact.path, "--all-maps", "--quiet"] + flags,
         inputs = [original] + named_files + ctx.files.config_data,
         outputs = [artifact] + maps.values(),
         mnemonic = "CargoInstrument",
@@ -109,14 +109,27 @@ def _rewrite(ctx):
 def _shell_path(ctx, short_path):
     return "'{}'".format((ctx.workspace_name + "/" + short_path).replace("'", "'\\''"))
 
-def _launcher(ctx, artifact, runfiles):
-    folders = {file.short_path.rpartition("/")[0]: None for file in runfiles.files.to_list() if _is_shared_library(file)}
+def _rewrite_libraries(ctx, original, runfiles, flags):
+    """Rewrites the shared libraries that this build makes, where a `cc_test` has the code under test."""
+    if not (ctx.attr.libraries == 1 or ctx.attr.libraries == -1 and ctx.attr.probe == "lines"):
+        return []
+    by_name = {
+        file.basename: file
+        for file in runfiles.files.to_list()
+        if _is_shared_library(file) and not file.is_source and file != original and not file.owner.workspace_name
+    }
+    return [_rewrite(ctx, file, "lib/", flags).artifact for file in by_name.values()]
+
+def _launcher(ctx, artifact, libraries, reporter):
+    folders = {file.short_path.rpartition("/")[0]: None for file in libraries}
     launcher = ctx.actions.declare_file(ctx.label.name)
     ctx.actions.expand_template(
         template = ctx.file._launcher,
         output = launcher,
         substitutions = {
             "{{artifact}}": _shell_path(ctx, artifact.short_path),
+            "{{reporter}}": _shell_path(ctx, reporter.short_path) if reporter else "",
+            "{{expects_lines}}": "yes" if ctx.attr.probe == "lines" else "",
             "{{library_folders}}": " ".join([_shell_path(ctx, folder) for folder in folders]),
         },
         is_executable = True,
@@ -124,16 +137,22 @@ def _launcher(ctx, artifact, runfiles):
     return launcher
 
 def _providers(ctx, is_test):
-    info = _rewrite(ctx)
-    inherited = [target[DefaultInfo].default_runfiles for target in [ctx.attr.binary] + ctx.attr.data]
+    binary = ctx.attr.binary[0]
+    flags = _flags(ctx) + (["--for-tests"] if is_test else [])
+    info = _rewrite(ctx, _original(binary), "", flags + (["--strict"] if ctx.attr.strict else []))
+    inherited = [target[DefaultInfo].default_runfiles for target in [binary] + ctx.attr.data]
     surroundings = ctx.runfiles(ctx.files.data).merge_all([runfiles for runfiles in inherited if runfiles])
-    original = ctx.attr.binary[RunEnvironmentInfo] if RunEnvironmentInfo in ctx.attr.binary else RunEnvironmentInfo()
+    copies = _rewrite_libraries(ctx, info.original, surroundings, flags)
+    libraries = copies + [file for file in surroundings.files.to_list() if _is_shared_library(file)]
+    reporter = _tool(ctx).executable if is_test else None
+    own = [info.artifact] + copies + ([reporter] if reporter else [])
+    original = binary[RunEnvironmentInfo] if RunEnvironmentInfo in binary else RunEnvironmentInfo()
     return [
         info,
         DefaultInfo(
             files = depset([info.artifact]),
-            executable = _launcher(ctx, info.artifact, surroundings),
-            runfiles = surroundings.merge(ctx.runfiles([info.artifact], transitive_files = info.maps)),
+            executable = _launcher(ctx, info.artifact, libraries, reporter),
+            runfiles = surroundings.merge(ctx.runfiles(own, transitive_files = info.maps)),
         ),
         OutputGroupInfo(maps = info.maps),
         RunEnvironmentInfo(
@@ -148,6 +167,16 @@ def _binary_impl(ctx):
 def _test_impl(ctx):
     return _providers(ctx, is_test = True)
 
+_COPT, _STRIP, _FISSION = ["//command_line_option:" + option for option in ["copt", "strip", "fission"]]
+
+def _with_dwarf_impl(settings, attr):
+    if attr.probe != "lines":
+        return {}
+    return {_COPT: settings[_COPT] + ["-g"], _STRIP: "never", _FISSION: ["no"]}
+
+# `lines` needs DWARF in the linked file. The other probes take the target as it is.
+_with_dwarf = transition(implementation = _with_dwarf_impl, inputs = [_COPT], outputs = [_COPT, _STRIP, _FISSION])
+
 def _word(doc, values = []):
     return attr.string(doc = doc, default = _UNSET, values = values)
 
@@ -155,7 +184,17 @@ def _file(doc):
     return attr.label(doc = doc, allow_single_file = True)
 
 _ATTRS = {
-    "binary": attr.label(doc = "A target that yields one ELF or wasm file.", mandatory = True, allow_files = True),
+    "binary": attr.label(
+        doc = "A target that yields one ELF or wasm file.",
+        mandatory = True,
+        allow_files = True,
+        cfg = _with_dwarf,
+    ),
+    "libraries": attr.int(
+        doc = "1 to instrument the shared libraries that this repository builds for it too, or 0. By default, under `lines`.",
+        default = -1,
+        values = [-1, 0, 1],
+    ),
     "config": _file("A TOML file with an `[instrument]` table. The attributes below replace its values."),
     "config_data": attr.label_list(doc = "The files that `config` names.", allow_files = True),
     "probe": _word("What instrumented functions do.", [_UNSET, "count", "lines", "log", "hooks", "trace"]),
@@ -194,7 +233,7 @@ instrumented_binary = rule(
 )
 
 instrumented_test = rule(
-    doc = "Runs an instrumented copy of `binary` as a test. Its profile is among the test's undeclared outputs.",
+    doc = "Runs an instrumented copy of `binary` as a test. Its profiles, and under `lines` lcov.info, are among its undeclared outputs.",
     implementation = _test_impl,
     attrs = _ATTRS,
     toolchains = _TOOLCHAINS,

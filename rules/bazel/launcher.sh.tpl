@@ -2,6 +2,8 @@
 # Starts an instrumented binary in its original's surroundings, and tells it where to leave its profile.
 set -eu
 artifact={{artifact}}
+reporter={{reporter}}
+expects_lines={{expects_lines}}
 library_folders=({{library_folders}})
 
 if [[ $artifact == *.wasm ]]; then
@@ -25,4 +27,13 @@ done
 export INSTRUMENT_PROFILE_DIR=${INSTRUMENT_PROFILE_DIR:-${TEST_UNDECLARED_OUTPUTS_DIR:-${BUILD_WORKING_DIRECTORY:-$PWD}}}
 
 # Runfiles libraries look beside argv[0].
-exec -a "$self" "$RUNFILES_DIR/$artifact" "$@"
+if [[ -z $reporter || -z ${TEST_UNDECLARED_OUTPUTS_DIR:-} ]]; then
+  exec -a "$self" "$RUNFILES_DIR/$artifact" "$@"
+fi
+
+status=0
+(exec -a "$self" "$RUNFILES_DIR/$artifact" "$@") || status=$?
+# A configuration file may choose `lines` too, so the report is tried under any probe. It has no say in the test's result.
+problem=$("$RUNFILES_DIR/$reporter" report -q "$INSTRUMENT_PROFILE_DIR" -o "$TEST_UNDECLARED_OUTPUTS_DIR/lcov.info" 2>&1) ||
+  [[ -z $expects_lines ]] || echo "$problem" >&2
+exit "$status"

@@ -9,6 +9,8 @@
 #     [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
 #
 # The new target is <target>_instrumented, and the variable <target>_instrumented_FILE is its output.
+#
+# -DCARGO_INSTRUMENT_TESTS=ON runs the project's own tests on instrumented code: see CargoInstrumentTests.cmake.
 
 include_guard(GLOBAL)
 if(CMAKE_VERSION VERSION_LESS 3.22)
@@ -62,8 +64,13 @@ function(instrument_target target)
   endwhile()
 
   _cargo_instrument_add_flag("--default-source-root=${CMAKE_SOURCE_DIR}")
-  _cargo_instrument_add_target()
-  set(${name}_FILE "${output}" PARENT_SCOPE)
+  if(COMMAND _cargo_instrument_after_link)
+    _cargo_instrument_after_link()
+  endif()
+  if(NOT _cargo_instrument_wants_no_copy)
+    _cargo_instrument_add_target()
+    set(${name}_FILE "${output}" PARENT_SCOPE)
+  endif()
 endfunction()
 
 # The functions below are parts of instrument_target, and read its variables. `values` holds the names of the variables
@@ -226,6 +233,15 @@ function(_cargo_instrument_add_target)
     list(APPEND named_files "$<TARGET_FILE:${binary}>")
   endif()
 
+  # With CARGO_INSTRUMENT_TESTS the target's own file is instrumented, and the linker's is kept beside it.
+  set(kept "")
+  get_target_property(rewritten "${binary}" CARGO_INSTRUMENT_AFTER_LINK)
+  if(rewritten)
+    set(kept ".original")
+  else()
+    set_property(GLOBAL APPEND PROPERTY CARGO_INSTRUMENT_COPIED "${binary}")
+  endif()
+
   # OUTPUT cannot depend on a target's file name, so a stamp stands for the output.
   set(state "CMakeFiles/${name}.rewrite")
   set(stamp "${state}/$<CONFIG>.stamp")
@@ -234,7 +250,7 @@ function(_cargo_instrument_add_target)
   configure_file("${template}" "${script}" @ONLY)
   add_custom_command(
     OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${stamp}"
-    COMMAND "${CMAKE_COMMAND}" "-Dtool=${CARGO_INSTRUMENT_EXECUTABLE}" "-Dinput=$<TARGET_FILE:${binary}>"
+    COMMAND "${CMAKE_COMMAND}" "-Dtool=${CARGO_INSTRUMENT_EXECUTABLE}" "-Dinput=$<TARGET_FILE:${binary}>${kept}"
       "-Doutput=${output}" "-Dlink=${link}" "-Dtest_link=${test_link}" "-Dstamp=${stamp}"
       "-Dbuild_tree=${CMAKE_BINARY_DIR}" -P "${script}"
     DEPENDS "${CARGO_INSTRUMENT_EXECUTABLE}" "${script}" ${named_files}
@@ -250,5 +266,37 @@ function(_cargo_instrument_add_target)
   set_target_properties("${name}" PROPERTIES INSTRUMENTED_FILE "${output}" ADDITIONAL_CLEAN_FILES "${written}")
   set(output "${output}" PARENT_SCOPE)
 endfunction()
+
+# A copy has the original's RPATH, which leads to the original libraries.
+function(_cargo_instrument_note_original_libraries)
+  get_property(copied GLOBAL PROPERTY CARGO_INSTRUMENT_COPIED)
+  list(REMOVE_DUPLICATES copied)
+  foreach(program IN LISTS copied)
+    set(pending "${program}")
+    set(seen "")
+    while(NOT pending STREQUAL "")
+      list(POP_FRONT pending library)
+      string(REGEX REPLACE "^\\$<LINK_ONLY:(.*)>$" "\\1" library "${library}")
+      if(NOT TARGET "${library}" OR library IN_LIST seen)
+        continue()
+      endif()
+      list(APPEND seen "${library}")
+      get_property(aliased TARGET "${library}" PROPERTY ALIASED_TARGET)
+      get_property(own TARGET "${library}" PROPERTY LINK_LIBRARIES)
+      get_property(passed_on TARGET "${library}" PROPERTY INTERFACE_LINK_LIBRARIES)
+      list(APPEND pending ${aliased} ${own} ${passed_on})
+      if(library IN_LIST copied AND NOT library STREQUAL program)
+        message(NOTICE "CargoInstrument: the instrumented ${program} loads the original ${library}, unless the folder "
+          "of its copy is on LD_LIBRARY_PATH. For tests, -DCARGO_INSTRUMENT_TESTS=ON instruments both where they are.")
+      endif()
+    endwhile()
+  endforeach()
+endfunction()
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _cargo_instrument_note_original_libraries)
+
+option(CARGO_INSTRUMENT_TESTS "Instrument every program and shared library in place, for the project's tests" OFF)
+if(CARGO_INSTRUMENT_TESTS)
+  include("${CMAKE_CURRENT_LIST_DIR}/CargoInstrumentTests.cmake")
+endif()
 
 cmake_policy(POP)

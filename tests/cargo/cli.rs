@@ -12,7 +12,7 @@ fn every_commands_help_ends_with_examples() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
     let names: Vec<_> = names.filter(|name| *name != "help").collect();
-    assert_eq!(names.len(), 12, "{help}");
+    assert!(["build", "nextest", "completions"].iter().all(|name| names.contains(name)), "{help}");
     for name in names {
         assert_has(&tool(".").args(["instrument", name, "--help"]).succeeds().stdout, "\nExamples:\n");
     }

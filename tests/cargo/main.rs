@@ -3,10 +3,12 @@
 mod build;
 mod cli;
 mod concurrency;
+mod lines;
 mod outputs;
 mod project;
 mod ripgrep;
 mod run;
 mod settings;
+mod suites;
 mod targets;
 mod test;

@@ -15,8 +15,8 @@ fn one_report_covers_the_tests_and_what_they_spawn() {
     assert_has(&all.stdout, "test unit ... ok");
     assert_has(&all.stderr, "Running `target/debug/instrumented/deps/spawn-");
     assert_has(&all.stderr, "app::step");
-    // The unit test, then app, helper and demo.
-    assert_eq!(project.calls("app::step"), 1 + 10 + 100 + 10_000);
+    // The unit test, then app, helper and demo, and the doctest.
+    assert_eq!(project.calls("app::step"), 1 + 10 + 100 + 10_000 + 1);
 
     let left = || support::command("sh", &project.root).args(["-c", "ls *.iprof"]).succeeds().stdout;
     assert_eq!(left(), "app.1.iprof\n");
@@ -32,7 +32,7 @@ fn one_report_covers_the_tests_and_what_they_spawn() {
     assert_eq!(project.calls("app::step"), 1);
     let failed = project.cargo("instrument test --no-fail-fast").env("FAIL_UNIT", "").outcome();
     assert_eq!(failed.status.code(), Some(101));
-    assert_eq!(project.calls("app::step"), 10_111);
+    assert_eq!(project.calls("app::step"), 10_112);
 
     // A profile outside the run's folder could be that of a run at the same time.
     let other_run = std::fs::File::open(project.path("target/instrument/runs/1/.lock")).unwrap();

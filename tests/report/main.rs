@@ -11,6 +11,7 @@ mod formats;
 mod layout;
 mod programs;
 mod records;
+mod regressions;
 mod traces;
 
 use std::path::Path;

@@ -15,3 +15,5 @@ pulldown_cmark() {
 }
 
 pulldown_cmark
+# GitHub's own reader of Markdown.
+debian cmark-gfm

@@ -120,6 +120,20 @@ impl Drop for Checkout<'_> {
     }
 }
 
+fn assert_lines_cover_a_shared_library(checkout: &Checkout) {
+    let load = "load('//tools/instrument:defs.bzl', 'instrumented_test')";
+    write(
+        checkout.folder.join("lines/BUILD"),
+        format!("{load}\ninstrumented_test(name = 'test', binary = '//:app', probe = 'lines')"),
+    );
+    checkout.bazel("test").args(["//lines:test", "--test_output=errors", "--nozip_undeclared_test_outputs"]).succeeds();
+    let outputs = checkout.test_outputs("lines/test");
+    let lcov = std::fs::read_to_string(outputs.join("lcov.info")).unwrap();
+    support::assert_has_all(&lcov, &["SF:vowels.cc\n", "FNDA:9,vowels::in_word", "SF:letters.c\n"]);
+    assert_eq!(calls(&outputs)["main"], 1);
+    std::fs::remove_dir_all(checkout.folder.join("lines")).unwrap();
+}
+
 fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)) {
     let root = support::scratch();
     let first = Checkout::new(version, name, root.path(), "first");
@@ -141,6 +155,10 @@ fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)
         assert_has(rewrite["runner"].as_str().unwrap(), "sandbox");
         let action = [&rewrite["commandArgs"], &rewrite["environmentVariables"]].map(Value::to_string).concat();
         assert!(!action.contains("\"/") && !action.contains("=/"), "an absolute path in {action}");
+    }
+
+    if name == "bazel" {
+        assert_lines_cover_a_shared_library(&first);
     }
 
     // Another folder, and the tool in another place: every rewrite is in the cache.

@@ -4,4 +4,5 @@ mod bazel;
 mod cmake;
 mod cmake_inputs;
 mod common;
+mod ctest;
 mod generate;

@@ -98,6 +98,7 @@ impl Flags {
                 writeln!(std::io::stdout(), "{}", update.message())?;
             }
         }
+        summary::note_if_nothing_is_selected(&Vec::from_iter(updates.iter().map(Update::summary)));
         build.compare_with_users_build().into_iter().for_each(shell::show);
         Ok(())
     }

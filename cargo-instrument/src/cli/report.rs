@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use terminal_size::{Height, Width};
 
 use super::shell;
-use crate::analyse::report::{Format, Gates, Report, Screen, Summary, View};
+use crate::analyse::report::{Format, Gates, Limits, Report, Screen, Summary, View};
 use crate::build::cargo;
 use crate::formats::profile;
 use crate::io::files;
@@ -21,7 +21,7 @@ Examples:
   cargo instrument report --format chrome -o trace.json
   cargo instrument report --source src/main.rs     Under `lines`, a count beside each line
   cargo instrument report -o lcov.info --fail-under-lines 80
-  cargo instrument report new.iprof --diff old.iprof
+  cargo instrument report new.iprof --diff old.iprof --fail-if-calls-grow 10 -o summary.md
   cargo instrument report --fail-if-used legacy";
 
 const NO_PROFILE: &str = "the program wrote no profile, so there is nothing to report";
@@ -54,6 +54,8 @@ pub struct Options {
     view: View,
     #[command(flatten)]
     gates: Gates,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
@@ -145,8 +147,12 @@ impl Options {
             report.write(old.as_ref(), screen, &mut out).and_then(|()| Ok(out.flush()?))
         };
         // A gate must fail the job even if the report's reader left early.
-        printing_warnings(|warnings| self.gates.check(&summary, warnings))?;
-        written
+        let gates = printing_warnings(|warnings| self.gates.check(&summary, warnings));
+        let limits = old.map_or(Ok(()), |old| printing_warnings(|warnings| self.limits.check(&old, &report, warnings)));
+        if let (Err(first), Err(_)) = (&gates, &limits) {
+            shell::error(first);
+        }
+        limits.and(gates).and(written)
     }
 }
 

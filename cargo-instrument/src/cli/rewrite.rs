@@ -37,6 +37,9 @@ pub struct Args {
     /// For build rules: the source root, unless the configuration has one
     #[arg(long, value_name = "DIR", hide = true)]
     default_source_root: Option<PathBuf>,
+    /// For build rules: take the defaults of `cargo instrument test`
+    #[arg(long, hide = true)]
+    for_tests: bool,
     #[command(flatten)]
     config: config::Flags,
     #[command(flatten)]
@@ -45,8 +48,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let foreign::Request { settings, labels_file, functions_file } = args.foreign.request()?;
-    let mut config = Config::for_file_with(settings, &args.config)?;
-    config.settings.source_root = config.settings.source_root.or(args.default_source_root);
+    let config = Config::for_file_with(settings, &args.config)?
+        .with_defaults(args.default_source_root.as_deref(), args.for_tests);
     let job =
         Job { input: &args.file, output: &args.output, config: &config, scope: &Scope::Everything, previous: None };
     let extras = Extras { all_maps: args.all_maps, labels_file, functions_file };
@@ -60,6 +63,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     summary::review(&[&summary], config.strict)?;
     outputs.commit()?;
     summary::print_outcome(&summary);
+    summary::note_if_nothing_is_selected(&[&summary]);
     origin::lost_libraries(job.input, job.output).iter().for_each(shell::warn);
     Ok(ExitCode::SUCCESS)
 }

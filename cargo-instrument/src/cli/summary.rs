@@ -26,10 +26,15 @@ pub fn print_warnings(summary: &Summary) {
 /// Prints what is true only once the outputs are in place.
 pub fn print_outcome(summary: &Summary) {
     shell::status("Instrumented", counts(summary));
-    if summary.instrumented == 0 && summary.skipped.is_empty() {
+    summary.notes.iter().for_each(shell::note);
+}
+
+/// In a build with several artifacts, some may well have no function of interest.
+pub fn note_if_nothing_is_selected(summaries: &[&Summary]) {
+    if !summaries.is_empty() && summaries.iter().all(|summary| summary.instrumented == 0 && summary.skipped.is_empty())
+    {
         shell::note("no function is selected; `cargo instrument list` says why");
     }
-    summary.notes.iter().for_each(shell::note);
 }
 
 pub fn counts(summary: &Summary) -> String {

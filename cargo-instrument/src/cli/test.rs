@@ -31,7 +31,7 @@ pub struct Args {
 
 /// Build, rewrite and run the benchmarks, then print one report over them
 #[derive(clap::Args)]
-#[command(after_help = BENCH_EXAMPLES, mut_arg("name", |arg| arg.value_name("BENCHNAME")))]
+#[command(after_help = BENCH_EXAMPLES)]
 pub struct BenchArgs {
     #[command(flatten)]
     suite: Suite,
@@ -41,7 +41,7 @@ pub struct BenchArgs {
 #[command(about = None, long_about = None)]
 struct Suite {
     /// Run only those whose names contain this
-    #[arg(value_name = "TESTNAME")]
+    #[arg(value_name = "NAME")]
     name: Option<OsString>,
     /// Arguments for each test or bench binary
     #[arg(last = true)]

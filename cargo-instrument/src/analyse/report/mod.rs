@@ -6,6 +6,7 @@ mod diff;
 mod formats;
 mod gates;
 mod groups;
+mod markdown;
 mod notes;
 mod replay;
 mod shorten;
@@ -25,6 +26,7 @@ use anyhow::{Result, ensure};
 
 use coverage::CoveredFile;
 use diff::Diff;
+pub use diff::Limits;
 pub use formats::Format;
 pub use gates::Gates;
 use groups::{Group, Grouping, Sort};
@@ -82,7 +84,7 @@ impl<'a> Report<'a> {
         };
         let mut other = view.other_grouping(subject, shown);
         // In a terminal, a chain of recursive calls would crowd out everything else.
-        let mut tree = CallTree::new(view.folds_calls() || format == Format::Table);
+        let mut tree = CallTree::new(view.folds_calls() || matches!(format, Format::Table | Format::Markdown));
         let mut groupings =
             if view.by() == By::Label { vec![&mut functions, &mut labels] } else { vec![&mut labels, &mut functions] };
         groupings.extend(&mut other);
@@ -192,13 +194,16 @@ impl<'a> Report<'a> {
     /// Writes the report, or with `old`, how this run differs from that one.
     pub fn write(&self, old: Option<&Report>, screen: Screen, out: &mut dyn Write) -> Result<()> {
         let diff = old.map(|old| Diff::new(old, self));
+        let screen = if self.format == Format::Markdown { Screen::MARKDOWN } else { screen };
         match (self.format, &diff) {
             (Format::Table, None) if !self.view.source.is_empty() => {
                 Printer { report: self, screen, out }.headline()?;
                 formats::source::write(&self.source_files()?, screen, out)
             }
-            (Format::Table, None) => Ok(Printer { report: self, screen, out }.print()?),
-            (Format::Table, Some(diff)) => Ok(diff.print(&mut Printer { report: self, screen, out })?),
+            (Format::Table | Format::Markdown, None) => Ok(Printer { report: self, screen, out }.print()?),
+            (Format::Table | Format::Markdown, Some(diff)) => {
+                Ok(diff.print(&mut Printer { report: self, screen, out })?)
+            }
             (Format::Json, diff) => formats::json::write(self, diff.as_ref(), out),
             (Format::Csv, None) => formats::csv::write(self, out),
             (Format::Csv, Some(diff)) => formats::csv::write_diff(diff, out),

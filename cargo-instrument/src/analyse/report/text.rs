@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
+use super::markdown;
 use super::shorten::{fit, fit_name, fit_words};
 use super::totals::Share;
 use crate::model::wording::counted;
@@ -26,22 +27,33 @@ const GAP: &str = "  ";
 pub struct Screen {
     /// `None` for a pipe or a file, where names stay whole and numbers plain.
     width: Option<usize>,
+    is_markdown: bool,
 }
 
 impl Screen {
     /// A pipe or a file.
-    pub const PLAIN: Self = Self { width: None };
+    pub const PLAIN: Self = Self { width: None, is_markdown: false };
+    pub(super) const MARKDOWN: Self = Self { width: None, is_markdown: true };
 
     pub fn terminal(width: usize) -> Self {
-        Self { width: Some(width.max(20)) }
+        Self { width: Some(width.max(20)), is_markdown: false }
     }
 
     pub fn count(self, number: u64) -> String {
         if self.width.is_some() { indicatif::HumanCount(number).to_string() } else { number.to_string() }
     }
 
+    /// Writes a line that is for pasting, and so is neither wrapped nor cut.
+    pub fn verbatim(self, out: &mut dyn Write, line: &str) -> io::Result<()> {
+        writeln!(out, "{}{}", if self.is_markdown { "    " } else { "" }, printable(line))
+    }
+
     /// Writes a paragraph, wrapped to the width.
     pub fn paragraph(self, out: &mut dyn Write, style: Style, text: &str) -> io::Result<()> {
+        if self.is_markdown {
+            let mark = if style.get_effects().contains(anstyle::Effects::BOLD) { "**" } else { "" };
+            return writeln!(out, "{mark}{}{mark}\n", markdown::prose(printable(text).trim()));
+        }
         let width = self.width.unwrap_or(usize::MAX);
         let mut line = String::new();
         for word in printable(text).split(' ') {
@@ -139,6 +151,9 @@ pub struct Table {
 
 impl Table {
     pub fn write(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
+        if screen.is_markdown {
+            return self.write_markdown(out);
+        }
         let widths = self.widths(screen);
         let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
         let room = screen.width.map(|width| width.saturating_sub(taken).max(1));
@@ -157,6 +172,22 @@ impl Table {
             if remark.is_empty() { writeln!(out) } else { writeln!(out, " {FAINT}{remark}{FAINT:#}") }?;
         }
         Ok(())
+    }
+
+    fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
+        let code = |text: &str| markdown::code_in_cell(&printable(text));
+        let mut line = |cells: Vec<String>, last: &str| writeln!(out, "| {} | {last} |", cells.join(" | "));
+        line(self.columns.iter().map(|column| column.heading.to_owned()).collect(), self.name_heading)?;
+        line(self.columns.iter().map(|column| if column.text { "---" } else { "--:" }.to_owned()).collect(), "---")?;
+        for row in &self.rows {
+            let cell =
+                |(column, cell): (&Column, &String)| if column.text { code(cell) } else { markdown::prose(cell) };
+            let name = "&nbsp;".repeat(2 * row.indent) + &code(&row.name);
+            let remarks =
+                if row.remarks.is_empty() { String::new() } else { format!(" ({})", code(&row.remarks.join(", "))) };
+            line(self.columns.iter().zip(&row.cells).map(cell).collect(), &(name + &remarks))?;
+        }
+        writeln!(out)
     }
 
     /// Each column's width, or `None` where it must give way to the names.

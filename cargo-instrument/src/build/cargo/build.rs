@@ -46,7 +46,7 @@ impl CargoBuild {
         let workspace = project.workspace_manifest();
         let configure = |manifest: &Path| {
             let config = Config::for_package(manifest, &workspace, config_flags)?;
-            Ok(config.with_defaults(project.metadata.workspace_root.as_ref(), goal.is_test_suite()))
+            Ok(config.with_defaults(Some(project.metadata.workspace_root.as_ref()), goal.is_test_suite()))
         };
 
         // Reading the tables first also shows a mistake in one before a long build rather than after it.

@@ -11,7 +11,10 @@ use super::linked;
 use crate::formats::kind::Format;
 use crate::io::files::{self, relative};
 use crate::io::message::Message;
+use crate::model::function::Function;
 use crate::rewrite;
+
+const FUNCTION_ALIGNMENT: u64 = 16;
 
 impl CargoBuild {
     /// What to tell the user, if this build has debug information that their own lacks.
@@ -24,8 +27,8 @@ impl CargoBuild {
             let shown = relative(&original).display();
             match self.users_build(artifact).and_then(|theirs| difference(&artifact.input, &theirs)) {
                 None => unchecked = true,
-                Some(None) => messages.push(Message::Status("Compared", format!("the code is the same as in `{shown}`"))),
-                Some(Some(difference)) => messages.push(Message::Warning(format!(
+                Some(Ok(alike)) => messages.push(Message::Status("Compared", format!("the code {alike} as in `{shown}`"))),
+                Some(Err(difference)) => messages.push(Message::Warning(format!(
                     "debug information changed the code: compared with `{shown}`, {difference}\n  \
                      = help: to measure exactly what ships, set `debug = \"limited\"` in [profile.{}] and strip afterwards",
                     self.project.profile
@@ -62,8 +65,11 @@ impl CargoBuild {
     }
 }
 
-/// How the code differs, if it does. The outer `None` means that the files cannot be compared.
-fn difference(ours: &Path, theirs: &Path) -> Option<Option<String>> {
+/// How the code is alike, or how it differs. `None` means that the files cannot be compared.
+///
+/// With debug information, the C `main` that rustc writes also reads a byte of the scripts for gdb, so that the linker
+/// keeps them. That does not count.
+fn difference(ours: &Path, theirs: &Path) -> Option<Result<&'static str, String>> {
     let is_stripped = linked::is_stripped(theirs);
     let (ours, theirs) = (files::map(ours).ok()?, files::map(theirs).ok()?);
     if is_stripped && Format::of(&theirs).ok()? == Format::Elf {
@@ -73,14 +79,27 @@ fn difference(ours: &Path, theirs: &Path) -> Option<Option<String>> {
             )
         };
         let (ours, theirs) = (size(&ours[..])?, size(&theirs[..])?);
-        return Some((ours != theirs).then(|| format!("it has {ours} bytes in place of {theirs}")));
+        return Some(if ours.abs_diff(theirs) <= FUNCTION_ALIGNMENT {
+            Ok("has the same size")
+        } else {
+            Err(format!("it has {ours} bytes in place of {theirs}"))
+        });
     }
     // A shape leaves out addresses, which move with the length of any path that is compiled in.
-    let shapes = |bytes| rewrite::Artifact::open(Format::of(bytes).ok()?, bytes).ok()?.shapes().ok();
-    let (ours, theirs) = rayon::join(|| shapes(&ours), || shapes(&theirs));
+    let hashes = |bytes| {
+        let artifact = rewrite::Artifact::open(Format::of(bytes).ok()?, bytes).ok()?;
+        let shapes = artifact.functions().ok()?.into_iter().zip(artifact.shapes().ok()?);
+        let is_c_main = |function: &Function| function.symbol == "main" || function.symbol == "__main_void";
+        Some(Vec::from_iter(shapes.filter(|(function, _)| !is_c_main(function)).map(|(_, shape)| shape.hash)))
+    };
+    let (ours, theirs) = rayon::join(|| hashes(&ours), || hashes(&theirs));
     let (ours, mut surplus) = (ours?, HashMap::<u64, isize>::new());
-    ours.iter().for_each(|shape| *surplus.entry(shape.hash).or_default() += 1);
-    theirs?.iter().for_each(|shape| *surplus.entry(shape.hash).or_default() -= 1);
+    ours.iter().for_each(|&hash| *surplus.entry(hash).or_default() += 1);
+    theirs?.iter().for_each(|&hash| *surplus.entry(hash).or_default() -= 1);
     let [new, gone] = [1, -1].map(|sign| surplus.values().map(|count| (sign * count).max(0)).sum::<isize>());
-    Some((new + gone > 0).then(|| format!("{} of {} functions differ", new.max(gone), ours.len())))
+    Some(if new + gone == 0 {
+        Ok("is the same")
+    } else {
+        Err(format!("{} of {} functions differ", new.max(gone), ours.len()))
+    })
 }

@@ -29,7 +29,7 @@ macro_rules! embed {
 const BAZEL: &[(&str, &str)] =
     embed!("bazel": "BUILD.bazel", "defs.bzl", "extensions.bzl", "launcher.sh.tpl", "toolchain.bzl");
 const CMAKE: &[(&str, &str)] = embed!("cmake": "CargoInstrument.cmake", "CargoInstrumentConfig.cmake",
-    "CargoInstrumentRewrite.cmake.in", "FindCargoInstrument.cmake");
+    "CargoInstrumentRewrite.cmake.in", "CargoInstrumentTests.cmake", "FindCargoInstrument.cmake");
 
 impl BuildSystem {
     /// The rules, to be written into `folder`.

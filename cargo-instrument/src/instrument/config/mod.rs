@@ -58,8 +58,8 @@ impl Config {
     }
 
     /// Fills in the defaults that only a build system knows. A suite of tests may start thousands of processes.
-    pub fn with_defaults(mut self, source_root: &Path, is_test_suite: bool) -> Self {
-        self.settings.source_root.get_or_insert_with(|| source_root.to_owned());
+    pub fn with_defaults(mut self, source_root: Option<&Path>, is_test_suite: bool) -> Self {
+        self.settings.source_root = self.settings.source_root.or(source_root.map(Path::to_owned));
         if is_test_suite && matches!(self.options.probe, Probe::Count | Probe::Lines) {
             self.options.profile_per = *self.settings.profile_per.get_or_insert(ProfilePer::Build);
         }

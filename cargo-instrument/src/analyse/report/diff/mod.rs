@@ -1,5 +1,6 @@
 //! Compares two runs, of one build or of two: what newly ran, what no longer runs, and what changed most.
 
+mod limits;
 mod lines;
 
 use std::cmp::{Ordering, Reverse};
@@ -15,6 +16,7 @@ use super::table::{OVERVIEW_ROWS, Printer};
 use super::text::{Column, HEADING, Row, Table, duration};
 use super::totals::Status;
 use crate::matching::RowId;
+pub use limits::Limits;
 use lines::LineChanges;
 
 /// A row may sum any number of instances.
@@ -27,6 +29,12 @@ pub struct Diff<'a> {
     pub changed: Vec<Change<'a>>,
     /// The rows that ran on one side at least, and whose figures on one side are not known.
     pub unknown: Vec<Change<'a>>,
+    /// The rows that have no count on one side at least, and are not known to have run on the other.
+    #[serde(skip)]
+    uncounted: Vec<Change<'a>>,
+    /// The rows with the same calls and self time. Their callees may still have changed.
+    #[serde(skip)]
+    steady: Vec<Change<'a>>,
     /// `None` unless both runs have lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     lines: Option<LineChanges<'a>>,
@@ -157,11 +165,12 @@ impl<'a> Diff<'a> {
             use Status::{NeverRan, Ran, Unknown};
             let is_untimed = timed && change.both(Figures::self_ns).contains(&None);
             match [change.old, change.new].map(|side| side.unwrap_or_default().status) {
-                [NeverRan | Unknown, NeverRan | Unknown] => {}
+                [NeverRan, NeverRan] => {}
+                [NeverRan | Unknown, NeverRan | Unknown] => diff.uncounted.push(change),
                 [NeverRan, Ran] => diff.newly_ran.push(change),
                 [Ran, NeverRan] => diff.no_longer_runs.push(change),
                 [Ran, Ran] if change.size() != (0, 0) => diff.changed.push(change),
-                [Ran, Ran] if !is_untimed => {}
+                [Ran, Ran] if !is_untimed => diff.steady.push(change),
                 _ => diff.unknown.push(change),
             }
         }

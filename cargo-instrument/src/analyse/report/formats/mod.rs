@@ -23,6 +23,9 @@ pub enum Format {
     /// Tables for a terminal
     #[value(alias = "text")]
     Table,
+    /// The same tables, for a pull request or a job summary
+    #[value(alias = "md")]
+    Markdown,
     /// Every function and label
     Json,
     /// One table, for a spreadsheet
@@ -51,6 +54,7 @@ impl Format {
         let path = if gzip::is_asked_for(path) { Path::new(path.file_stem()?) } else { path };
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "json" => Some(Self::Json),
+            "md" | "markdown" => Some(Self::Markdown),
             "csv" => Some(Self::Csv),
             "html" | "htm" => Some(Self::Html),
             "folded" => Some(Self::Folded),
@@ -63,11 +67,14 @@ impl Format {
 
     /// Refuses what the format cannot show, rather than ignore it.
     pub fn check(self, view: &View, diff: bool) -> Result<()> {
-        let is_tabular = matches!(self, Self::Table | Self::Json | Self::Csv);
-        ensure!(is_tabular || !diff, "`--diff` works with the formats `table`, `json` and `csv`");
-        ensure!(self == Self::Table || !view.tree, "`--tree` works with the format `table`; try `--format folded`");
+        let is_tabular = matches!(self, Self::Table | Self::Markdown | Self::Json | Self::Csv);
+        ensure!(is_tabular || !diff, "`--diff` works with the formats `table`, `markdown`, `json` and `csv`");
+        ensure!(
+            matches!(self, Self::Table | Self::Markdown) || !view.tree,
+            "`--tree` works with the format `table`; try `--format folded`"
+        );
         ensure!(self == Self::Table || view.source.is_empty(), "`--source` works with the format `table`");
-        ensure!(is_tabular || !view.unfold, "`--unfold` works with the formats `table`, `json` and `csv`");
+        ensure!(is_tabular || !view.unfold, "`--unfold` works with the formats `table`, `markdown`, `json` and `csv`");
         ensure!(
             view.lists_functions() || !matches!(self, Self::Html | Self::Functions | Self::Lcov | Self::Cobertura),
             "the formats `html`, `functions`, `lcov` and `cobertura` list single functions: leave out `--by` and `--fold-generics`"
@@ -76,10 +83,10 @@ impl Format {
     }
 
     pub(super) fn shows_tree(self) -> bool {
-        matches!(self, Self::Table | Self::Html | Self::Folded | Self::Flamegraph)
+        matches!(self, Self::Table | Self::Markdown | Self::Html | Self::Folded | Self::Flamegraph)
     }
 
     pub(super) fn shows_notes(self) -> bool {
-        matches!(self, Self::Table | Self::Json | Self::Html)
+        matches!(self, Self::Table | Self::Markdown | Self::Json | Self::Html)
     }
 }

@@ -9,7 +9,7 @@ use anstyle::Style;
 
 use super::groups::{Group, Grouping, Sort};
 use super::notes::EXCLUDE_ADVICE;
-use super::text::{CAVEAT, Column, FAINT, HEADING, Row, Screen, Table, duration, percent, printable};
+use super::text::{CAVEAT, Column, FAINT, HEADING, Row, Screen, Table, duration, percent};
 use super::totals::FunctionTotals;
 use super::tree::NodeId;
 use super::{By, Report};
@@ -73,7 +73,8 @@ impl Printer<'_> {
         skipped.retain(|group| !group.is_counted());
         if !skipped.is_empty() {
             let title = if self.report.is_of_source() { "Unknown whether they ran" } else { "Skipped" };
-            writeln!(self.out, "\n{HEADING}{title}{HEADING:#}")?;
+            writeln!(self.out)?;
+            self.screen.paragraph(self.out, HEADING, title)?;
         }
         for group in skipped.iter().take(limit) {
             let reason = self.report.first(group).skipped.as_deref().unwrap_or("some of its counts were lost");
@@ -184,8 +185,7 @@ impl Printer<'_> {
         }
         if let Some(line) = self.report.exclude_line() {
             self.screen.paragraph(self.out, Style::new(), EXCLUDE_ADVICE)?;
-            // It is for pasting, so it is neither wrapped nor cut.
-            writeln!(self.out, "{}", printable(&line))?;
+            self.screen.verbatim(self.out, &line)?;
         }
         Ok(())
     }

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+conda_forge ci cargo-nextest cargo-llvm-cov actionlint
