@@ -35,8 +35,17 @@ _MAP_SUFFIXES = {
 # Tells an attribute that was left out from an empty one, which replaces the configuration's value.
 _UNSET = "<unset>"
 
-_WORDS = ["probe", "trace_limit", "logger_module", "logger_name", "hooks_module", "hooks_enter", "hooks_exit"]
-_WORDS += ["profile_per", "source_root"]
+_WORDS = [
+    "probe",
+    "trace_limit",
+    "logger_module",
+    "logger_name",
+    "hooks_module",
+    "hooks_enter",
+    "hooks_exit",
+    "profile_per",
+    "source_root",
+]
 _LISTS = {"functions": "--functions", "exclude": "--exclude-functions"}
 _FILES = {
     "config": "--instrument-config",
