@@ -144,6 +144,39 @@ fn functions_that_were_given_one_body_are_each_a_source_function() {
 }
 
 #[test]
+fn a_method_that_serves_several_types_is_not_said_to_have_run() {
+    let folder = Folder::new();
+    folder.write(
+        "shapes.rs",
+        "trait Shape { fn sides(&self) -> u32; fn code(&self) -> u32;
+             fn holes(&self) -> u8 { 0 } fn dents(&self) -> u8 { 0 } }
+         struct Square; struct Kite;
+         impl Shape for Square { fn sides(&self) -> u32 { 4 } fn code(&self) -> u32 { 71 } }
+         impl Shape for Kite { fn sides(&self) -> u32 { 4 } fn code(&self) -> u32 { 93 } }
+         fn main() {
+             let shapes: [&dyn Shape; 2] = std::hint::black_box([&Square, &Kite]);
+             let shape = shapes[std::env::args().count() - 1];
+             println!(\"{}\", shape.sides() + shape.code() + u32::from(shape.holes() + shape.dents()));
+         }",
+    );
+    folder.sh(
+        "rustc -O -g -Ccodegen-units=1 shapes.rs; $TOOL rewrite shapes --probe lines --functions 'shapes::*' -o out",
+    );
+    // Whichever `sides` the compiler kept, one of these runs calls it for the other type.
+    for (arguments, ran, idle) in [("", "Square", "Kite"), ("kite", "Kite", "Square")] {
+        folder.sh(&format!("rm -rf runs; INSTRUMENT_PROFILE_DIR=runs ./out {arguments}"));
+        let report = folder.tool("report runs --format json", &[]).succeeds().json();
+        let code =
+            [ran, idle].map(|shape| fields(&report, &format!("<shapes::{shape} as shapes::Shape>::code"), &["status"]));
+        assert_eq!(code, [json!(["ran"]), json!(["never_ran"])]);
+        let merged = source_functions(&report).iter().filter(|function| {
+            ["::sides", "::holes", "::dents"].iter().any(|end| function["name"].as_str().unwrap().ends_with(end))
+        });
+        assert_eq!(Vec::from_iter(merged.map(|function| &function["status"])), ["unknown"; 2]);
+    }
+}
+
+#[test]
 fn paths_are_relative_to_the_current_folder_or_else_to_the_compilers() {
     let folder = Folder::new();
     folder.sh("mkdir src build elsewhere; cp inlined.c src; cd build; gcc -g -O1 ../src/inlined.c -o ../program");

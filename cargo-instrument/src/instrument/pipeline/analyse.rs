@@ -61,7 +61,10 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let source = origins.map(|origins| source::of(origins, &functions, job.config.settings.source_root.as_deref()));
         let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes, source };
         let mut selection = select::select(functions, subject, job.config, job.scope)?;
-        selection.source.iter_mut().for_each(|selected| source::hash_files(&mut selected.source));
+        if let Some(selected) = &mut selection.source {
+            source::hash_files(&mut selected.source);
+            selected.source.mark_merged_methods(&source::function_tables(input, &selection.plan));
+        }
 
         let plan = &selection.plan;
         let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {

@@ -16,7 +16,7 @@ pub fn plain_forms(symbol: &str, name: &str) -> Vec<String> {
 }
 
 /// The name as legacy mangling lays it out, if that differs. Generic arguments stay, as their parameters are unknown.
-fn legacy_name(symbol: &str, name: &str) -> Option<String> {
+pub fn legacy_name(symbol: &str, name: &str) -> Option<String> {
     let start = start(symbol.strip_prefix("_R")?)?;
     let Some(Impl { module: None, for_type, of_trait, rest }) = Impl::of(name) else {
         return name.strip_prefix("core::ptr::drop_in_place::").map(|it| format!("core::ptr::drop_in_place{it}"));

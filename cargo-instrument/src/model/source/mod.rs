@@ -7,6 +7,7 @@
 pub mod builder;
 pub mod paths;
 mod selected;
+mod vtables;
 
 use index_vec::IndexVec;
 
