@@ -22,10 +22,13 @@ function listOf(heading, rows, all) {
 /** @param {Item} item */
 function copiesOf({ index }) {
   const [all, copies] = ofSource ? data.functions.copies[index] : [0, []];
-  return listOf("Instances and inlined copies", copies.map(([instance, host, calls, estimated, size]) => {
-    const times = calls === null ? "unknown" : calls === 0 ? "never ran" : (estimated ? "about " : "") + counted(calls, "call");
-    return [element("code", "", textAt(instance)), `${times} · ${bytes(size)}${host === null ? "" : ` · inlined in ${textAt(host)}`}`];
-  }), all);
+  const rows = [...Map.groupBy(copies, ([instance]) => instance).values()].flatMap((ofInstance) =>
+    ofInstance.map(([instance, host, calls, estimated, size], position) => {
+      const times = calls === null ? "unknown" : calls === 0 ? "never ran" : (estimated ? "about " : "") + counted(calls, "call");
+      const figures = `${times} · ${bytes(size)}${host === null ? "" : ` · inlined in ${textAt(host)}`}`;
+      return /** @type {[string | Node, string]} */ ([position === 0 ? element("code", "", textAt(instance)) : "", figures]);
+    }));
+  return listOf("Instances and inlined copies", rows, all);
 }
 
 /**

@@ -1,7 +1,7 @@
 // A trace's call tree as a flame graph, with callers above their callees.
 import { Chart, colour, isDark } from "./canvas.js";
 import { captionsOf, data, functions, sourceOf } from "./model.js";
-import { byId, counted, duration, percent } from "./text.js";
+import { byId, counted, duration, percent, signed } from "./text.js";
 import { chosenFrom, go, view } from "./view.js";
 /** @import { Item } from "./model.js" */
 
@@ -42,6 +42,19 @@ function framesOnAMatch() {
   return onAMatch;
 }
 
+/**
+ * @param {Frame} frame
+ * @param {boolean} dark
+ */
+function fillOfFrame({ index, item, total }, dark) {
+  // Neighbours differ a little in lightness. Steps of the golden angle keep labels apart in hue.
+  const lightness = (dark ? 0.44 : 0.81) + (item.name.length % 5) * 0.016;
+  let [chroma, hue] = [0.085, (250 + data.functions.label[item.index] * 137.5) % 360];
+  const old = data.oldTotals?.[index];
+  if (old !== undefined) [chroma, hue] = [0.14 * Math.sqrt(Math.abs(total - old) / Math.max(total, old)), total > old ? 50 : 250];
+  return `oklch(${lightness} ${item.found ? chroma : 0.015} ${hue})`;
+}
+
 export function drawFlame() {
   byId("flame-section").hidden = wholeTrace.total === 0;
   if (wholeTrace.total === 0) return;
@@ -64,19 +77,19 @@ export function drawFlame() {
   const [dark, onAMatch] = [isDark(colour("card")), framesOnAMatch()];
   for (const { frame, box } of visible) {
     const { index, item, total, calls } = frame;
-    // Neighbours of one label differ a little in lightness. Steps of the golden angle keep labels apart in hue.
-    const lightness = (dark ? 0.44 : 0.81) + (item.name.length % 5) * 0.016;
-    const hue = (250 + data.functions.label[item.index] * 137.5) % 360;
     flame.context.globalAlpha = onAMatch[index] ? 1 : 0.25;
-    flame.fill(box, `oklch(${lightness} ${item.found ? 0.085 : 0.015} ${hue})`);
+    flame.fill(box, fillOfFrame(frame, dark));
     flame.context.globalAlpha = onAMatch[index] ? 1 : 0.55;
     if (box.width >= 36) flame.caption(box, captionsOf(item), dark ? "#fff" : "#10151c");
     const time = () => `${duration(total)} (${percent(total, wholeTrace.total)}) in ${counted(calls, "call")}`;
-    const lines = () => [item.name, time(), `Label: ${item.label}`, sourceOf(item)].filter(Boolean);
+    const old = data.oldTotals?.[index];
+    const change = () => (old === undefined ? "" : `${signed(total - old, duration)} from ${duration(old)} in the old run`);
+    const lines = () => [item.name, time(), change(), `Label: ${item.label}`, sourceOf(item)].filter(Boolean);
     const click = () => go({ frame: String(index), function: String(item.index) });
     flame.targets.push({ ...box, subject: frame, lines, click });
   }
   flame.finish(flame.targets);
 }
 
+if (data.oldTotals) byId("flame-legend").textContent = "Width is time in the new run. Orange is slower than in the old, blue is faster.";
 byId("flame-back").onclick = () => go({ frame: "" });

@@ -1,5 +1,6 @@
 // Fills in the page, and connects its controls and its parts to the view.
 import { colour, isDark } from "./canvas.js";
+import { drawChanges } from "./changes.js";
 import { drawDetails } from "./details.js";
 import { drawFlame } from "./flame.js";
 import { STATUS_NAMES, data, functions, labels, traced } from "./model.js";
@@ -77,6 +78,7 @@ drawFileTree();
 watch(["search"], applySearch);
 watch(["rows", "sort", "reversed"], sortTable);
 watch(["rows", "sort", "reversed", "search", "status", "label", "all"], filterTable);
+watch(["search"], drawChanges);
 watch(["file", "line"], drawSource);
 watch(["function"], drawDetails);
 watch(["label", "frame", "theme"], drawCharts);

@@ -25,7 +25,13 @@ import { byId, bytes, count, counted, duration } from "./text.js";
  * @property {string[]} texts
  * @property {[number, number, number, number][]} frames
  * @property {SourceFile[]} files
+ * @property {Record<"newly_ran" | "no_longer_runs" | "changed" | "unknown", Change[]>
+ *   & {lines?: Record<"newly_ran" | "no_longer_run", {file: string, lines: number[]}[]> & {edited: string[]}} | null} diff
+ * @property {number[] | null} oldTotals
  */
+
+/** @typedef {{calls: number | null, estimated?: boolean, self_ns?: number | null}} Figures */
+/** @typedef {{name: string, file?: string, old: Figures | null, new: Figures | null}} Change As in the JSON report. */
 
 /**
  * @typedef {object} SourceFile

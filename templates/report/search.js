@@ -26,8 +26,13 @@ function matcherOf(word) {
   return (text) => text.includes(word) || glob.test(text);
 }
 
+/** A test of a text in lower case for each word of the search. */
+export function searchMatchers() {
+  return view.search.toLowerCase().split(/\s+/).filter(Boolean).map(matcherOf);
+}
+
 export function applySearch() {
-  const matchers = view.search.toLowerCase().split(/\s+/).filter(Boolean).map(matcherOf);
+  const matchers = searchMatchers();
   const texts = matchers.length > 0 ? prepareSearch() : [];
   for (const item of functions) item.found = matchers.every((matches) => matches(texts[item.index]));
 }

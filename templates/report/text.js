@@ -73,6 +73,14 @@ export function percent(part, whole) {
 }
 
 /**
+ * @param {number} difference
+ * @param {(figure: number) => string} show
+ */
+export function signed(difference, show) {
+  return difference === 0 ? "0" : (difference > 0 ? "+" : "−") + show(Math.abs(difference));
+}
+
+/**
  * The share of lines that ran. It is rounded down, so that only all is 100%.
  * @param {{ran: number, unused: number}} share
  */

@@ -3,13 +3,19 @@
 mod measure;
 mod merge;
 mod native;
+mod page;
 mod symbolicate;
 mod wasm;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 4] =
-        [("native", native::run), ("wasm", wasm::run), ("symbolicate", symbolicate::run), ("merge", merge::run)];
+    let groups: [(&str, fn()); 5] = [
+        ("native", native::run),
+        ("wasm", wasm::run),
+        ("symbolicate", symbolicate::run),
+        ("merge", merge::run),
+        ("page", page::run),
+    ];
     for (name, run) in groups {
         if wanted.is_empty() || wanted.iter().any(|group| group == name) {
             println!("\n## {name}\n\n| Measure | Ours | Peer | Ratio |\n|---|---|---|---|");

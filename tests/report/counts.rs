@@ -187,7 +187,7 @@ fn a_diff_compares_two_builds() {
     assert_has_all(&csv, &["newly_ran,b,,8,,\n", "changed,a,928,127,,\n"]);
     assert_has_all(&report(&folder, "new.iprof --diff new.iprof").succeeds().stdout, &["No difference"]);
     assert_has_all(
-        &report(&folder, "new.iprof --diff old.iprof --format html").fails().stderr,
+        &report(&folder, "new.iprof --diff old.iprof --format folded").fails().stderr,
         &["`--diff` works with"],
     );
 }

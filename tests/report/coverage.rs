@@ -203,6 +203,38 @@ fn builds_are_joined_by_source_function() {
 }
 
 #[test]
+fn what_was_not_counted_or_was_merged_is_unknown() {
+    let folder = project("g++", "-O2 -g", "lines");
+    let profile = fs::read_dir(folder.path().join("ten")).unwrap().next().unwrap().unwrap().path();
+    let mut bytes = fs::read(profile).unwrap();
+    // A thread got no counters.
+    bytes[std::mem::offset_of!(crate::layout::Header, events_dropped)] = 1;
+    fs::write(folder.path().join("lacking"), bytes).unwrap();
+    let document = json(&folder, "lacking");
+    let statuses = json!([["ran", 11], ["unknown", null], ["ran", 1], ["ran", 10], ["unknown", null], ["ran", 1]]);
+    assert_eq!(source_functions(&document, &["status", "calls"]), statuses);
+    assert_eq!(document["totals"]["lines"]["unused"], 0);
+    assert_has_all(&report(&folder, "lacking --source").succeeds().stdout, &[" ? | 19 |"]);
+    let lcov = report(&folder, "lacking --format lcov --fail-under-lines 100 --fail-if-unused cheats").succeeds();
+    assert!(!lcov.stdout.contains("DA:19,") && !lcov.stdout.contains("cheat"), "{}", lcov.stdout);
+    assert_has_all(&lcov.stderr, &["whose count is unknown", "cannot tell whether 100%", "label `cheats`"]);
+
+    let twins = "volatile int sink;\nvoid one(void) { sink = 1; }\nvoid two(void) { sink = 1; }\n";
+    fs::write(folder.path().join("twins.cpp"), twins).unwrap();
+    fs::write(
+        folder.path().join("main.cpp"),
+        "void one(void), two(void);\nint main(int n, char **_) { n > 1 ? one() : two(); }",
+    )
+    .unwrap();
+    let flags = "-O1 -g -w -ffunction-sections -fuse-ld=lld -Wl,--icf=all twins.cpp main.cpp -o twins";
+    command("clang++-19", &folder).args(flags.split(' ')).succeeds();
+    tool(&folder).args("rewrite twins -o game --probe lines --functions one --functions two".split(' ')).succeeds();
+    run(&folder, "merged", "once");
+    let merged = pick(&json(&folder, "merged")["source_functions"], &["name", "status"]);
+    assert_eq!(merged, json!([["one()", "unknown"], ["two()", "unknown"]]));
+}
+
+#[test]
 fn without_dwarf_each_function_has_its_share_of_bytes() {
     let folder = project("g++", "-O2", "lines");
     let functions = &json(&folder, "ten --sort name")["functions"];

@@ -128,6 +128,9 @@ fn the_page_works_in_chromium() {
     let folder = written("html", "small.html");
     report(&folder, "a.iprof --unused -o unused.html").succeeds();
     report(&folder, "a.iprof --sort size --limit 2 -o limited.html").succeeds();
+    let before = [(ENTER, 0, 0), (ENTER, 1, 0), (EXIT, 1, 10_000_000), (EXIT, 0, 200_000_000)];
+    Record::new("app", "old", &[(NAMES[0], "app", 1), (NAMES[1], LABEL, 1)]).track(7, &before).save(&folder, "old");
+    report(&folder, "a.iprof --diff old -o changes.html").succeeds();
     let mut names = Vec::from_iter((0..75_000).map(|id| (format!("m{}::f{id}", id % 50), format!("m{}", id % 50), id)));
     let text = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >";
     names[1].0 = format!("std::map<{text}, std::vector<{text}> >::operator[]({text} const&)");

@@ -117,7 +117,8 @@ impl Options {
         // The old run is not checked: it may well lack a label or a function that the view names.
         printing_warnings(|warnings| self.view.check_names(&summary, warnings))?;
         let report = Report::new(&summary, &self.view, format)?;
-        let old = old_summary.as_ref().map(|summary| Report::new(summary, &self.view, Format::Json)).transpose()?;
+        let old =
+            old_summary.as_ref().map(|summary| Report::new(summary, &self.view, format.for_old_run())).transpose()?;
         report.warnings(old.as_ref()).iter().for_each(shell::warn);
         report.asides().into_iter().for_each(shell::note);
 

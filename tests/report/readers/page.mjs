@@ -1,5 +1,5 @@
-// Uses HTML reports in Chromium as a person would. `small.html` is of a trace with hostile names, `unused.html` and
-// `limited.html` of the same with flags, and `large.html` of 75,000 functions.
+// Uses HTML reports in Chromium as a person would. `small.html` is of a trace with hostile names, `unused.html`,
+// `limited.html` and `changes.html` of the same with flags, and `large.html` of 75,000 functions.
 
 import assert from "node:assert/strict";
 import { usePage } from "./browser.mjs";
@@ -119,6 +119,12 @@ await usePage(async ({ page, open, texts }) => {
   assert.deepEqual(await column(".name"), ["idle", names[2]]);
   await page.click("#show-all");
   assert.equal((await column(".name")).length, 4);
+
+  await open("changes.html");
+  assert.deepEqual(await texts("#changes h3"), ["Newly ran: 1", "Changed most: 2"]);
+  assert.deepEqual(await texts("#changes table:last-child tr:last-child td"), ["+2", "1", "3", "+27.0 ms", "10.0 ms", "37.0 ms", names[1]]);
+  assert.equal((await tooltipAt("#flame", 0.9, 8))[2], "−93.0 ms from 200.0 ms in the old run");
+  assert.equal((await tooltipAt("#flame", 0.1, 28))[2], "+30.0 ms from 10.0 ms in the old run");
 
   await open("large.html");
   assert.ok(await page.isHidden("#flame"));

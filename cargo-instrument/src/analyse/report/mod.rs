@@ -207,7 +207,7 @@ impl<'a> Report<'a> {
             (Format::Json, diff) => formats::json::write(self, diff.as_ref(), out),
             (Format::Csv, None) => formats::csv::write(self, out),
             (Format::Csv, Some(diff)) => formats::csv::write_diff(diff, out),
-            (Format::Html, _) => formats::html::write(self, out),
+            (Format::Html, diff) => formats::html::write(self, old.zip(diff.as_ref()), out),
             (Format::Chrome, _) => formats::chrome::write(self, out),
             (Format::Firefox, _) => formats::firefox::write(self, out),
             (Format::Folded, _) => formats::folded::write(self, out),

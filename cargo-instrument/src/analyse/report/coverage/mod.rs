@@ -103,15 +103,19 @@ impl Coverage {
             lines.resize(coverage.functions.len(), BTreeMap::new());
 
             let findings = counts.findings();
-            let doubted = coverage.add_copies(artifact, counts, &rows, &findings);
+            let calls = coverage.add_copies(artifact, counts, &rows, &findings);
             let current = |line: Line| {
                 let file = file_ids[line.file];
                 coverage.files.list[file].is_version(source.files[line.file].hash).then_some(Line { file, ..line })
             };
+            let in_copies_that_ran = findings.lines.keys().filter(|(copy, _)| findings.copies[*copy].calls > Some(0));
+            let watched: HashSet<_> =
+                in_copies_that_ran.map(|&(copy, line)| (source.function_of(copy), line)).collect();
             for (&(copy, line), &count) in &findings.lines {
                 if let (Some(row), Some(line)) = (rows[source.function_of(copy)], current(line)) {
-                    // If the function may have run unseen, so may each of its lines.
-                    let count = count.filter(|_| !doubted.contains(&row));
+                    // If only copies that never ran have code for the line, it may have been optimised out of another.
+                    let count =
+                        count.filter(|_| calls[&row] == Some(0) || watched.contains(&(source.function_of(copy), line)));
                     lines[row].entry(line).and_modify(|known| *known = sum(*known, count)).or_insert(count);
                 }
             }
@@ -185,14 +189,14 @@ impl Coverage {
         })
     }
 
-    /// Adds one artifact's copies to their functions. Returns the functions of which it cannot say whether they ran.
+    /// Adds one artifact's copies to their functions. Returns the calls of each function in this artifact.
     fn add_copies(
         &mut self,
         artifact: ArtifactId,
         counts: &BlockCounts,
         rows: &IndexVec<SourceFunctionId, Option<RowId>>,
         findings: &Findings,
-    ) -> HashSet<RowId> {
+    ) -> HashMap<RowId, Count> {
         let source = counts.source();
         let mut sums = HashMap::<RowId, (Count, Share)>::default();
         let mut add = |function: &mut FunctionTotals, row, copy: CopyCounts| {
@@ -233,7 +237,7 @@ impl Coverage {
             function.bytes = function.bytes.or_fuller(bytes);
             function.size = function.bytes.all();
         }
-        sums.into_iter().filter(|(_, (calls, _))| calls.is_none()).map(|(row, _)| row).collect()
+        sums.into_iter().map(|(row, (calls, _))| (row, calls)).collect()
     }
 
     fn add_lines(&mut self, lines: IndexVec<RowId, BTreeMap<Line, Count>>, branches: Vec<(Line, [u64; 2])>) {

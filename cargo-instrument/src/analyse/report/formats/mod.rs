@@ -68,7 +68,10 @@ impl Format {
     /// Refuses what the format cannot show, rather than ignore it.
     pub fn check(self, view: &View, diff: bool) -> Result<()> {
         let is_tabular = matches!(self, Self::Table | Self::Markdown | Self::Json | Self::Csv);
-        ensure!(is_tabular || !diff, "`--diff` works with the formats `table`, `markdown`, `json` and `csv`");
+        ensure!(
+            is_tabular || self == Self::Html || !diff,
+            "`--diff` works with the formats `table`, `markdown`, `json`, `csv` and `html`"
+        );
         ensure!(
             matches!(self, Self::Table | Self::Markdown) || !view.tree,
             "`--tree` works with the format `table`; try `--format folded`"
@@ -80,6 +83,11 @@ impl Format {
             "the formats `html`, `functions`, `lcov` and `cobertura` list single functions: leave out `--by` and `--fold-generics`"
         );
         Ok(())
+    }
+
+    /// The format to prepare the old run of a comparison for. Only the page needs its call tree.
+    pub fn for_old_run(self) -> Self {
+        if self == Self::Html { self } else { Self::Json }
     }
 
     pub(super) fn shows_tree(self) -> bool {

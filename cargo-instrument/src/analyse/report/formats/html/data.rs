@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use clap::ValueEnum;
-use indexmap::IndexSet;
+use index_vec::{IndexVec, index_vec};
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::source::{Copies, File};
 use crate::analyse::report::Report;
+use crate::analyse::report::diff::Diff;
 use crate::analyse::report::groups::{Group, GroupId};
 use crate::analyse::report::notes::EXCLUDE_ADVICE;
 use crate::analyse::report::shorten::{abridge, last_parts};
@@ -43,6 +45,9 @@ pub struct Data<'a> {
     /// Each before its children: function, depth, total time and calls.
     frames: Vec<(GroupId, usize, u64, u64)>,
     files: Vec<File<'a>>,
+    diff: Option<&'a Diff<'a>>,
+    /// For each frame, the time of its call path in the old run. `None` unless both runs are timed in full.
+    old_totals: Option<Vec<u64>>,
 }
 
 /// The figures of all functions, whatever the filters.
@@ -102,7 +107,9 @@ struct Functions<'a> {
 struct ShortNames(Option<String>, usize, String, String);
 
 impl<'a> Data<'a> {
-    pub fn of(report: &'a Report) -> Self {
+    pub fn of(report: &'a Report, compared: Option<(&Report, &'a Diff)>) -> Self {
+        let (old, diff) = compared.unzip();
+        let frames = report.tree.heaviest(FRAMES);
         let mut texts = IndexSet::new();
         let groups = &report.functions.groups.raw;
         let short_names = groups.par_iter().map(|group| ShortNames::of(&group.name)).collect();
@@ -131,10 +138,38 @@ impl<'a> Data<'a> {
             labels: report.labels.groups.iter().map(label).collect(),
             functions,
             texts,
-            frames: report.tree.heaviest(FRAMES).into_iter().map(frame).collect(),
+            diff,
+            old_totals: old.and_then(|old| old_totals(old, report, &frames)),
+            frames: frames.into_iter().map(frame).collect(),
             files: report.covered_files().iter().map(|file| File::of(file, !report.view.no_source)).collect(),
         }
     }
+}
+
+/// Call paths are paired by the names along them. Namesakes below one caller cannot be told apart, so they share the
+/// old time in the proportions of the new.
+fn old_totals(old: &Report, new: &Report, frames: &[(NodeId, u64)]) -> Option<Vec<u64>> {
+    let is_whole = |run: &Report| run.summary.is_traced() && !run.whole.is_partly_timed() && !run.tree.pruned;
+    if !is_whole(old) || !is_whole(new) {
+        return None;
+    }
+    // The old and the new time of each path, which is its caller's position here and a name.
+    let mut paths = IndexMap::<(Option<usize>, &str), [u64; 2]>::new();
+    let [_, path_of] = [(0, old), (1, new)].map(|(side, run)| {
+        let mut path_of: IndexVec<NodeId, _> = index_vec![None];
+        for (node, total) in run.tree.nodes.iter().zip(run.tree.totals()).skip(1) {
+            let path = paths.entry((path_of[node.parent], &run.functions.groups[node.group].name));
+            path_of.push(Some(path.index()));
+            let sum = &mut path.or_default()[side];
+            *sum = sum.saturating_add(total);
+        }
+        path_of
+    });
+    let old_total = |&(node, total): &(NodeId, u64)| {
+        let [old, new] = paths[path_of[node]?];
+        Some((u128::from(old) * u128::from(total) / u128::from(new.max(1))) as u64)
+    };
+    frames.iter().map(old_total).collect()
 }
 
 impl Whole {

@@ -8,11 +8,12 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::analyse::report::Report;
+use crate::analyse::report::diff::Diff;
 use crate::formats::javascript::{Bundle, template};
 use data::Data;
 
 /// Each module after those that it imports.
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 12] = [
     template!("report/text.js"),
     template!("report/model.js"),
     template!("report/view.js"),
@@ -23,12 +24,14 @@ const SCRIPTS: [&str; 11] = [
     template!("report/table.js"),
     template!("report/source.js"),
     template!("report/details.js"),
+    template!("report/changes.js"),
     template!("report/main.js"),
 ];
 
-pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+/// `compared` is an old run, and how this one differs from it.
+pub fn write(report: &Report, compared: Option<(&Report, &Diff)>, out: &mut dyn Write) -> Result<()> {
     // Without a `<`, no name can end the script element or open a comment in it.
-    let data = serde_json::to_string(&Data::of(report))?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&Data::of(report, compared))?.replace('<', "\\u003c");
     let script = Bundle { modules: &SCRIPTS, internal: 0, separator: "\n" }.source();
     let page = template!("report/page.html")
         .replace("/* style */", template!("report/style.css"))
