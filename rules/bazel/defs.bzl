@@ -215,7 +215,7 @@ _ATTRS = {
     "min_size": attr.int(doc = "The size in bytes of the smallest function to instrument.", default = -1),
     "labels_in_data": attr.bool(doc = "Gives the logger a C string's address rather than a label's id."),
     "baseline": _file("The build that the remap file starts from."),
-    "names": _file("An unstripped copy or a symbol map, for a wasm module without names."),
+    "names": _file("A debug file, an unstripped copy or a wasm symbol map, for a stripped input."),
     "trace_limit": _word("The most trace data that one profile holds."),
     "profile_per": _word("Which processes share a profile.", [_UNSET, "process", "build"]),
     "source_root": _word("The folder that source paths are shown relative to, as the debug information spells it."),

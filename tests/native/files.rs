@@ -89,16 +89,6 @@ fn libraries_write_profiles_of_their_own() {
 }
 
 #[test]
-fn a_stripped_library_has_its_exports_instrumented() {
-    let shop = Workshop::new();
-    shop.sh("gcc -O2 system.c -o program");
-    shop.sh("gcc -O2 -shared -fPIC -s library.c -o plain.so");
-    assert!(shop.rewrite("plain.so -o library.so").stderr.contains("stripped"));
-    let counts = shop.compare("program ./plain.so", "program ./library.so").counts();
-    assert_eq!(Vec::from_iter(counts), [("t_exported".to_owned(), 2)]);
-}
-
-#[test]
 fn programs_that_no_patch_is_safe_in_are_refused() {
     let shop = Workshop::new();
     shop.write("go.c", "__attribute__((section(\".gopclntab\"))) const int table = 1; int main(void) { return 0; }");

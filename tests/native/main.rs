@@ -15,6 +15,7 @@ mod parts;
 mod ripgrep;
 mod runtime;
 mod shapes;
+mod stripped;
 mod trace;
 mod unwinding;
 mod workshop;

@@ -62,10 +62,10 @@ fn a_truncated_file_is_called_that() {
 }
 
 #[test]
-fn a_stripped_executable_is_refused() {
+fn a_debug_file_alone_is_refused() {
     let folder = Folder::with_trio();
-    folder.sh("strip trio");
-    assert_refused(&folder, "trio", &["symbol", "strip"]);
+    folder.sh("objcopy --only-keep-debug trio");
+    assert_refused(&folder, "trio", &["no code", "--names"]);
 }
 
 #[test]

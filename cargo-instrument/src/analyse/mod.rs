@@ -1,5 +1,6 @@
 //! From profiles to answers: reports, sums, and names for frames.
 
+pub mod late_names;
 pub mod merge;
 pub mod remap;
 pub mod report;

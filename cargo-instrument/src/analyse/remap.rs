@@ -38,7 +38,7 @@ pub fn read_inventory(path: &Path, profdata: &mut Profdata, warnings: &mut Vec<S
 }
 
 fn of_artifact(format: Format, bytes: &[u8]) -> Result<Inventory> {
-    let artifact = Artifact::open(format, bytes)?;
+    let artifact = Artifact::open(format, bytes, None)?;
     let mut inventory = Inventory::of_artifact(&artifact.functions()?, &artifact.shapes()?);
     inventory.debug_names = dwarf::plain_names(bytes);
     if format == Format::Elf {

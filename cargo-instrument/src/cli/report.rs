@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use terminal_size::{Height, Width};
 
 use super::shell;
+use crate::analyse::late_names::LateNames;
 use crate::analyse::report::{Format, Gates, Limits, Report, Screen, Summary, View};
 use crate::build::cargo;
 use crate::formats::profile;
@@ -50,6 +51,9 @@ pub struct Options {
     /// Compare with an earlier profile or folder, of any build
     #[arg(long, value_name = "OLD", conflicts_with_all = ["used", "unused", "sort"])]
     diff: Vec<PathBuf>,
+    /// The debug file of a stripped ELF file, for profiles that name functions by address
+    #[arg(long, value_name = "FILE")]
+    symbols: Vec<PathBuf>,
     #[command(flatten)]
     view: View,
     #[command(flatten)]
@@ -109,8 +113,10 @@ impl Options {
 
     fn write(&mut self, paths: &[PathBuf], after_run: bool) -> Result<()> {
         let format = self.format()?;
-        let summary = read(paths)?;
-        let old_summary = (!self.diff.is_empty()).then(|| read(&self.diff)).transpose()?;
+        let mut names = LateNames::open(&self.symbols)?;
+        let summary = read(paths, &mut names)?;
+        let old_summary = (!self.diff.is_empty()).then(|| read(&self.diff, &mut names)).transpose()?;
+        printing_warnings(|warnings| names.finish(warnings))?;
         if let Some(old) = &old_summary {
             self.view.prepare_comparison([old, &summary]);
         }
@@ -124,6 +130,7 @@ impl Options {
 
         let written = if let Some(path) = self.output.as_ref().filter(|&path| path != "-") {
             let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));
+            let inputs = inputs.chain(&self.symbols);
             files::write_output(path, inputs, |out| {
                 if format != Format::Table {
                     return report.write(old.as_ref(), Screen::PLAIN, out);
@@ -163,7 +170,7 @@ pub fn print_short(folder: &Path) -> Result<()> {
         shell::warn(NO_PROFILE);
         return Ok(());
     }
-    let (summary, view) = (read(&[folder.to_owned()])?, View::default());
+    let (summary, view) = (read(&[folder.to_owned()], &mut LateNames::default())?, View::default());
     let mut text = b"\n".to_vec();
     Report::new(&summary, &view, Format::Table)?.write_short(stderr_screen(), &mut text)?;
     Ok(anstream::stderr().write_all(&text)?)
@@ -184,8 +191,8 @@ fn screen(stream: &impl IsTerminal, size: Option<(Width, Height)>) -> Screen {
     width.filter(|_| stream.is_terminal()).map_or(Screen::PLAIN, Screen::terminal)
 }
 
-fn read(paths: &[PathBuf]) -> Result<Summary> {
-    printing_warnings(|warnings| Summary::read(paths, warnings))
+fn read(paths: &[PathBuf], names: &mut LateNames) -> Result<Summary> {
+    printing_warnings(|warnings| Summary::read(paths, names, warnings))
 }
 
 /// The warnings are printed even if the work fails, as they may explain why it did.

@@ -4,6 +4,8 @@
 use crate::model::function::Function;
 use crate::model::probe::ProbeOptions;
 
+pub const UNLABELED: &str = "unlabeled";
+
 /// An index into [`Plan::labels`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LabelId(pub u32);

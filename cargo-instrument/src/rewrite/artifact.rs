@@ -15,10 +15,11 @@ pub enum Artifact<'a> {
 }
 
 impl<'a> Artifact<'a> {
-    pub fn open(format: Format, bytes: &'a [u8]) -> Result<Self> {
+    /// `debug_file` has the symbols of a stripped ELF file.
+    pub fn open(format: Format, bytes: &'a [u8], debug_file: Option<&'a [u8]>) -> Result<Self> {
         Ok(match format {
             Format::Wasm => Self::Wasm(Box::new(Outline::read(bytes)?)),
-            Format::Elf => Self::Elf(Box::new(native::Outline::read(bytes)?)),
+            Format::Elf => Self::Elf(Box::new(native::Outline::read(bytes, debug_file)?)),
         })
     }
 

@@ -14,6 +14,7 @@ use super::coverage::{ArtifactId, BlockCounts, Coverage};
 
 use super::text::printable;
 use super::totals::{self, FunctionTotals, Functions, Share, Status};
+use crate::analyse::late_names::LateNames;
 use crate::formats::profile::catalog::Catalog;
 use crate::formats::profile::trace::Trace;
 use crate::formats::profile::{self, Reader, Record};
@@ -79,7 +80,7 @@ impl Traced {
 
 impl Summary {
     /// Sums profiles and folders of them.
-    pub fn read(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn read(paths: &[PathBuf], names: &mut LateNames, warnings: &mut Vec<String>) -> Result<Self> {
         let mut summary = Self::default();
         let mut reader = Reader::default();
         for path in paths {
@@ -101,7 +102,9 @@ impl Summary {
                     continue;
                 };
                 summary.profiles += usize::from(!records.is_empty());
-                records.into_iter().for_each(|record| summary.add(record, found.in_folder));
+                for record in records {
+                    summary.add(Record { catalog: names.apply(&record.catalog)?, ..record }, found.in_folder);
+                }
             }
         }
         ensure!(summary.profiles > 0, "no profile holds any counts");

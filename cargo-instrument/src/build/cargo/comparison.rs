@@ -87,7 +87,7 @@ fn difference(ours: &Path, theirs: &Path) -> Option<Result<&'static str, String>
     }
     // A shape leaves out addresses, which move with the length of any path that is compiled in.
     let hashes = |bytes| {
-        let artifact = rewrite::Artifact::open(Format::of(bytes).ok()?, bytes).ok()?;
+        let artifact = rewrite::Artifact::open(Format::of(bytes).ok()?, bytes, None).ok()?;
         let shapes = artifact.functions().ok()?.into_iter().zip(artifact.shapes().ok()?);
         let is_c_main = |function: &Function| function.symbol == "main" || function.symbol == "__main_void";
         Some(Vec::from_iter(shapes.filter(|(function, _)| !is_c_main(function)).map(|(_, shape)| shape.hash)))

@@ -142,6 +142,21 @@ impl Elf<'_> {
         })
     }
 
+    /// The addresses that its data may hold.
+    pub fn stored_addresses(&self) -> impl Iterator<Item = Address> {
+        let relocated = self.dynamic.relocations.iter().filter_map(|relocation| self.relative_target(relocation));
+        // A program with fixed addresses has no relocations, so any word of its data may be a pointer.
+        let data = self.sections.iter().filter(|section| {
+            self.is_fixed() && section.is_loaded() && !section.is_code() && !section.name.starts_with(b".eh_frame")
+        });
+        let words = data.flat_map(|section| {
+            let aligned =
+                section.bytes.get((section.address.align_up(8) - section.address) as usize..).unwrap_or_default();
+            aligned.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)))
+        });
+        relocated.chain(words)
+    }
+
     /// The ifunc resolvers, which run while the file is being relocated.
     pub fn resolvers(&self) -> impl Iterator<Item = Address> {
         let indirect = self.relocation_kinds().indirect;

@@ -1,5 +1,6 @@
 //! Reads the outline of a 64-bit little-endian ELF file: its segments, sections, symbols, relocations and notes.
 
+pub mod debug_link;
 mod dynamic;
 mod headers;
 mod notes;
@@ -17,7 +18,7 @@ use object::elf::{self as abi, FileHeader64, ProgramHeader64, SectionHeader64};
 pub use self::dynamic::Dynamic;
 pub use self::headers::{Section, SectionIndex, Segment};
 pub use self::notes::Note;
-pub use self::symbols::{Symbol, SymbolIndex, Symbols};
+pub use self::symbols::{InUnit, Symbol, SymbolIndex, Symbols};
 use self::tables::{check_names, table};
 use crate::model::function::Address;
 
@@ -44,12 +45,14 @@ impl<'a> Elf<'a> {
             abi::ET_CORE => bail!("this is an ELF core dump: give the executable that it came from"),
             other => bail!("this is an ELF file of type {}: give an executable or a shared library", other.0),
         }
-        ensure!(elf.sections.len() <= MOST_SECTIONS, "this ELF file has more than {MOST_SECTIONS} sections, the limit");
-        ensure!(elf.loads().next().is_some(), "this ELF file is damaged: it has no segment to load");
         ensure!(
             elf.sections.is_empty() || elf.sections.iter().any(Section::is_code),
-            "this ELF file has no code: if it holds debug information alone, give the executable that it describes"
+            "this ELF file has no code: if it holds debug information alone, give the executable that it describes, and this file with `--names`"
         );
+        let segments: &[ProgramHeader64<LE>] =
+            table(bytes, elf.header.e_phoff.get(LE), elf.header.e_phnum.get(LE).into(), "the program headers")?;
+        elf.segments = segments.iter().map(|raw| Segment::parse(raw, bytes)).collect::<Result<_>>()?;
+        ensure!(elf.loads().next().is_some(), "this ELF file is damaged: it has no segment to load");
         elf.dynamic = Dynamic::parse(&elf)?;
         if elf.section_of_kind(abi::SHT_SYMTAB).is_none() {
             elf.symbols = elf.dynamic.symbols.clone();
@@ -57,14 +60,13 @@ impl<'a> Elf<'a> {
         Ok(elf)
     }
 
-    /// Reads what any ELF file has, an object file too.
+    /// Reads sections and symbols alone. An object file has no segments, and those of a debug file point to nothing.
     pub fn parse_headers(bytes: &'a [u8]) -> Result<Self> {
         let header: &FileHeader64<LE> = &table(bytes, 0, 1, "the ELF header")?[0];
         check_machine(header)?;
-        let segments: &[ProgramHeader64<LE>] =
-            table(bytes, header.e_phoff.get(LE), header.e_phnum.get(LE).into(), "the program headers")?;
         let sections: &[SectionHeader64<LE>] =
             table(bytes, header.e_shoff.get(LE), header.e_shnum.get(LE).into(), "the section headers")?;
+        ensure!(sections.len() <= MOST_SECTIONS, "this ELF file has more than {MOST_SECTIONS} sections, the limit");
         let names = match sections.get(usize::from(header.e_shstrndx.get(LE).0)) {
             Some(names) => table(bytes, names.sh_offset.get(LE), names.sh_size.get(LE), "the section names")?,
             None => &[][..],
@@ -73,7 +75,7 @@ impl<'a> Elf<'a> {
         let mut elf = Self {
             bytes,
             header,
-            segments: segments.iter().map(|raw| Segment::parse(raw, bytes)).collect::<Result<_>>()?,
+            segments: Vec::new(),
             sections: sections.iter().map(|raw| Section::parse(raw, names, bytes)).collect::<Result<_>>()?,
             symbols: Symbols::new(),
             dynamic: Dynamic::default(),

@@ -29,7 +29,15 @@ pub struct Symbol<'a> {
     pub entry: u64,
 }
 
-impl Symbol<'_> {
+/// A symbol in code, with the source file of a local one.
+pub type InUnit<'a, 'b> = (&'b Symbol<'a>, Option<&'a [u8]>);
+
+impl<'a> Symbol<'a> {
+    /// Without the `@@GLIBC_2.14` of a versioned symbol.
+    pub fn unversioned_name(&self) -> &'a [u8] {
+        &self.name[..memchr::memchr(b'@', self.name).filter(|&at| at != 0).unwrap_or(self.name.len())]
+    }
+
     pub fn is_function(&self) -> bool {
         self.section.is_some() && matches!(self.kind, abi::STT_FUNC | abi::STT_GNU_IFUNC)
     }
@@ -57,6 +65,32 @@ impl<'a> Elf<'a> {
             entry,
         });
         Ok(symbols.collect())
+    }
+
+    /// The symbols that name code, by address and then by preference.
+    pub fn function_symbols(&self) -> Vec<InUnit<'a, '_>> {
+        let mut unit = Some(&[][..]);
+        let mut symbols = Vec::new();
+        for symbol in &self.symbols {
+            if symbol.kind == abi::STT_FILE {
+                unit = Some(symbol.name);
+            }
+            let in_code = symbol
+                .section
+                .map(|index| &self.sections[index])
+                .is_some_and(|section| section.has(abi::SHF_EXECINSTR) && section.range().contains(&symbol.address));
+            if symbol.is_function() && in_code && !symbol.name.is_empty() {
+                symbols.push((symbol, unit.filter(|_| symbol.binding == abi::STB_LOCAL)));
+            }
+        }
+        symbols.sort_by_key(|(symbol, _)| {
+            // Prefer `malloc` to `__libc_malloc`, and a resolver's own name to that of the function it resolves.
+            let internal = symbol.name.starts_with(b"__") || symbol.name.ends_with(b".localalias");
+            let resolved = symbol.kind == abi::STT_GNU_IFUNC;
+
+            (symbol.address, resolved, internal, symbol.binding == abi::STB_LOCAL, symbol.name.len(), symbol.name)
+        });
+        symbols
     }
 
     /// The section that `section` refers to, such as a symbol table's strings.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::formats::elf::debug_link::DebugId;
 use crate::model::blocks::{Block, Blocks};
 use crate::model::function::{Address, Function, FunctionId, Shape};
 use crate::model::source::Source;
@@ -54,6 +55,9 @@ pub struct CatalogFunction {
     /// Tells apart generic instances that share a name, when builds are matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<Shape>,
+    /// For a native function that is named by its address, what tells the debug file that has its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub debug_id: Option<DebugId>,
 }
 
 impl CatalogFunction {
@@ -73,6 +77,7 @@ impl CatalogFunction {
             file: None,
             line: None,
             shape: None,
+            debug_id: None,
         }
     }
 }

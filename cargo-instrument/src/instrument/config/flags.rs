@@ -42,7 +42,7 @@ pub struct Flags {
     /// The symbol map of the build that the .remap file starts from
     #[arg(long, value_name = "SYMBOLS_JSON")]
     baseline: Option<PathBuf>,
-    /// Name a stripped wasm module's functions from an unstripped copy or an emscripten symbol map
+    /// Name a stripped file's functions from a debug file, an unstripped copy or an emscripten symbol map
     #[arg(long, value_name = "FILE")]
     names: Option<PathBuf>,
     /// The most bytes of events that one trace holds [default: 256MiB]

@@ -1,5 +1,6 @@
 //! Reads an artifact's functions, selects among them, and runs the rewriter in memory.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -10,6 +11,7 @@ use super::input::{Input, cannot_instrument};
 use super::job::Job;
 use super::linked::Linked;
 use super::names::Names;
+use super::stripped::Stripped;
 use super::{source, wasm_lines};
 use crate::formats::dwarf::{CodeOrigins, DebugInfo};
 use crate::formats::kind::Format;
@@ -32,7 +34,9 @@ pub fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)
 fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
     let refused = || cannot_instrument(job.input);
     let names = read_names(job, input)?;
-    let artifact = Artifact::open(input.format, &input.bytes).with_context(refused)?;
+    let stripped = Stripped::examine(job, input)?;
+    let open = || Artifact::open(input.format, &input.bytes, stripped.debug_bytes());
+    let artifact = open().with_context(refused)?;
     let mut functions = artifact.functions().with_context(refused)?;
     if let Some(names) = &names {
         names.apply(&mut functions);
@@ -40,17 +44,20 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
 
     // DWARF too is read meanwhile. It needs a pool of its own, because the rewriter may wait for it on every thread
     // of the global pool. One core is left to the rewriter.
-    let own = || (&input.bytes[..], functions.iter().map(|function| function.location).collect());
+    let own_dwarf = stripped.dwarf_bytes().unwrap_or(&input.bytes);
+    let own = || (own_dwarf, functions.iter().map(|function| function.location).collect());
     let linked = Linked::read(job, input);
     let elsewhere = names.as_ref().and_then(Names::unstripped_copy).or_else(|| linked.separate_dwarf());
     let (dwarf_file, locations) = elsewhere.unwrap_or_else(own);
     let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
     let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(dwarf_file, &locations)));
 
+    let build = LazyLock::new(|| stripped.build_hash(input));
+
     std::thread::scope(|threads| {
         threads.spawn(|| LazyLock::force(&debug));
         let file_name = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
-        let shapes = || Artifact::open(input.format, &input.bytes)?.shapes();
+        let shapes = || open()?.shapes();
         let by_source = job.config.options.probe == Probe::Lines;
         let mut origins = by_source.then(|| CodeOrigins::read(dwarf_file, &functions, &locations));
         if let Some(origins) = origins.as_mut().filter(|_| input.format == Format::Wasm) {
@@ -59,7 +66,7 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         }
         let problem = origins.as_mut().and_then(|origins| origins.problem.take());
         let source = origins.map(|origins| source::of(origins, &functions, job.config.settings.source_root.as_deref()));
-        let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &shapes, source };
+        let subject = select::Subject { file_name, hash: &|| build.as_str(), shapes: &shapes, source };
         let mut selection = select::select(functions, subject, job.config, job.scope)?;
         if let Some(selected) = &mut selection.source {
             source::hash_files(&mut selected.source);
@@ -69,10 +76,11 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let plan = &selection.plan;
         let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {
             let source = selection.source.as_ref().map(|selected| &selected.source);
-            let catalog = describe::catalog(plan, &input.digest().build, skipped, shapes, &debug.sources);
+            let catalog = describe::catalog(plan, &build, stripped.debug_id.as_ref(), skipped, shapes, &debug.sources);
             catalog.compress_with(source.map(|source| (blocks, source)))
         };
-        let describe_moved = |moved: &[MovedCode]| debug.describe(moved);
+        let describe_moved =
+            |moved: &[MovedCode]| debug.describe(if stripped.dwarf_bytes().is_some() { &[] } else { moved });
         let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
         let to_rewrite = linked.to_rewrite(job.output);
         let rewritten =
@@ -80,14 +88,20 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
 
         let unmatched = explain_misses(&selection, &debug)?;
         let Selection { plan, source, matched, mut warnings, .. } = selection;
-        warnings.extend_from_slice(&linked.warnings);
+        warnings.extend(linked.warnings.iter().chain(&stripped.warnings).cloned());
+        let debug_file = stripped.debug_path().map(Path::to_owned);
         warnings.extend(debug.problem.as_ref().or(problem.as_ref()).map(|problem| format!("{problem:#}")));
-        Ok((Analysis { plan, source, sources: debug.sources.clone(), matched, unmatched, warnings }, rewritten))
+        Ok((
+            Analysis { plan, source, sources: debug.sources.clone(), matched, unmatched, warnings, debug_file },
+            rewritten,
+        ))
     })
 }
 
 fn read_names(job: &Job, input: &Input) -> Result<Option<Names>> {
-    let Some(path) = &job.config.settings.names else { return Ok(None) };
+    let Some(path) = job.config.settings.names.as_ref().filter(|_| input.format == Format::Wasm) else {
+        return Ok(None);
+    };
     let failed = || format!("cannot take the names for `{}` from `{}`", job.input.display(), path.display());
     Names::read(path, input).with_context(failed).map(Some)
 }

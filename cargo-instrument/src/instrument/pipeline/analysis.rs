@@ -1,5 +1,6 @@
 //! What is known of an artifact before it is changed.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::formats::dwarf::FunctionOrigin;
@@ -16,4 +17,6 @@ pub struct Analysis {
     pub matched: Vec<String>,
     pub unmatched: Vec<Unmatched>,
     pub warnings: Vec<String>,
+    /// The file that the symbols or DWARF of a stripped ELF file came from.
+    pub debug_file: Option<PathBuf>,
 }

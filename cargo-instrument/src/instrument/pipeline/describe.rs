@@ -5,9 +5,11 @@ use foldhash::HashMap;
 use super::analysis::Analysis;
 use super::input::Input;
 use crate::formats::dwarf::FunctionOrigin;
-use crate::formats::maps::{self, FileIdentity, MappedFunction, Status, SymbolMap};
+use crate::formats::elf::debug_link::DebugId;
+use crate::formats::maps::{self, MappedFunction, Status, SymbolMap};
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::model::function::{FunctionId, Shape};
+use crate::model::names;
 use crate::model::plan::{Choice, Plan, PlannedFunction};
 use crate::rewrite::interface::{Rewritten, Skip};
 
@@ -31,7 +33,8 @@ impl<'a> Reasons<'a> {
 
 pub(super) fn catalog(
     plan: &Plan,
-    build: &FileIdentity,
+    build: &str,
+    debug_id: Option<&DebugId>,
     skipped: &[Skip],
     shapes: &[Shape],
     sources: &[FunctionOrigin],
@@ -59,14 +62,10 @@ pub(super) fn catalog(
             line: source.line,
             shape: shapes.get(index).cloned(),
             local,
+            debug_id: debug_id.filter(|_| names::is_placeholder(&function.symbol)).cloned(),
         })
     });
-    Catalog {
-        module: plan.file_name.clone(),
-        build: build.hash.clone(),
-        functions: functions.collect(),
-        coverage: None,
-    }
+    Catalog { module: plan.file_name.clone(), build: build.to_owned(), functions: functions.collect(), coverage: None }
 }
 
 pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {

@@ -3,6 +3,7 @@
 
 mod analyse;
 mod analysis;
+mod debug_file;
 mod describe;
 mod input;
 mod job;
@@ -11,6 +12,7 @@ mod listing;
 mod names;
 mod source;
 mod stage;
+mod stripped;
 mod summary;
 mod wasm_lines;
 

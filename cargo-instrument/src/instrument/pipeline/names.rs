@@ -39,10 +39,6 @@ impl Names {
     }
 
     pub fn read(path: &Path, input: &Input) -> Result<Self> {
-        ensure!(
-            input.format == Format::Wasm,
-            "`names` is for wasm modules; rewrite the unstripped ELF file and strip that"
-        );
         let module = Outline::read(&input.bytes)?;
         let functions = module.functions();
         let bytes = files::map(path)?;

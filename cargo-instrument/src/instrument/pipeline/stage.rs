@@ -49,6 +49,7 @@ pub(super) fn stage(
     }
     // The last build's symbol map is a natural baseline, and may be replaced by this one's.
     let mut inputs = job.config.files();
+    inputs.extend(analysis.debug_file.as_deref());
     inputs.retain(|&path| !files::same_file(path, &files::with_suffix(job.output, maps::SYMBOLS)));
     if files::replaces(job.output, job.input) {
         let original = files::with_suffix(job.output, ORIGINAL);

@@ -6,6 +6,7 @@ use super::analysis::Analysis;
 use super::describe::Reasons;
 use crate::formats::maps::Status;
 use crate::instrument::select::Unmatched;
+use crate::model::function::Location;
 use crate::model::names;
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
@@ -44,6 +45,7 @@ impl Summary {
             _ => None,
         });
         let skipped: Vec<_> = skipped.collect();
+        let debug_file = analysis.debug_file.as_ref().map(|path| format!("the debug file is `{}`", path.display()));
         Self {
             file: plan.file_name.clone(),
             probe: plan.options.probe,
@@ -55,19 +57,22 @@ impl Summary {
             matched: analysis.matched.clone(),
             unmatched: analysis.unmatched.clone(),
             warnings: [&analysis.warnings[..], &rewritten.warnings].concat(),
-            notes: advise_names(plan).into_iter().collect(),
+            notes: debug_file.into_iter().chain(advise_names(plan)).collect(),
         }
     }
 }
 
-/// A stripped wasm module has names only for what it exports.
+/// A stripped file has names only for what it exports.
 fn advise_names(plan: &Plan) -> Option<String> {
     let (unnamed, named): (Vec<_>, Vec<_>) = plan.entries.iter().partition(|entry| names::is_placeholder(&entry.name));
     let is_stripped = !unnamed.is_empty() && named.iter().all(|entry| entry.function.exported);
     is_stripped.then(|| {
+        let source = match unnamed[0].function.location {
+            Location::Wasm { .. } => "an unstripped copy or a symbol map with `--names`",
+            Location::Native { .. } => "its debug file with `--names`, or later with `report --symbols`",
+        };
         format!(
-            "`{}` has no function names, so reports will show `{}` and the like; \
-             give an unstripped copy or a symbol map with `--names`",
+            "`{}` has no function names, so reports will show `{}` and the like; give {source}",
             plan.file_name, unnamed[0].name
         )
     })

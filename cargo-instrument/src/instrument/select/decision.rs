@@ -1,8 +1,8 @@
 //! The order in which patterns, lists and the default selection decide about one function.
 
-use super::UNLABELED;
 use super::list::Listed;
 use crate::instrument::config::Settings;
+use crate::model::plan::UNLABELED;
 
 /// The key that a pattern came from.
 #[derive(Clone, Copy, PartialEq)]

@@ -90,7 +90,10 @@ fn hints(
     if plan.entries.iter().filter(|entry| crate::model::names::is_placeholder(&entry.name)).count() * 2
         > plan.entries.len()
     {
-        hints.push("help: the module has no names; give an unstripped copy or a symbol map with `--names`".to_owned());
+        hints.push(
+            "help: the file has no names; give a debug file, an unstripped copy or a symbol map with `--names`"
+                .to_owned(),
+        );
     } else if near.is_empty() {
         hints.extend(["note: it was probably inlined into its callers, or removed as unused".to_owned(), KEEP.into()]);
     } else if !near.iter().any(|&place| evidence.described[place]) {

@@ -28,8 +28,6 @@ use index::Index;
 pub use inlined::SelectedSource;
 pub use scope::Scope;
 
-pub const UNLABELED: &str = "unlabeled";
-
 /// The artifact, apart from its functions. What is slow to find out is asked for only if it is needed.
 pub struct Subject<'a> {
     /// The output's name.

@@ -7,6 +7,8 @@ pub mod path;
 mod v0;
 
 use std::borrow::Cow;
+
+use super::function::Address;
 use std::fmt::Write;
 
 /// Substitutions let a short symbol stand for a name of any length. A longer one than this stays mangled.
@@ -28,9 +30,30 @@ pub fn from_bytes(name: &[u8]) -> Cow<'_, str> {
     str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed)
 }
 
-/// Whether it is `wasm-function[N]`, which stands for a function without a name.
+/// Whether it is `wasm-function[N]` or `sub_0xADDRESS`, which stand for a function without a name.
 pub fn is_placeholder(symbol: &str) -> bool {
-    symbol.starts_with("wasm-function[")
+    symbol.starts_with("wasm-function[") || address_in(symbol).is_some()
+}
+
+/// The name of a native function that has no symbol.
+pub fn for_address(address: Address) -> String {
+    format!("sub_{address}")
+}
+
+/// The reverse of [`for_address`].
+pub fn address_in(symbol: &str) -> Option<Address> {
+    u64::from_str_radix(symbol.strip_prefix("sub_0x")?, 16).ok().map(Address)
+}
+
+/// The name that a split-off part's is made from: gcc's `f.cold`, LLVM's `f.eh` or `f.__part.N`, and BOLT's `f.warm` or
+/// `f.cold.N`.
+pub fn parent_of_part(name: &[u8]) -> Option<&[u8]> {
+    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let (stem, suffixes): (_, [&[u8]; 3]) = match name[..name.len() - digits].strip_suffix(b".") {
+        Some(stem) if digits != 0 => (stem, [b".cold", b".warm", b".__part"]),
+        _ => (name, [b".cold", b".warm", b".eh"]),
+    };
+    suffixes.iter().find_map(|suffix| stem.strip_suffix(*suffix))
 }
 
 /// Whether it names one instruction that a linker moved out of a function, to avoid an erratum of the Cortex-A53.

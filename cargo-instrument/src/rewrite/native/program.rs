@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
-use object::elf as abi;
 
 use super::bodies::{self, Bodies, Body};
 use super::code::Code;
@@ -19,6 +18,7 @@ pub struct Outline<'a> {
     code: Code<'a>,
     frames: Frames<'a>,
     bodies: Bodies<'a>,
+    pub(super) debug_file: Option<&'a [u8]>,
 }
 
 /// An outline, and what decoding all of its code shows.
@@ -39,17 +39,23 @@ impl Program<'_> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn read(bytes: &'a [u8]) -> Result<Self> {
-        let code = Code::new(Elf::parse(bytes)?);
+    /// `debug_file` has the symbols and DWARF that were stripped from `bytes`.
+    pub fn read(bytes: &'a [u8], debug_file: Option<&'a [u8]>) -> Result<Self> {
+        let mut elf = Elf::parse(bytes)?;
+        ensure!(
+            !elf.sections.is_empty(),
+            "this ELF file has no section headers, as after `sstrip` or a packer: give the file from before that step"
+        );
+        // Kept relocations refer to the file's own symbols.
+        if let Some(debug_file) = debug_file.filter(|_| !elf.has_local_symbols() && elf.section(".rela.text").is_none())
+        {
+            elf.add_symbols_of(&Elf::parse_debug_file(debug_file)?);
+        }
+        let code = Code::new(elf);
         let frames = Frames::of(&code.elf, code.isa.conventions())?;
         let bodies = bodies::find(&code, &frames);
-        // A stripped library still names what it exports. A stripped program names almost nothing.
-        ensure!(
-            !bodies.is_empty() && (code.elf.is_library() || code.elf.section_of_kind(abi::SHT_SYMTAB).is_some()),
-            "this ELF file has no function symbols, so it was probably stripped: instrument the unstripped file (link \
-             without `-s`) and strip the output afterwards"
-        );
-        Ok(Self { code, frames, bodies })
+        ensure!(!bodies.is_empty(), "no function can be found in this ELF file");
+        Ok(Self { code, frames, bodies, debug_file })
     }
 
     pub fn functions(&self) -> Vec<Function> {
@@ -65,10 +71,11 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn analyse(self) -> Program<'a> {
-        let Self { code, frames, bodies } = self;
+        let Self { code, frames, bodies, debug_file } = self;
+        let dwarf_file = debug_file.unwrap_or(code.elf.bytes);
         let entries = bodies.iter().map(|body| body.entry).collect();
         let (survey, prologue_ends) =
-            rayon::join(|| Survey::of(&code, &frames, &bodies), || dwarf::prologue_ends(code.elf.bytes, &entries));
+            rayon::join(|| Survey::of(&code, &frames, &bodies), || dwarf::prologue_ends(dwarf_file, &entries));
         Program { survey, prologue_ends, code, frames, bodies }
     }
 }

@@ -1,7 +1,6 @@
 //! The steps of a rewrite, in order: analyse, link the runtime, emit the probes, and assemble the file.
 
 use anyhow::{Result, ensure};
-use object::elf as abi;
 use zerocopy::IntoBytes;
 
 use super::elf::{self, Additions, Image, Layout};
@@ -27,6 +26,7 @@ use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
 
 pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
     hazards::check_file(outline.elf())?;
+    let has_debug_file = outline.debug_file.is_some();
     let mut program = outline.analyse();
     let (elf, isa) = (&program.code.elf, program.code.isa);
     let layout = Layout::new(elf, isa.page(), &|range| !program.survey.mentions_in(range).is_empty())?;
@@ -80,9 +80,6 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     result.warnings.extend(imports.iter().map(|import| {
         format!("`{}` is not defined in this file, so a linked or preloaded library must supply it", import.name)
     }));
-    if elf.section_of_kind(abi::SHT_SYMTAB).is_none() {
-        result.warnings.push("this library is stripped, so only the functions that it exports are known".to_owned());
-    }
     result.locations = program.bodies.iter().map(|body| Location::Native { address: body.entry }).collect();
     for (function, address) in outcome.moved {
         result.locations[function.0 as usize] = Location::Native { address };
@@ -128,6 +125,10 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         may_drop_privileges: profile::may_drop_privileges(elf).into(),
         has_thread_pointer: startup::has_thread_pointer(elf).into(),
     });
+    // A debug file is found by the build id, and stays right for the output.
+    if !has_debug_file && elf.has_local_symbols() && elf.debug_link().is_none() {
+        image.renew_build_id(&runtime.text.bytes);
+    }
     let Runtime { data, zeroed, text, .. } = runtime;
     result.contents = elf::finish(
         image,

@@ -1,9 +1,11 @@
 //! Finds the functions of an ELF file. A function is an address: its symbols are aliases, and its `.cold` parts
 //! belong to it.
 
+mod anonymous;
 mod links;
 mod parts;
 mod symbols;
+mod undescribed;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -62,6 +64,10 @@ pub fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
     let mut bodies = symbols::find(code, frames);
     let owners = parts::owners_by_name(code, frames, &bodies);
     parts::join(&mut bodies, &owners);
+    if !code.elf.has_local_symbols() {
+        let owners = anonymous::add(code, frames, &mut bodies);
+        parts::join(&mut bodies, &owners);
+    }
     bodies.iter_mut_enumerated().for_each(|(id, body)| body.id = id);
     bodies
 }
@@ -88,6 +94,23 @@ pub fn all_parts(bodies: &Bodies) -> Vec<Range<Address>> {
     let mut parts: Vec<_> = bodies.iter().flat_map(|body| body.parts.iter().cloned()).collect();
     parts.sort_unstable_by_key(|part| part.start);
     parts
+}
+
+/// The ranges of code that belong to no function.
+pub fn gaps(code: &Code, bodies: &Bodies) -> Vec<Range<Address>> {
+    let parts = all_parts(bodies);
+    let mut gaps = Vec::new();
+    for section in code.elf.code_sections().map(|section| section.range()) {
+        let mut at = section.start;
+        let first = parts.partition_point(|part| part.start < section.start);
+        for part in parts[first..].iter().take_while(|part| part.start < section.end) {
+            gaps.push(at..part.start);
+            at = part.end;
+        }
+        gaps.push(at..section.end);
+    }
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }
 
 /// The function that starts at an address.

@@ -8,6 +8,7 @@ use index_vec::IndexVec;
 use super::Bodies;
 use super::links::Links;
 use crate::model::function::FunctionId;
+use crate::model::names::parent_of_part;
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::unwind::Frames;
 
@@ -22,21 +23,11 @@ pub(super) enum Owner {
 
 pub(super) type Owners = IndexVec<FunctionId, Owner>;
 
-/// The name that a part's is made from: gcc's `f.cold`, LLVM's `f.eh` or `f.__part.N`, and BOLT's `f.warm` or
-/// `f.cold.N`.
-pub(super) fn parent_name(name: &[u8]) -> Option<&[u8]> {
-    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    let (stem, suffixes): (_, [&[u8]; 3]) = match name[..name.len() - digits].strip_suffix(b".") {
-        Some(stem) if digits != 0 => (stem, [b".cold", b".warm", b".__part"]),
-        _ => (name, [b".cold", b".warm", b".eh"]),
-    };
-    suffixes.iter().find_map(|suffix| stem.strip_suffix(*suffix))
-}
-
 /// Finds the owner of each body that is named as a part.
 pub(super) fn owners_by_name(code: &Code, frames: &Frames, bodies: &Bodies) -> Owners {
     let mut owners: Owners = bodies.iter().map(|_| Owner::Itself).collect();
-    let parts: Vec<FunctionId> = bodies.indices().filter(|&id| parent_name(&bodies[id].names[0]).is_some()).collect();
+    let parts: Vec<FunctionId> =
+        bodies.indices().filter(|&id| parent_of_part(&bodies[id].names[0]).is_some()).collect();
     if parts.is_empty() {
         return owners;
     }
@@ -45,7 +36,7 @@ pub(super) fn owners_by_name(code: &Code, frames: &Frames, bodies: &Bodies) -> O
         body.names.iter().for_each(|name| by_name.entry(name).or_default().push(id));
     }
     let named_like = |part: FunctionId| {
-        let named = bodies[part].names.iter().filter_map(|name| by_name.get(parent_name(name)?));
+        let named = bodies[part].names.iter().filter_map(|name| by_name.get(parent_of_part(name)?));
         named.flatten().copied().collect::<Vec<_>>()
     };
     let evidence = Evidence { code, frames, bodies, links: bodies.iter().map(|_| OnceCell::new()).collect() };
@@ -143,15 +134,15 @@ mod tests {
     #[test]
     fn a_part_is_named_after_its_function() {
         for part in ["f.cold", "f.cold.12", "f.warm", "f.eh", "f.__part.3"] {
-            assert_eq!(parent_name(part.as_bytes()), Some(&b"f"[..]), "{part}");
+            assert_eq!(parent_of_part(part.as_bytes()), Some(&b"f"[..]), "{part}");
         }
-        assert_eq!(parent_name(b"f.isra.0.cold"), Some(&b"f.isra.0"[..]));
+        assert_eq!(parent_of_part(b"f.isra.0.cold"), Some(&b"f.isra.0"[..]));
     }
 
     #[test]
     fn a_clone_is_not_a_part() {
         for function in ["f", "f.part.0", "f.constprop.1", "f.cold.", "f.cold1", "cold", "7"] {
-            assert_eq!(parent_name(function.as_bytes()), None, "{function}");
+            assert_eq!(parent_of_part(function.as_bytes()), None, "{function}");
         }
     }
 }

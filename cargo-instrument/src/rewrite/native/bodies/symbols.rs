@@ -1,22 +1,22 @@
 //! Finds the functions that symbols name.
 
 use foldhash::HashSet;
-use object::elf as abi;
 
-use super::parts::parent_name;
 use super::{Bodies, Body};
-use crate::formats::elf::Symbol;
+use crate::formats::elf::InUnit;
 use crate::model::function::Address;
+use crate::model::names::parent_of_part;
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::elf::ADDED_CODE;
 use crate::rewrite::native::unwind::Frames;
 
-/// A symbol in code, with the source file of a local one.
-pub(super) type InUnit<'a, 'b> = (&'b Symbol<'a>, Option<&'a [u8]>);
-
 /// A body for each address that symbols name, split-off parts included. A part without code has an empty body.
 pub(super) fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
-    let symbols = function_symbols(code);
+    let mut symbols = code.elf.function_symbols();
+    symbols.retain(|(symbol, _)| {
+        let section = &code.elf.sections[symbol.section.unwrap_or_default()];
+        section.is_code() && section.name != ADDED_CODE.as_bytes()
+    });
     let groups: Vec<_> = symbols.chunk_by(|a, b| a.0.address == b.0.address).collect();
     let mut bodies = Bodies::with_capacity(groups.len());
     for (n, group) in groups.iter().enumerate() {
@@ -25,7 +25,7 @@ pub(super) fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
             continue;
         }
         // An empty part has the address of whatever follows it.
-        let is_empty = |(symbol, _): &InUnit| symbol.size == 0 && parent_name(symbol.name).is_some();
+        let is_empty = |(symbol, _): &InUnit| symbol.size == 0 && parent_of_part(symbol.name).is_some();
         let has_size = group.iter().any(|(symbol, _)| symbol.size != 0);
         let (empty, group): (Vec<InUnit>, Vec<InUnit>) = group.iter().partition(|symbol| has_size && is_empty(symbol));
         bodies.extend(empty.iter().map(|&symbol| named(&[symbol], entry)));
@@ -45,38 +45,13 @@ pub(super) fn find<'a>(code: &Code<'a>, frames: &Frames) -> Bodies<'a> {
 fn named<'a>(group: &[InUnit<'a, '_>], end: Address) -> Body<'a> {
     let (first, unit) = group[0];
     let mut seen = HashSet::default();
-    let mut names: Vec<&[u8]> = group.iter().map(|(symbol, _)| unversioned(symbol.name)).collect();
+    let mut names: Vec<&[u8]> = group.iter().map(|(symbol, _)| symbol.unversioned_name()).collect();
     names.retain(|name| group.len() == 1 || seen.insert(*name));
     // Only a body with no other name is a part.
-    if names.iter().any(|name| parent_name(name).is_none()) {
-        names.retain(|name| parent_name(name).is_none());
+    if names.iter().any(|name| parent_of_part(name).is_none()) {
+        names.retain(|name| parent_of_part(name).is_none());
     }
     Body { unit, ..Body::new(first.address..end, names.into_iter().map(Into::into).collect()) }
-}
-
-/// The symbols that name code, by address and then by preference.
-fn function_symbols<'a, 'b>(code: &'b Code<'a>) -> Vec<InUnit<'a, 'b>> {
-    let mut unit = Some(&[][..]);
-    let mut symbols = Vec::new();
-    for symbol in &code.elf.symbols {
-        if symbol.kind == abi::STT_FILE {
-            unit = Some(symbol.name);
-        }
-        let in_code = symbol.section.map(|index| &code.elf.sections[index]).is_some_and(|section| {
-            section.is_code() && section.range().contains(&symbol.address) && section.name != ADDED_CODE.as_bytes()
-        });
-        if symbol.is_function() && in_code && !symbol.name.is_empty() {
-            symbols.push((symbol, unit.filter(|_| symbol.binding == abi::STB_LOCAL)));
-        }
-    }
-    symbols.sort_by_key(|(symbol, _)| {
-        // Prefer `malloc` to `__libc_malloc`, and a resolver's own name to that of the function it resolves.
-        let internal = symbol.name.starts_with(b"__") || symbol.name.ends_with(b".localalias");
-        let resolved = symbol.kind == abi::STT_GNU_IFUNC;
-
-        (symbol.address, resolved, internal, symbol.binding == abi::STB_LOCAL, symbol.name.len(), symbol.name)
-    });
-    symbols
 }
 
 /// Whether a symbol names code that a tool put in to lead to a function. `next` are the symbols that follow it.
@@ -92,19 +67,9 @@ fn is_stub(name: &[u8], next: &[InUnit]) -> bool {
     is_veneer || name.strip_prefix(b"__cfi_").is_some_and(precedes)
 }
 
-fn unversioned(name: &[u8]) -> &[u8] {
-    &name[..memchr::memchr(b'@', name).filter(|&at| at != 0).unwrap_or(name.len())]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_version_is_not_part_of_a_name() {
-        assert_eq!(unversioned(b"memcpy@@GLIBC_2.14"), b"memcpy");
-        assert_eq!(unversioned(b"@odd"), b"@odd");
-    }
 
     #[test]
     fn veneers_are_stubs() {

@@ -34,10 +34,9 @@ impl Image<'_> {
         }
     }
 
-    /// Gives the output a build id of its own, so that caches of symbols do not take it for the input. A file with
-    /// separate debug information keeps the id that finds it: that information is still right.
-    pub(super) fn renew_build_id(&mut self, added_code: &[u8]) {
-        if let (Some(id), None) = (self.elf.build_id_range(), self.elf.section(".gnu_debuglink")) {
+    /// Gives the output a build id of its own, so that caches of symbols do not take it for the input.
+    pub fn renew_build_id(&mut self, added_code: &[u8]) {
+        if let Some(id) = self.elf.build_id_range() {
             let id = &mut self.bytes[id];
             blake3::Hasher::new().update(id).update(added_code).finalize_xof().fill(id);
         }

@@ -34,7 +34,6 @@ pub struct Additions<'a> {
 
 /// Puts the patched image and the additions together.
 pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Contents> {
-    image.renew_build_id(added.code.1);
     let mut output = Output {
         sections: image.elf.sections.clone(),
         segments: std::mem::take(&mut image.segments),

@@ -68,17 +68,8 @@ pub(super) fn outside_code(lookup: &Lookup) -> Vec<(Address, Mention)> {
         .symbols
         .iter()
         .filter(|symbol| symbol.kind == abi::STT_NOTYPE && symbol.section.is_some() && !symbol.name.starts_with(b"$"));
-    let relocated = elf.dynamic.relocations.iter().filter_map(|relocation| elf.relative_target(relocation));
-    // A program with fixed addresses has no relocations, so any word of its data may be a pointer.
-    let data = elf.sections.iter().filter(|section| {
-        elf.is_fixed() && section.is_loaded() && !section.is_code() && !section.name.starts_with(b".eh_frame")
-    });
-    let words = data.flat_map(|section| {
-        let aligned = section.bytes.get((section.address.align_up(8) - section.address) as usize..).unwrap_or_default();
-        aligned.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)))
-    });
     (labels.map(|symbol| (symbol.address, Mention::Named)))
-        .chain(relocated.chain(words).map(|address| (address, Mention::Stored)))
+        .chain(elf.stored_addresses().map(|address| (address, Mention::Stored)))
         .filter(|&(address, _)| lookup.is_watched(address) && !lookup.is_entry(address))
         .collect()
 }

@@ -10,29 +10,11 @@ use super::fixed::FixedCode;
 use super::lookup::Lookup;
 use super::mentions::{self, Mention, Mentions};
 use crate::model::function::Address;
-use crate::rewrite::native::bodies::{self, Bodies};
 use crate::rewrite::native::code::Code;
 use crate::rewrite::native::instruction::{Flow, Instruction};
 use crate::rewrite::native::unwind::Frames;
 
-/// The ranges of code that belong to no function.
-pub fn gaps(code: &Code, bodies: &Bodies) -> Vec<Range<Address>> {
-    let parts = bodies::all_parts(bodies);
-    let mut gaps = Vec::new();
-    for section in code.elf.code_sections().map(|section| section.range()) {
-        let mut at = section.start;
-        let first = parts.partition_point(|part| part.start < section.start);
-        for part in parts[first..].iter().take_while(|part| part.start < section.end) {
-            gaps.push(at..part.start);
-            at = part.end;
-        }
-        gaps.push(at..section.end);
-    }
-    gaps.retain(|gap| !gap.is_empty());
-    gaps
-}
-
-/// What one of those ranges holds.
+/// What a range of code between functions holds.
 pub(super) struct Gap {
     range: Range<Address>,
     only_filler: bool,

@@ -97,6 +97,13 @@ impl<'a> Frames<'a> {
         candidates.filter(move |(covered, _)| covered.end > range.start)
     }
 
+    /// The code that each description covers, in the order of the table.
+    pub fn in_table_order(&self) -> Vec<Range<Address>> {
+        let mut index = self.index.clone();
+        index.sort_by_key(|(_, offset)| *offset);
+        index.into_iter().map(|(code, _)| code).collect()
+    }
+
     /// The end of the description that starts at an address.
     pub fn end_of(&self, start: Address) -> Option<Address> {
         self.overlapping(start..start + 1).find(|(covered, _)| covered.start == start).map(|(covered, _)| covered.end)

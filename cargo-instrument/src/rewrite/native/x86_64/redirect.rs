@@ -108,7 +108,7 @@ fn find_in_code(program: &Program, uses: &mut BTreeMap<Address, Vec<Use>>) {
     let mut note =
         |address: Address, found: Use<'static>| uses.get_mut(&address).into_iter().for_each(|all| all.push(found));
 
-    for range in parts.into_iter().chain(crate::rewrite::native::survey::gaps(code, &program.bodies)) {
+    for range in parts.into_iter().chain(crate::rewrite::native::bodies::gaps(code, &program.bodies)) {
         let mut last = None;
         code.for_each(range.clone(), |instruction| {
             let end = instruction.end();

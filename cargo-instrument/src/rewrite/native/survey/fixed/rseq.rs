@@ -44,9 +44,10 @@ impl Finder<'_> {
         let length = u64::from_le_bytes(elf.read_array(descriptor + LENGTH)?);
         (1..LONGEST).contains(&length).then_some(())?;
         let (start, abort) = (elf.pointer_at(descriptor + START)?, elf.pointer_at(descriptor + ABORT)?);
-        // A table of functions can look the same, but an abort handler seldom is one.
-        let is_handler = code.span.contains(&abort) && (self.is_signed(abort) || !self.lookup.is_entry(abort));
-        if is_handler && code.span.contains(&start) {
+        // A table of functions can look the same. A program may choose its own signature, so that is not required.
+        let is_label = |address| code.span.contains(&address) && !self.lookup.is_entry(address);
+        let in_own_section = || elf.section_at(descriptor).is_some_and(|section| section.name.starts_with(b"__rseq"));
+        if self.is_signed(abort) || (is_label(start) && is_label(abort)) || in_own_section() {
             self.add(start..start + length, Kind::Code, TABLE);
             self.add(abort.offset(-4)..abort, Kind::Bytes, TABLE);
             self.add(abort..abort, Kind::Code, TABLE);
