@@ -3,6 +3,7 @@
 //!
 //! This only adds detail. A unit that cannot be read gives what came before the fault, and no error.
 
+mod appended;
 mod calls;
 mod code;
 mod entries;

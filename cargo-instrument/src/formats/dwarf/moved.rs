@@ -2,12 +2,14 @@
 //! crash in one shows the same backtrace. The units go after the input's, and refer to its entries for the names.
 
 use anyhow::{Result, ensure};
+use foldhash::HashMap;
 use gimli::write::{self, Address, AttributeValue, DebugInfoRef, FileId, LineProgram, LineString, UnitEntryId, Writer};
-use gimli::{LineRow, LittleEndian, Section, SectionId, UnitRef};
+use gimli::{Section, SectionId, UnitRef};
 use rayon::prelude::*;
 
+use super::appended::Written;
 use super::calls::Call;
-use super::origins::{self, InlinedCall, Rows};
+use super::origins::{self, CallId, InlinedCalls, Position, Rows};
 use super::sections::{Reader, Sections};
 use super::units::{Budget, Units};
 use super::{FunctionOrigin, entries};
@@ -15,6 +17,9 @@ use crate::model::moved::{Extension, MovedCode};
 
 /// Units of different versions may share a file, and every reader knows this one.
 const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+
+/// A unit describes at most this many routines, so that units can be built in parallel and then freed.
+const ROUTINES_IN_A_UNIT: usize = 64;
 
 pub(super) fn describe<'a>(
     sections: &'a Sections,
@@ -24,13 +29,14 @@ pub(super) fn describe<'a>(
     let units = Units::of(sections);
     let unit_of = |code: &MovedCode| sources[code.function.0 as usize].unit;
     // A new unit covers one range, so it takes routines that follow one another.
-    let mut runs: Vec<&[MovedCode]> = moved.chunk_by(|one, next| unit_of(one) == unit_of(next)).collect();
+    let runs = moved.chunk_by(|one, next| unit_of(one) == unit_of(next));
+    let mut runs: Vec<&[MovedCode]> = runs.flat_map(|run| run.chunks(ROUTINES_IN_A_UNIT)).collect();
     runs.sort_by_key(|run| unit_of(&run[0]));
     let built = runs.par_chunk_by(|one, next| unit_of(&one[0]) == unit_of(&next[0])).flat_map_iter(|runs| {
         let unit = unit_of(&runs[0][0]).and_then(|unit| units.open(units.headers[unit]));
         unit.map_or(Vec::new(), |unit| build_units(unit.unit_ref(&units.dwarf), runs, sources, &units.budget))
     });
-    let built: Vec<write::Unit> = built.collect();
+    let built: Vec<Written> = built.collect::<write::Result<_>>()?;
     units.budget.check()?;
     if built.is_empty() {
         return Ok(Vec::new());
@@ -38,24 +44,22 @@ pub(super) fn describe<'a>(
     ensure!(!sections.has_old_compression, "its `.zdebug` sections cannot grow; link with `-gz=zlib`");
 
     let dwarf = &units.dwarf;
-    let (abbreviations, lines) = (dwarf.debug_abbrev.reader().slice(), dwarf.debug_line.reader().slice());
-    let bytes = write::EndianVec::new(LittleEndian);
-    let mut written = write::Sections::new(Appender { bytes, abbreviations: abbreviations.len(), lines: lines.len() });
-    let mut new = write::Dwarf::new();
-    for unit in built {
-        new.units.add(unit);
+    let extend = |id: SectionId, original| Extension { section: id.name(), original, added: Vec::new() };
+    let mut abbreviations = extend(SectionId::DebugAbbrev, dwarf.debug_abbrev.reader().slice());
+    let mut entries = extend(SectionId::DebugInfo, dwarf.debug_info.reader().slice());
+    let mut lines = extend(SectionId::DebugLine, dwarf.debug_line.reader().slice());
+    for Written { abbreviations: own_abbreviations, entries: mut own_entries, lines: own_lines } in built {
+        for (at, section) in std::mem::take(&mut own_entries.offsets) {
+            let before = if section == SectionId::DebugLine { &lines } else { &abbreviations };
+            own_entries.write_udata_at(at, (before.original.len() + before.added.len()) as u64, 4)?;
+        }
+        for (all, own) in
+            [(&mut abbreviations, own_abbreviations), (&mut entries, own_entries), (&mut lines, own_lines)]
+        {
+            all.added.extend(own.bytes.slice());
+        }
     }
-    new.write(&mut written)?;
-    let extend = |id: SectionId, original, added: Appender| Extension {
-        section: id.name(),
-        original,
-        added: added.bytes.into_vec(),
-    };
-    Ok(vec![
-        extend(SectionId::DebugAbbrev, abbreviations, written.debug_abbrev.0),
-        extend(SectionId::DebugInfo, dwarf.debug_info.reader().slice(), written.debug_info.0),
-        extend(SectionId::DebugLine, lines, written.debug_line.0),
-    ])
+    Ok(vec![abbreviations, entries, lines])
 }
 
 /// A unit for each run of routines, all of which came from `old`.
@@ -64,11 +68,8 @@ fn build_units(
     runs: &[&[MovedCode]],
     sources: &[FunctionOrigin],
     budget: &Budget,
-) -> Vec<write::Unit> {
-    let pieces = runs.iter().copied().flatten().flat_map(|code| &code.pieces);
-    let mut addresses: Vec<u64> = pieces.map(|(_, origin)| origin.0).collect();
-    addresses.sort_unstable();
-    addresses.dedup();
+) -> Vec<write::Result<Written>> {
+    let addresses = origins_of(runs.iter().copied().flatten());
     let rows = origins::rows(old, &addresses);
     let rows_at = |address| addresses.binary_search(&address).ok().and_then(|position| rows[position]);
     let build = |run: &&[MovedCode]| {
@@ -77,15 +78,26 @@ fn build_units(
             builder.add_lines(code, rows_at);
             sources[code.function.0 as usize].entry.into_iter().for_each(|entry| builder.add_function(code, entry));
         }
-        Some(builder.new)
+        Some(Written::of(builder.new))
     };
-    runs.iter().filter_map(build).collect()
+    runs.par_iter().filter_map(build).collect()
+}
+
+/// The addresses in the input that some routines stand for, in order.
+fn origins_of<'a>(routines: impl IntoIterator<Item = &'a MovedCode>) -> Vec<u64> {
+    let mut addresses: Vec<u64> =
+        routines.into_iter().flat_map(|code| &code.pieces).map(|(_, origin)| origin.0).collect();
+    addresses.sort();
+    addresses.dedup();
+    addresses
 }
 
 struct Builder<'a, 'u> {
     old: UnitRef<'u, Reader<'a>>,
     budget: &'u Budget,
     new: write::Unit,
+    /// The new number of each of the old unit's files that has been asked for.
+    files: HashMap<u64, Option<FileId>>,
 }
 
 impl<'a, 'u> Builder<'a, 'u> {
@@ -97,7 +109,7 @@ impl<'a, 'u> Builder<'a, 'u> {
         // Version 4 writes neither of these.
         let unused = || LineString::String(b".".to_vec());
         let lines = LineProgram::new(ENCODING, Default::default(), unused(), None, unused(), None);
-        let mut builder = Self { old, budget, new: write::Unit::new(ENCODING, lines) };
+        let mut builder = Self { old, budget, new: write::Unit::new(ENCODING, lines), files: HashMap::default() };
         let language = old.entry(old.header.root_offset()).ok()?.attr_value(gimli::DW_AT_language);
         let language = language.and_then(|value| match value {
             gimli::AttributeValue::Language(language) => Some(AttributeValue::Language(language)),
@@ -128,6 +140,15 @@ impl<'a, 'u> Builder<'a, 'u> {
     }
 
     fn file(&mut self, index: u64) -> Option<FileId> {
+        if let Some(&known) = self.files.get(&index) {
+            return known;
+        }
+        let file = self.add_file(index);
+        self.files.insert(index, file);
+        file
+    }
+
+    fn add_file(&mut self, index: u64) -> Option<FileId> {
         // From version 5 the working folder is in the table, and gdb shows it.
         let is_listed = self.old.line_program.as_ref()?.header().version() >= 5;
         let (folder, name) =
@@ -145,16 +166,19 @@ impl<'a, 'u> Builder<'a, 'u> {
     fn add_lines(&mut self, code: &MovedCode, rows_at: impl Fn(u64) -> Option<Rows>) {
         let start = code.range.start;
         self.new.line_program.begin_sequence(Some(Address::Constant(start.0)));
+        let mut previous = None;
         for (at, origin) in [(start, code.pieces[0].1)].into_iter().chain(code.pieces.iter().copied()) {
-            let Some(Rows { last, statement }) = rows_at(origin.0) else { continue };
-            let differs = |row: &LineRow| (row.file_index(), row.line()) != (last.file_index(), last.line());
-            let statement = statement.filter(|row| at != start && differs(row));
-            for (old, is_statement) in statement.map(|row| (row, true)).into_iter().chain([(last, false)]) {
-                let Some(file) = self.file(old.file_index()) else { continue };
+            let Some(rows @ Rows { last, statement }) = rows_at(origin.0) else { continue };
+            if std::mem::replace(&mut previous, (at != start).then_some(rows)) == Some(rows) {
+                continue;
+            }
+            let differs = |position: &Position| (position.file, position.line) != (last.file, last.line);
+            let statement = statement.filter(|position| at != start && differs(position));
+            for (old, is_statement) in statement.map(|position| (position, true)).into_iter().chain([(last, false)]) {
+                let Some(file) = self.file(old.file.into()) else { continue };
                 let row = self.new.line_program.row();
                 (row.address_offset, row.file) = (at - start, file);
-                row.line = old.line().map_or(0, |line| line.get().min(u32::MAX.into()));
-                row.column = if let gimli::ColumnType::Column(column) = old.column() { column.get() } else { 0 };
+                (row.line, row.column) = (old.line.into(), old.column.into());
                 (row.is_statement, row.prologue_end) = (is_statement, at == start);
                 self.new.line_program.generate_row();
             }
@@ -163,7 +187,6 @@ impl<'a, 'u> Builder<'a, 'u> {
     }
 
     fn add_function(&mut self, code: &MovedCode, old_entry: usize) {
-        let refer = |offset| AttributeValue::DebugInfoRef(DebugInfoRef::Symbol(offset));
         let function = self.new.add(self.new.root(), gimli::DW_TAG_subprogram);
         // With `DW_AT_abstract_origin`, gdb would copy the old entry's blocks and their addresses.
         self.fill(
@@ -172,66 +195,65 @@ impl<'a, 'u> Builder<'a, 'u> {
             [(gimli::DW_AT_specification, Some(refer(old_entry)))],
         );
 
-        let addresses: Vec<u64> = code.pieces.iter().map(|(_, origin)| origin.0).collect();
-        let calls = origins::inlined_calls(self.old, old_entry, &addresses, self.budget).unwrap_or_default();
+        let addresses = origins_of([code]);
+        let Ok(inlined) = origins::inlined_calls(self.old, old_entry, &addresses, self.budget) else { return };
         let ends = code.pieces.iter().skip(1).map(|&(next, _)| next).chain([code.range.end]);
-        for ((&(start, _), end), calls) in
-            code.pieces.iter().zip(ends).zip(calls).filter(|((piece, end), _)| piece.0 != *end)
-        {
-            let mut parent = function;
-            let mut begun = true;
-            for InlinedCall { call: Call { callee, file, line, column, .. }, has_begun } in calls {
-                // The last byte of a piece starts no instruction, so it can stand for what came before the next one.
-                begun &= has_begun;
-                let range = start.0 - u64::from(begun)..(end.0 - 1).max(start.0 + 1);
-                let file = file.and_then(|index| self.file(index)).map(|file| AttributeValue::FileIndex(Some(file)));
-                parent = self.new.add(parent, gimli::DW_TAG_inlined_subroutine);
-                let attributes = [
-                    (gimli::DW_AT_abstract_origin, callee.map(refer)),
-                    (gimli::DW_AT_call_file, file),
-                    (gimli::DW_AT_call_line, line.map(AttributeValue::Udata)),
-                    (gimli::DW_AT_call_column, column.map(AttributeValue::Udata)),
-                ];
-                self.fill(parent, range, attributes);
+        // The calls that the last piece was in, from the outermost in. Each gets one entry for a run of pieces.
+        let mut open: Vec<OpenCall> = Vec::new();
+        let mut chain = Vec::new();
+        for (&(start, origin), end) in code.pieces.iter().zip(ends).filter(|(piece, end)| piece.0 != *end) {
+            let innermost = addresses.binary_search(&origin.0).ok().and_then(|index| inlined.innermost[index]);
+            if innermost != open.last().map(|call| call.id) {
+                chain.clear();
+                chain.extend(std::iter::successors(innermost, |&id| inlined.calls[id].parent));
+                chain.reverse();
+                self.close_calls(&mut open, &chain);
+                let mut has_begun = true;
+                for &id in &chain[open.len()..] {
+                    has_begun &= inlined.calls[id].starts.binary_search(&origin.0).is_err();
+                    let entry = self.add_call(open.last().map_or(function, |call| call.entry), &inlined, id);
+                    open.push(OpenCall { id, entry, range: start.0 - u64::from(has_begun)..start.0 });
+                }
             }
+            // The last byte of a piece starts no instruction, so it can stand for what came before the next one.
+            open.last_mut().into_iter().for_each(|call| call.range.end = (end.0 - 1).max(start.0 + 1));
+        }
+        self.close_calls(&mut open, &[]);
+    }
+
+    fn add_call(&mut self, parent: UnitEntryId, inlined: &InlinedCalls, id: CallId) -> UnitEntryId {
+        let Call { callee, file, line, column, .. } = inlined.calls[id].call;
+        let file = file.and_then(|index| self.file(index)).map(|file| AttributeValue::FileIndex(Some(file)));
+        let entry = self.new.add(parent, gimli::DW_TAG_inlined_subroutine);
+        let attributes = [
+            (gimli::DW_AT_abstract_origin, callee.map(refer)),
+            (gimli::DW_AT_call_file, file),
+            (gimli::DW_AT_call_line, line.map(AttributeValue::Udata)),
+            (gimli::DW_AT_call_column, column.map(AttributeValue::Udata)),
+        ];
+        self.fill(entry, 0..0, attributes);
+        entry
+    }
+
+    /// Gives their addresses to the open calls that `chain` does not begin with.
+    fn close_calls(&mut self, open: &mut Vec<OpenCall>, chain: &[CallId]) {
+        let kept = open.iter().zip(chain).take_while(|(call, id)| call.id == **id).count();
+        while open.len() > kept
+            && let Some(OpenCall { entry, range, .. }) = open.pop()
+        {
+            open.last_mut().into_iter().for_each(|outer| outer.range.end = range.end);
+            self.fill(entry, range, []);
         }
     }
 }
 
-/// Writes what will follow the input's bytes in a section. A symbol is the offset of one of the input's entries.
-#[derive(Clone)]
-struct Appender {
-    bytes: write::EndianVec<LittleEndian>,
-    /// The old sizes of the sections that a unit refers to.
-    abbreviations: usize,
-    lines: usize,
+struct OpenCall {
+    id: CallId,
+    entry: UnitEntryId,
+    range: std::ops::Range<u64>,
 }
 
-impl Writer for Appender {
-    type Endian = LittleEndian;
-
-    fn endian(&self) -> LittleEndian {
-        LittleEndian
-    }
-
-    fn len(&self) -> usize {
-        self.bytes.len()
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> write::Result<()> {
-        self.bytes.write(bytes)
-    }
-
-    fn write_at(&mut self, offset: usize, bytes: &[u8]) -> write::Result<()> {
-        self.bytes.write_at(offset, bytes)
-    }
-
-    fn write_offset(&mut self, offset: usize, section: SectionId, size: u8) -> write::Result<()> {
-        let start = if section == SectionId::DebugLine { self.lines } else { self.abbreviations };
-        self.write_udata((start + offset) as u64, size)
-    }
-
-    fn write_reference(&mut self, symbol: usize, size: u8) -> write::Result<()> {
-        self.write_udata(symbol as u64, size)
-    }
+/// Refers to one of the input's entries.
+fn refer(offset: usize) -> AttributeValue {
+    AttributeValue::DebugInfoRef(DebugInfoRef::Symbol(offset))
 }

@@ -1,6 +1,7 @@
 //! Looks up where some instructions came from: their rows of the line table, and the inlined calls around them.
 
-use gimli::{LineRow, Result, UnitOffset, UnitRef};
+use gimli::{LineRow, UnitOffset, UnitRef};
+use index_vec::IndexVec;
 
 use super::calls::{self, Call};
 use super::entries::MOST_ATTRIBUTES;
@@ -10,27 +11,60 @@ use super::units::Budget;
 /// Deeper inlined calls are left out.
 const DEPTH_LIMIT: usize = 128;
 
-/// The rows for one address.
-#[derive(Clone, Copy)]
-pub(super) struct Rows {
-    /// Symbolisers take the last row.
-    pub last: LineRow,
-    /// gdb prefers the last one that begins a statement.
-    pub statement: Option<LineRow>,
+/// What a backtrace shows of a row of the line table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Position {
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
 }
 
-#[derive(Clone, Copy)]
+/// The rows for one address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Rows {
+    /// Symbolisers take the last row.
+    pub last: Position,
+    /// gdb prefers the last one that begins a statement.
+    pub statement: Option<Position>,
+}
+
+index_vec::define_index_type! {
+    pub(super) struct CallId = u32;
+}
+
 pub(super) struct InlinedCall {
     pub call: Call,
-    /// Whether the byte before the instruction is in the call too. gdb hides a call that has only just begun.
-    pub has_begun: bool,
+    pub parent: Option<CallId>,
+    /// The addresses that were asked about, and at which one of its ranges starts. gdb hides a call that has only just
+    /// begun.
+    pub starts: Vec<u64>,
+}
+
+/// The inlined calls around some addresses.
+#[derive(Default)]
+pub(super) struct InlinedCalls {
+    pub calls: IndexVec<CallId, InlinedCall>,
+    /// For each address.
+    pub innermost: Vec<Option<CallId>>,
+}
+
+impl Position {
+    fn of(row: &LineRow) -> Self {
+        let narrow = |number: u64| number.min(u32::MAX.into()) as u32;
+        let column = if let gimli::ColumnType::Column(column) = row.column() { column.get() } else { 0 };
+        Self {
+            file: narrow(row.file_index()),
+            line: row.line().map_or(0, |line| narrow(line.get())),
+            column: narrow(column),
+        }
+    }
 }
 
 /// The rows for each of the addresses, which are in order.
 pub(super) fn rows(unit: UnitRef<Reader>, addresses: &[u64]) -> Vec<Option<Rows>> {
     let mut found = vec![None; addresses.len()];
     let Some(mut program) = unit.line_program.clone().map(|program| program.rows()) else { return found };
-    let (mut open, mut next, mut missing) = (None::<Rows>, 0, addresses.len());
+    let (mut open, mut next, mut missing) = (None::<(u64, Rows)>, 0, addresses.len());
     while missing != 0
         && let Ok(Some((_, &row))) = program.next_row()
     {
@@ -41,7 +75,7 @@ pub(super) fn rows(unit: UnitRef<Reader>, addresses: &[u64]) -> Vec<Option<Rows>
                 continue;
             }
             None => next = addresses.partition_point(|&address| address < row.address()),
-            Some(rows) => {
+            Some((_, rows)) => {
                 while addresses.get(next).is_some_and(|&address| address < row.address()) {
                     // An earlier sequence that overlaps this one has filled in the rest.
                     let was_missing = found[next].is_none();
@@ -51,24 +85,26 @@ pub(super) fn rows(unit: UnitRef<Reader>, addresses: &[u64]) -> Vec<Option<Rows>
                 }
             }
         }
-        let earlier = open.filter(|rows| rows.last.address() == row.address()).and_then(|rows| rows.statement);
-        open = (!row.end_sequence()).then(|| Rows { last: row, statement: row.is_stmt().then_some(row).or(earlier) });
+        let earlier = open.filter(|&(address, _)| address == row.address()).and_then(|(_, rows)| rows.statement);
+        let last = Position::of(&row);
+        let rows = Rows { last, statement: row.is_stmt().then_some(last).or(earlier) };
+        open = (!row.end_sequence()).then_some((row.address(), rows));
     }
     found
 }
 
-/// For each of the addresses, the calls around it from the outermost in. `function` is an offset in `.debug_info`.
+/// The addresses are in order. `function` is an offset in `.debug_info`.
 pub(super) fn inlined_calls(
     unit: UnitRef<Reader>,
     function: usize,
     addresses: &[u64],
     budget: &Budget,
-) -> Result<Vec<Vec<InlinedCall>>> {
-    let mut found = vec![Vec::new(); addresses.len()];
+) -> gimli::Result<InlinedCalls> {
+    let mut found = InlinedCalls { calls: IndexVec::new(), innermost: vec![None; addresses.len()] };
     let mut entries = unit.unit.entries_raw(Some(UnitOffset(function - unit.header.offset().0)))?;
     let (mut ranges, mut work) = (Vec::new(), 0);
-    // Entries deeper than this are in a call that holds none of the addresses.
-    let mut skipped_below = isize::MAX;
+    // The calls around the current entry, each with its depth. One that holds none of the addresses has no id.
+    let mut open: Vec<(isize, Option<CallId>)> = Vec::new();
     while !entries.is_empty() && (work == 0 || entries.next_depth() > 0) {
         let depth = entries.next_depth();
         work += 1;
@@ -77,24 +113,30 @@ pub(super) fn inlined_calls(
         if attributes.len() > MOST_ATTRIBUTES {
             break;
         }
-        if depth <= skipped_below {
-            skipped_below = isize::MAX;
-        }
-        if abbreviation.tag() != gimli::DW_TAG_inlined_subroutine || depth > skipped_below {
+        open.truncate(open.partition_point(|&(outer, _)| outer < depth));
+        let is_wanted = open.len() < DEPTH_LIMIT && open.last().is_none_or(|(_, id)| id.is_some());
+        if abbreviation.tag() != gimli::DW_TAG_inlined_subroutine || !is_wanted {
             entries.skip_attributes(attributes)?;
             continue;
         }
         let call = calls::read(unit, &mut entries, attributes, &mut ranges, budget)?;
-        if budget.spend((1 + ranges.len()) * addresses.len() / 16).is_none() {
-            break;
-        }
-        let holds = |address: u64| ranges.iter().any(|range| (range.begin..range.end).contains(&address));
-        skipped_below = depth;
-        for (around, &address) in found.iter_mut().zip(addresses) {
-            if around.len() < DEPTH_LIMIT && holds(address) {
-                around.push(InlinedCall { call, has_begun: holds(address.wrapping_sub(1)) });
-                skipped_below = isize::MAX;
+        let (id, parent) = (found.calls.next_idx(), open.last().and_then(|&(_, id)| id));
+        let (mut starts, mut visited, mut holds_any) = (Vec::new(), 0, false);
+        for range in &ranges {
+            let first = addresses.partition_point(|&address| address < range.begin);
+            let within = addresses[first..].iter().take_while(|&&address| address < range.end);
+            for (&address, innermost) in within.zip(&mut found.innermost[first..]) {
+                visited += 1;
+                if *innermost == parent {
+                    (*innermost, holds_any) = (Some(id), true);
+                    starts.extend((address == range.begin).then_some(address));
+                }
             }
+        }
+        starts.sort_unstable();
+        open.push((depth, holds_any.then(|| found.calls.push(InlinedCall { call, parent, starts }))));
+        if budget.spend(ranges.len() + visited / 16).is_none() {
+            break;
         }
     }
     budget.spend(work);
