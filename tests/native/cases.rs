@@ -18,8 +18,10 @@ pub fn check(shop: &Workshop, build: &str, source: &str, selected: &str, abandon
     shop.sh(&format!("{build} -pthread {source} hooks.o -o program"));
     shop.rewrite(&format!("program -o some {selected}"));
     shop.compare("program", "some").assert_stated_counts(&context);
-    shop.rewrite("program -o all");
-    shop.compare("program", "all").assert_stated_counts(&context);
+    for probe in ["lines", "count"] {
+        shop.rewrite(&format!("program -o all --probe {probe}"));
+        shop.compare("program", "all").assert_stated_counts(&format!("{context}, {probe}"));
+    }
     if source == "killed.c" {
         return assert_eq!(shop.run("all").outcome.status.signal(), Some(9));
     }

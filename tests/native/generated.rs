@@ -84,10 +84,13 @@ pub fn check_generated(shop: &Workshop, builds: &[&str]) {
             ran.outcome.stdout.clone_from(&truth);
             ran
         };
-        for probe in ["count", "trace", "hooks"] {
+        for probe in ["count", "lines", "trace", "hooks"] {
             shop.rewrite(&format!("program -o out --probe {probe} --strict {T}"));
             let ran = with_truth(shop.compare("program", "out"));
             if probe == "hooks" { ran.assert_stated_hooks(0, build) } else { ran.assert_stated_counts(build) }
+        }
+        if !build.contains("aarch64") {
+            crate::blocks::check_blocks(shop, build);
         }
     }
 }

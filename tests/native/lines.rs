@@ -10,7 +10,7 @@ fn a_crash_in_a_moved_instruction_shows_the_same_frames() {
     let builds = ["gcc -O2 -g", "g++ -Os -gdwarf-4 -gz=zlib", "clang-19 -O2 -g -fuse-ld=lld", "gcc -O2 -g -flto"];
     for build in builds {
         shop.sh(&format!("{build} crashes.c -o program"));
-        for (probe, run) in [("count", "run"), ("trace", "run last")] {
+        for (probe, run) in [("count", "run"), ("lines", "run"), ("lines", "run last"), ("trace", "run last")] {
             shop.rewrite(&format!("program -o out --probe {probe} {T}"));
             // Arguments are described only in the input's own code.
             let frames = |program| {

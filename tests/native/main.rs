@@ -2,9 +2,11 @@
 
 mod aarch64;
 mod breakpoints;
+mod blocks;
 mod cases;
 mod checkpoints;
 mod damage;
+mod executed;
 mod files;
 mod fixed_code;
 mod generated;

@@ -2,7 +2,7 @@
 # A real test suite that has panicking tests and no dependencies.
 crate_source smallvec 1.16.7
 
-debian strace bindfs libcap2-bin
+debian valgrind strace bindfs libcap2-bin
 
 # Usage: musl ARCHITECTURE. Unpacks Debian's build into $tools. Its own package lists leave the system's alone.
 musl() {

@@ -30,7 +30,7 @@ fn avx_x87_and_floating_point_status_are_kept() {
     shop.sh("gcc -O2 -mavx vectors.c -lm -o program");
     shop.rewrite(&format!("program -o hooked --probe hooks {T}"));
     assert_eq!(shop.compare("program", "hooked").outcome.stderr, "disturbed 1\n");
-    for probe in ["count", "trace"] {
+    for probe in ["count", "lines", "trace"] {
         shop.rewrite(&format!("program -o out --probe {probe} {T}"));
         shop.compare("program", "out").assert_stated_counts(probe);
     }
@@ -52,7 +52,7 @@ fn resolvers_and_signal_handlers() {
 fn a_program_without_a_c_library() {
     let shop = Workshop::new();
     shop.sh("gcc -O1 -nostdlib -static bare.c -o program");
-    for probe in ["count", "trace"] {
+    for probe in ["count", "lines", "trace"] {
         shop.rewrite(&format!("program -o out --probe {probe}"));
         shop.compare("program", "out").assert_stated_counts(probe);
     }
@@ -87,8 +87,10 @@ fn a_loop_through_a_table_is_told_from_a_tail_call_to_the_same_entry() {
 fn split_stacks_are_counted_but_not_hooked() {
     let shop = Workshop::new();
     shop.sh("gcc -O0 -fsplit-stack ipa_ra.c -o program");
-    shop.rewrite(&format!("program -o out {T}"));
-    shop.compare("program", "out").assert_stated_counts("count");
+    for probe in ["count", "lines"] {
+        shop.rewrite(&format!("program -o out --probe {probe} {T}"));
+        shop.compare("program", "out").assert_stated_counts(probe);
+    }
     shop.rewrite(&format!("program -o out --probe hooks {T}"));
     assert!(shop.skipped("out")["t_quiet"].contains("-fsplit-stack"));
 }

@@ -18,7 +18,7 @@ fn gdb_shows_the_same_frames() {
         shop.sh(&format!("{build} -g frames.c -o program"));
         let expected = gdb_frames(&shop, "break stop_here\nrun", "program");
         assert_eq!(expected.len(), 5, "{expected:?}");
-        for probe in ["count", "trace"] {
+        for probe in ["count", "lines", "trace"] {
             shop.rewrite(&format!("program -o out --probe {probe} {T} --functions main"));
             assert_eq!(gdb_frames(&shop, "break stop_here\nrun", "out"), expected, "{build}");
         }
@@ -38,7 +38,7 @@ fn the_stack_unwinds_at_every_instruction() {
         [("-O2", "shapes.c"), ("-Os", "shapes.c"), ("-Os -Wl,-q", "tiny.c"), ("-O1", "awkward.c awkward.s")]
     {
         shop.sh(&format!("gcc {build} -Dmain=stepped_main {sources} stepping.o hooks.o -Wl,-z,now -o program"));
-        for probe in ["count", "hooks", "trace"] {
+        for probe in ["count", "lines", "hooks", "trace"] {
             shop.rewrite(&format!("program -o out --probe {probe} {T}"));
             let outcome = shop.run("out").outcome;
             assert!(
@@ -73,7 +73,12 @@ pub fn check_rust_panics(shop: &Workshop) {
     let backtrace = [("RUST_BACKTRACE", "1")];
     let expected = shop.run_with("program", &backtrace).outcome;
     assert!(expected.stderr.contains("panics::inlined") && expected.stdout.contains("caught true"), "{expected:?}");
-    for probe in ["--probe count", "--probe trace", "--hooks-enter on_enter --hooks-exit __cyg_profile_func_exit"] {
+    for probe in [
+        "--probe count",
+        "--probe lines",
+        "--probe trace",
+        "--hooks-enter on_enter --hooks-exit __cyg_profile_func_exit",
+    ] {
         shop.rewrite(&format!("program -o out {probe}"));
         let found = shop.run_with("out", &backtrace).outcome;
         assert_eq!((found.status, &found.stdout), (expected.status, &expected.stdout), "{probe}: {}", found.stderr);
