@@ -71,10 +71,9 @@ impl Partition {
     fn add(&mut self, graph: &Graph, nodes: Range<NodeId>, ways_in: WaysIn) {
         let is_reachable = graph.nodes[nodes.start].reachable;
         // Compilers put a trap or padding after a call that does not return. That is no code of the source's.
-        let is_padding = graph.nodes[nodes.clone()].iter().all(|Node { instruction, .. }| {
-            instruction.is_filler() || matches!(instruction.flow, Flow::Stop | Flow::Data | Flow::Invalid)
-        });
-        if is_padding && (!is_reachable || (graph.follows_call(nodes.start) && ways_in == WaysIn::None)) {
+        if is_padding(graph, nodes.clone())
+            && (!is_reachable || (graph.follows_call(nodes.start) && ways_in == WaysIn::None))
+        {
             return;
         }
         let only_calls_enter = nodes.start == graph.entry && (graph.start != graph.entry || !loops_to_start(graph));
@@ -111,8 +110,18 @@ impl Partition {
                 block.branch.map(|both| Branch { taken: placed(both.taken), not_taken: placed(both.not_taken) });
             Block { counter: placed(block.counter), branch, ..Block::uncounted(function, range) }
         };
-        self.blocks.iter().map(describe).collect()
+        // A trap must stay where it is, so it can seldom be counted. Most mark what cannot happen, and as an unknown
+        // block each would cast doubt on its whole function.
+        let is_listed =
+            |block: &&BasicBlock| placed(block.counter).is_some() || !is_padding(graph, block.nodes.clone());
+        self.blocks.iter().filter(is_listed).map(describe).collect()
     }
+}
+
+fn is_padding(graph: &Graph, nodes: Range<NodeId>) -> bool {
+    graph.nodes[nodes].iter().all(|Node { instruction, .. }| {
+        instruction.is_filler() || matches!(instruction.flow, Flow::Stop | Flow::Data | Flow::Invalid)
+    })
 }
 
 fn ends_block(Node { instruction, .. }: &Node) -> bool {
