@@ -87,6 +87,8 @@ fn loops_tables_and_exceptions_on_x86_64() {
         "gcc -O2 shapes.c",
         "gcc -Os -static shapes.c",
         "clang-19 -O2 -fcf-protection -gdwarf-4 shapes.c",
+        "clang-19 -O2 -gdwarf-4 shapes.c",
+        "clang-19 -O0 -gdwarf-4 shapes.c",
         "g++ -O2 unwind.cpp",
         "clang++-19 -Os -fno-pie -no-pie unwind.cpp",
         "gcc -O1 awkward.c awkward.s",
@@ -128,7 +130,8 @@ fn every_block_of_ripgrep_has_callgrinds_count() {
     let expected = search(CALLGRIND);
     let (executed, repeated) = executed::by_callgrind(&shop, "rg");
     std::fs::rename(shop.path("rg"), shop.path("original")).unwrap();
-    shop.rewrite("original -o rg --probe lines");
+    // callgrind credits a file only with its `.text`.
+    shop.rewrite("original -o rg --probe lines --exclude _init --exclude _fini");
     assert_eq!(search(CALLGRIND), expected);
     let (known, run) = assert_equal(&blocks(&shop.path("profiles")), &executed, &repeated, "ripgrep");
     assert!(known > 0.99 && run > 10_000, "{known} known, {run} ran");

@@ -23,7 +23,7 @@ fn breakpoints_on_functions_are_hit() {
         shop.sh(&format!("{build} -g prologues.c -o program"));
         let expected = stops(&shop, "program");
         assert!(expected.len() >= 20 && expected.last().unwrap() == "exit", "{build}: {expected:?}");
-        for probe in ["count", "trace"] {
+        for probe in ["count", "lines", "trace"] {
             shop.rewrite(&format!("program -o out --probe {probe}"));
             assert_eq!(stops(&shop, "out"), expected, "{build}, {probe}");
         }

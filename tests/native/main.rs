@@ -1,8 +1,8 @@
 //! Runs rewritten ELF files against their originals.
 
 mod aarch64;
-mod breakpoints;
 mod blocks;
+mod breakpoints;
 mod cases;
 mod checkpoints;
 mod damage;

@@ -197,12 +197,20 @@ impl<'a, 'u> Builder<'a, 'u> {
 
         let addresses = origins_of([code]);
         let Ok(inlined) = origins::inlined_calls(self.old, old_entry, &addresses, self.budget) else { return };
-        let ends = code.pieces.iter().skip(1).map(|&(next, _)| next).chain([code.range.end]);
+        let following =
+            code.pieces.iter().skip(1).map(|&(next, origin)| (next, Some(origin))).chain([(code.range.end, None)]);
         // The calls that the last piece was in, from the outermost in. Each gets one entry for a run of pieces.
         let mut open: Vec<OpenCall> = Vec::new();
         let mut chain = Vec::new();
-        for (&(start, origin), end) in code.pieces.iter().zip(ends).filter(|(piece, end)| piece.0 != *end) {
-            let innermost = addresses.binary_search(&origin.0).ok().and_then(|index| inlined.innermost[index]);
+        for (&(start, origin), (end, next)) in
+            code.pieces.iter().zip(following).filter(|(piece, next)| piece.0 != next.0)
+        {
+            let starts_here = |&id: &CallId| inlined.calls[id].starts.binary_search(&origin.0).is_ok();
+            let mut innermost = addresses.binary_search(&origin.0).ok().and_then(|index| inlined.innermost[index]);
+            // A probe comes before the calls that start with its instruction.
+            while let Some(id) = innermost.filter(|id| next == Some(origin) && starts_here(id)) {
+                innermost = inlined.calls[id].parent;
+            }
             if innermost != open.last().map(|call| call.id) {
                 chain.clear();
                 chain.extend(std::iter::successors(innermost, |&id| inlined.calls[id].parent));
@@ -210,7 +218,7 @@ impl<'a, 'u> Builder<'a, 'u> {
                 self.close_calls(&mut open, &chain);
                 let mut has_begun = true;
                 for &id in &chain[open.len()..] {
-                    has_begun &= inlined.calls[id].starts.binary_search(&origin.0).is_err();
+                    has_begun &= !starts_here(&id);
                     let entry = self.add_call(open.last().map_or(function, |call| call.entry), &inlined, id);
                     open.push(OpenCall { id, entry, range: start.0 - u64::from(has_begun)..start.0 });
                 }

@@ -49,8 +49,6 @@ impl Numbering {
     /// A function's whole graph, with its blocks. `calls` is the counter of its calls.
     pub fn divide(&self, program: &Program, body: &Body, calls: u32) -> Result<(Graph, Partition)> {
         let mut graph = Graph::build(program, body, false)?;
-        // The whole function runs in its copy, and no patch site would lead back there from a debugger's breakpoint.
-        graph.breakpoint = None;
         if self.loads_may_throw {
             graph.hold_guarded_loads();
         }

@@ -70,7 +70,7 @@ impl Text {
     pub fn stand_for(&mut self, instruction: &Instruction) {
         let here = self.here();
         self.followed.entry(instruction.address).and_modify(|now| *now = here);
-        if self.pieces.last().is_none_or(|&(_, origin)| origin != instruction.address) {
+        if self.pieces.last() != Some(&(here, instruction.address)) {
             self.pieces.push((here, instruction.address));
         }
         self.may_trap |= instruction.may_trap;

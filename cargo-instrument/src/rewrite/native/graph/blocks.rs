@@ -124,13 +124,16 @@ fn is_padding(graph: &Graph, nodes: Range<NodeId>) -> bool {
     })
 }
 
-fn ends_block(Node { instruction, .. }: &Node) -> bool {
-    instruction.is_system_call || !matches!(instruction.flow, Flow::Next | Flow::Marker | Flow::Filler)
+fn ends_block(Node { instruction, is_entered_midway, .. }: &Node) -> bool {
+    *is_entered_midway
+        || instruction.is_system_call
+        || !matches!(instruction.flow, Flow::Next | Flow::Marker | Flow::Filler)
 }
 
 /// Whether the function's own jumps may lead back to its start.
 fn loops_to_start(graph: &Graph) -> bool {
-    !graph.table_loops.is_empty() || graph.find(|node| node.role == Role::Loop || node.table_target).next().is_some()
+    let by_table = graph.may_jump_anywhere || graph.nodes[graph.start].table_target || !graph.table_loops.is_empty();
+    by_table || graph.find(|node| node.role == Role::Loop).next().is_some()
 }
 
 fn ways_in(graph: &Graph) -> PerNode<WaysIn> {

@@ -132,10 +132,11 @@ impl<'a> Patcher<'a, '_, '_> {
             let (body, output) = (target.body, (&mut self.asm, &mut *self.image, &mut self.spare));
             match studied {
                 Ok(studied) if redirected.contains(&body.id) => copier.add_uncopied(body.id, &studied),
-                Ok(studied) if copier.copy(body, &studied, &self.thunks, output)? => {}
-                Ok(studied) => {
-                    copier.add_uncopied(body.id, &studied);
-                    waiting.push(target);
+                Ok(mut studied) => {
+                    if !copier.copy(body, &mut studied, &self.thunks, output)? {
+                        copier.add_uncopied(body.id, &studied);
+                        waiting.push(target);
+                    }
                 }
                 Err(reason) => outcome.skip(target, reason),
             }

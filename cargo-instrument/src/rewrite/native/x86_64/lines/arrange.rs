@@ -25,8 +25,8 @@ pub struct Placement {
     pub is_entered: bool,
     /// It is the target of a jump table, and has no patch site for that. Indirect jumps look for it instead.
     pub is_looked_up: bool,
-    /// It is a call that has been moved once, to make room.
-    was_moved: bool,
+    /// It is a call that must not be moved to make room, or not again.
+    is_settled: bool,
 }
 
 pub struct PatchSite {
@@ -53,10 +53,16 @@ struct Arranger<'a> {
     can_look_up: bool,
 }
 
-/// `neighbours` has the spare bytes of other functions. `None` if the entry has no room, or if a loop
+/// The nodes in `kept` stay. `neighbours` has the spare bytes of other functions. `None` if the entry has no room, or if a loop
 /// back to it cannot move.
-pub fn arrange(graph: &Graph, padding: &[Range<Address>], neighbours: &Space) -> Option<Arrangement> {
+pub fn arrange(
+    graph: &Graph,
+    kept: Range<NodeId>,
+    padding: &[Range<Address>],
+    neighbours: &Space,
+) -> Option<Arrangement> {
     let mut arranger = Arranger::new(graph, padding);
+    NodeId::each(kept).for_each(|n| arranger.placements[n] = Placement { is_settled: true, ..Placement::default() });
     for round in 0..MOST_ROUNDS {
         arranger.find_entered();
         let loops_in_place =
@@ -84,7 +90,7 @@ impl<'a> Arranger<'a> {
             let moves = node.reachable && node.instruction.movable && (!node.instruction.is_call() || n == graph.start);
             // A jump to the start's patch site would count as a call.
             let is_looked_up = node.table_target && (graph.may_jump_anywhere || n == graph.start);
-            Placement { moves, is_entered: false, is_looked_up, was_moved: false }
+            Placement { moves, is_entered: false, is_looked_up, is_settled: false }
         };
         let placements = graph.nodes.iter_enumerated().map(first_choice).collect();
         Self { graph, padding, placements, is_target, can_look_up: true }
@@ -107,7 +113,9 @@ impl<'a> Arranger<'a> {
         self.can_look_up = graph.nodes.indices().all(|n| !is_open(n) || self.placements[n].moves);
         for (node, placement) in graph.nodes.iter().zip(&mut self.placements) {
             placement.is_looked_up &= self.can_look_up;
-            placement.is_entered = node.pinned || (node.table_target && !(placement.is_looked_up && placement.moves));
+            placement.is_entered = node.pinned
+                || node.is_entered_midway
+                || (node.table_target && !(placement.is_looked_up && placement.moves));
         }
         self.placements[graph.start].is_entered = true;
         for (n, node) in graph.nodes.iter_enumerated() {
@@ -119,8 +127,11 @@ impl<'a> Arranger<'a> {
                 self.placements[next].is_entered |= !returns || !node.reachable || graph.follows_call(next);
             }
             match node.role {
-                Role::Inner(target) if runs_in_place => self.placements[target].is_entered = true,
+                Role::Inner(target) if runs_in_place && target != graph.start => {
+                    self.placements[target].is_entered = true
+                }
                 // In place, it would go through the entry's probe and count as a call.
+                Role::Inner(_) if runs_in_place && n > graph.start => self.placements[graph.start].moves = false,
                 Role::Loop if runs_in_place => self.placements[graph.start].moves = false,
                 _ => {}
             }
@@ -225,12 +236,12 @@ impl<'a> Arranger<'a> {
         };
         let can_move = |n: &NodeId| {
             let (instruction, placement) = (&graph.nodes[*n].instruction, self.placements[*n]);
-            instruction.is_call() && instruction.movable && !placement.moves && !placement.was_moved
+            instruction.is_call() && instruction.movable && !placement.moves && !placement.is_settled
         };
         if let Some(n) = [Some(site), blocker].into_iter().flatten().find(can_be_looked_up) {
             self.placements[n].is_looked_up = true;
         } else if let Some(call) = blocker.filter(can_move) {
-            (self.placements[call].moves, self.placements[call].was_moved) = (true, true);
+            (self.placements[call].moves, self.placements[call].is_settled) = (true, true);
         } else {
             self.placements[site].moves = false;
         }

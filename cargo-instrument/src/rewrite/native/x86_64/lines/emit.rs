@@ -175,7 +175,11 @@ impl Function<'_> {
         if let Some(shards) = self.thunks.own_shards().filter(|_| needs_check) {
             asm.text.describe(row, 0);
             let over = is_open.then(|| asm.forward(Code::Jmp_rel32_64)).transpose()?;
-            let is_fresh = n == graph.start || (!node.pinned && !node.table_target && graph.follows_call(n));
+            // A prologue that only pushes has put nothing in the red zone.
+            let is_fresh = match n == graph.start {
+                true => !graph.nodes[graph.entry..n].iter().any(|node| node.instruction.may_trap),
+                false => !node.pinned && !node.table_target && graph.follows_call(n),
+            };
             let start =
                 own_counters::check(asm, row, shards, InUse { flags: self.live_flags[n] != 0, red_zone: !is_fresh })?;
             over.into_iter().for_each(|jump| asm.bind_to(jump, if after_system_call { start } else { asm.here() }));

@@ -5,6 +5,7 @@ mod arrange;
 mod emit;
 mod liveness;
 mod own_counters;
+mod prologue;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
@@ -66,7 +67,7 @@ impl<'a> Copier<'a> {
     pub fn copy(
         &mut self,
         body: &Body,
-        Studied { graph, partition, live_flags }: &Studied,
+        Studied { graph, partition, live_flags }: &mut Studied,
         thunks: &Thunks,
         (asm, image, spare): (&mut Asm, &mut Image, &mut Space),
     ) -> Result<bool> {
@@ -75,9 +76,15 @@ impl<'a> Copier<'a> {
         if self.program.survey.shapes[body.id].callees.iter().copied().any(grows_stack) {
             return Ok(false);
         }
-        let Some(arrangement) = arrange::arrange(graph, &self.program.padding_after(body), spare) else {
-            return Ok(false);
-        };
+        let (padding, start) = (self.program.padding_after(body), graph.start);
+        let kept = graph.breakpoint.take().map(|breakpoint| prologue::keep_breakpoint(graph, partition, breakpoint));
+        let arranged = kept.and_then(|kept| arrange::arrange(graph, kept, &padding, spare)).or_else(|| {
+            // A count matters more than a debugger's breakpoint.
+            graph.start = start;
+            arrange::arrange(graph, start..start, &padding, spare)
+        });
+        let Some(arrangement) = arranged else { return Ok(false) };
+        let (graph, partition, live_flags) = (&*graph, &*partition, &*live_flags);
         let placements = &arrangement.placements;
         let looked_up = graph.nodes.indices().filter(|&n| placements[n].is_looked_up && placements[n].moves);
         let unpatched_targets: Vec<_> = looked_up.map(|n| (graph.nodes[n].instruction.address, n)).collect();
