@@ -10,7 +10,7 @@ fn assert_covered(project: &Project, file: &str) {
     let lcov = String::from_utf8(project.read(file)).unwrap();
     assert_has_all(
         &lcov,
-        &["SF:src/text.rs\n", "FNDA:34,wordfreq::text::normalise\n", "FNDA:0,wordfreq::output::json\n"],
+        &["SF:src/text.rs\n", "FNDA:34,wordfreq::text::normalise\n", "FNDA:0,wordfreq::main::{{closure}}\n"],
     );
     assert_has(&lcov, ",wordfreq::text::normalise::{{closure}}\n");
 }

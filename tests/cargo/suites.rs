@@ -75,9 +75,44 @@ fn doctests_count_and_untested_functions_are_listed() {
 }
 
 #[test]
+fn nextest_lists_the_functions_of_a_library_without_unit_tests() {
+    let project = library("2024", "pub fn untested() {}");
+    project.append("tests/other.rs", "#[test] fn test() {}");
+    project.cargo("instrument nextest").first_on_path(support::installed("ci/bin")).succeeds();
+    assert_eq!(project.calls("shapes::untested"), 0);
+}
+
+#[test]
 fn dead_code_that_does_not_link_is_left_out_with_a_warning() {
     let source = r#"unsafe extern "C" { safe fn absent(); } pub fn untested() { absent() } #[test] fn test() {}"#;
     let project = library("2024", source);
     assert_has(&project.cargo("instrument test --lib").succeeds().stderr, "does not link with its uncalled functions");
     assert_eq!(project.calls("shapes::test"), 1);
+}
+
+#[test]
+fn the_coverage_of_a_real_crate_is_near_that_of_cargo_llvm_cov() {
+    let project = Project::empty();
+    support::copy_folder(support::installed("semver"), &project.root);
+    let percentage = |line: &str| {
+        let mut cargo = project.cargo(&format!("{line} --offline --tests"));
+        // That toolchain has llvm-cov.
+        cargo.with_cross_rust().first_on_path(support::installed("ci/bin")).succeeds();
+        let lcov = String::from_utf8(project.read("lcov.info")).unwrap();
+        let sum = |key| lcov.lines().filter_map(|line| line.strip_prefix(key)?.parse::<f64>().ok()).sum::<f64>();
+        println!("{line}: {} of {} lines", sum("LH:"), sum("LF:"));
+        100.0 * sum("LH:") / sum("LF:")
+    };
+    let theirs = percentage("llvm-cov --lcov --output-path lcov.info");
+    let ours = percentage("instrument test --probe lines -o lcov.info");
+    assert!((ours - theirs).abs() <= 3.0, "{ours} against {theirs}");
+    assert_eq!(percentage("instrument nextest --probe lines -o lcov.info"), ours);
+}
+
+#[test]
+fn actionlint_accepts_the_workflow_in_the_docs() {
+    let page = std::fs::read_to_string(support::repository("docs/ci.md")).unwrap();
+    let project = Project::empty();
+    project.append("workflow.yml", page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
+    support::command(support::installed("ci/bin/actionlint"), &project.root).arg("workflow.yml").succeeds();
 }

@@ -96,3 +96,18 @@ fn a_project_with_the_rules_keeps_its_settings_and_can_switch_back() {
     let linked = |name: &str| std::fs::metadata(project.binary.join(name)).unwrap().len();
     assert!(linked("tests/direct") <= linked("tests/direct.original"));
 }
+
+#[test]
+fn tinyxml2_passes_its_suite_and_its_library_is_counted() {
+    let project = Build::new(|root| {
+        support::copy_folder(support::installed("tinyxml2"), root);
+        root.to_owned()
+    });
+    project.configure("Ninja").args([&switch(), "-DBUILD_SHARED_LIBS=ON"]).succeeds();
+    project.build(&[]);
+    assert_has(&ctest(&project, &[]), "100% tests passed");
+    let counted = calls(&project.binary.join("instrument/runs"));
+    let in_library = counted.iter().filter(|(name, _)| name.starts_with("tinyxml2::")).map(|(_, calls)| calls);
+    assert!(in_library.sum::<u64>() > 6_000_000);
+    assert_has(&report(&project).succeeds().stdout, "tinyxml2::XMLUtil::");
+}

@@ -128,10 +128,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
     let launch = Launch::of_runner(args)?;
     let output = match doctests {
         Some(doctests) => doctests.rewrite(&launch.program)?,
-        // Listing the tests is no part of running them.
-        None if launch.args.iter().any(|arg| arg == "--list") && !launch.triple.starts_with("wasm") => {
-            launch.program.clone()
-        }
+        // Listing the tests leaves a profile too, so a binary none of whose tests run still shows its functions.
         None => launcher.output(&launch.program)?.to_owned(),
     };
     let Program { mut command, .. } = launcher.program(&launch, &output)?;
