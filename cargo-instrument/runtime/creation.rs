@@ -9,7 +9,7 @@ use crate::layout::Header;
 use crate::linked::{resolve, settings};
 use crate::linux::{self, CURRENT_FOLDER, Errno, SignalsBlocked};
 use crate::path::Path;
-use crate::{auxiliary, clock, copier, draft, profile};
+use crate::{auxiliary, clock, copier, draft, profile, shared};
 
 const UNOPENED: u32 = 0;
 const OPENING: u32 = 1;
@@ -22,7 +22,7 @@ struct Workspace {
     header: Header,
     path: Path,
     draft: Path,
-    /// The file that is mapped in place of one that cannot be, and its draft.
+    /// The file that is mapped in place of one that cannot be, and its draft. Before that, scratch space for a name.
     live: Path,
     live_draft: Path,
     message: Path,
@@ -65,17 +65,41 @@ impl Workspace {
     unsafe fn create(&mut self, environment: *const *const u8) -> Result<(), Errno> {
         self.path.set_to_profile_folder(environment);
         file::create_folder(self.path.as_ptr());
+        let folder = self.path.length();
+        // If the shared file will not do, a file of this process's own still loses nothing.
+        if settings().build_key != 0 && self.join_shared().is_ok() {
+            return Ok(());
+        }
+        self.path.truncate(folder);
         let file = draft::create(&mut self.path, c".iprof", &mut self.draft)?;
         self.complete_header();
         let created = match self.write(&file).and_then(|()| profile::map(&file, &self.header)) {
-            Ok(mapped) => file::rename(self.draft.as_ptr(), self.path.as_ptr()).map(|()| {
-                profile::prepare_to_lose_access(&file, &self.header);
-                mapped.publish(&self.path);
-            }),
+            Ok(mut mapped) => {
+                mapped.size = profile::prepare_to_lose_access(&file, &self.header);
+                file::rename(self.draft.as_ptr(), self.path.as_ptr()).map(|()| mapped.publish(&self.path))
+            }
             Err(Errno::NO_DEVICE | Errno::INVALID) => self.map_elsewhere(),
             Err(error) => Err(error),
         };
         created.inspect_err(|_| file::remove(self.draft.as_ptr()))
+    }
+
+    unsafe fn join_shared(&mut self) -> Result<(), Errno> {
+        self.live.push_c_string(self.path.as_ptr());
+        shared::add_name(&mut self.path);
+        if self.path.is_full() {
+            return Err(Errno::NAME_TOO_LONG);
+        }
+        self.complete_header();
+        if !file::exists(self.path.as_ptr()) {
+            let draft = draft::create(&mut self.live, c".iprof", &mut self.draft)?;
+            self.write(&draft).inspect_err(|_| file::remove(self.draft.as_ptr()))?;
+            profile::prepare_to_lose_access(&draft, &self.header);
+            shared::offer(&self.draft, &self.path);
+        }
+        let file = shared::open(&self.path, &mut self.header)?;
+        profile::map(&file, &self.header)?.publish(&self.path);
+        Ok(())
     }
 
     /// Adds what depends on the run to the header that the rewriter made.

@@ -19,8 +19,12 @@ impl Status {
     unsafe fn read(&mut self, folder: usize, path: *const u8, flags: usize) -> Result<Metadata, Errno> {
         let words = self.0.as_mut_ptr().cast::<u64>();
         call(linux::FSTATAT, [folder, path as usize, words as usize, flags])?;
-        let mode = *words.add(if cfg!(target_arch = "x86_64") { 3 } else { 2 });
-        Ok(Metadata { identity: (*words, *words.add(1)), mode: mode as usize & 0o7777 })
+        let (mode, owner) = match cfg!(target_arch = "x86_64") {
+            true => (*words.add(3), *words.add(3) >> 32),
+            false => (*words.add(2), *words.add(3)),
+        };
+        let (owner, size) = (owner as u32, *words.add(6));
+        Ok(Metadata { identity: (*words, *words.add(1)), mode: mode as usize & 0o7777, owner, size })
     }
 }
 
@@ -28,6 +32,8 @@ pub struct Metadata {
     /// The device and the inode.
     pub identity: (u64, u64),
     mode: usize,
+    pub owner: u32,
+    pub size: u64,
 }
 
 impl File {

@@ -30,6 +30,7 @@ mod own_shards;
 mod path;
 mod profile;
 pub mod settings;
+mod shared;
 mod stack;
 mod threads;
 mod trace;

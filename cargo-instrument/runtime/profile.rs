@@ -5,7 +5,7 @@
 
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 use crate::arch::LARGEST_PAGE as PAGE;
 use crate::file::{File, Status};
@@ -17,8 +17,6 @@ use crate::path::Path;
 
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(null_mut());
 static SHARDS_TAKEN: AtomicU64 = AtomicU64::new(0);
-/// Whether the file has its full length already, most of it as a hole.
-static IS_SPARSE: AtomicBool = AtomicBool::new(false);
 /// These two are written once, before [`HEADER`].
 static mut PATH: *const u8 = null();
 // SAFETY: every field is a number.
@@ -34,6 +32,8 @@ pub struct Mapped {
     length: u64,
     /// The offset of the first chunk.
     end: u64,
+    /// How much of the file is known to exist, perhaps as a hole.
+    pub size: u64,
     /// The device and the inode.
     identity: (u64, u64),
 }
@@ -60,13 +60,15 @@ pub unsafe fn map(file: &File, header: &Header) -> Result<Mapped, Errno> {
         file.map_at(address, start, span).inspect_err(|_| memory::free(address, span))?;
         Ok(address + offset as usize - start)
     };
+    let metadata = file.metadata(&mut Status::unread())?;
     Ok(Mapped {
         header: map_part(0, size_of::<Header>() as u64)?,
         shards: map_part(header.counters_offset, counters_length(header))?,
         length: counters_length(header),
         shard_count: header.shard_count,
         end: initial_size(header),
-        identity: file.metadata(&mut Status::unread())?.identity,
+        size: metadata.size,
+        identity: metadata.identity,
     })
 }
 
@@ -74,6 +76,8 @@ impl Mapped {
     /// Makes it the profile that probes use. `path` must not change afterwards.
     pub unsafe fn publish(self, path: &Path) {
         (PATH, MAPPED) = (path.as_ptr(), self);
+        // Processes that share the file then seldom start on the same shard.
+        SHARDS_TAKEN.store(linux::ask(linux::GETPID) as u64, Relaxed);
         HEADER.store(self.header as *mut Header, Release);
     }
 
@@ -91,13 +95,21 @@ fn pages(offset: usize, length: usize) -> (usize, usize) {
 
 /// Root may change its user or its root folder, and could then not open the file again to grow it. So in that case
 /// the file gets its full length now. Keeping it open would not do, since daemons close all their descriptors.
-pub fn prepare_to_lose_access(file: &File, header: &Header) {
+/// Returns the length.
+pub fn prepare_to_lose_access(file: &File, header: &Header) -> u64 {
     if header.chunk_limit != 0 && settings().may_drop_privileges != 0 && linux::ask(linux::GETEUID) == 0 {
         // The limit on threads' shards is far beyond what is used, and tools that copy a file may fill its holes.
-        let most = if settings().has_own_shards != 0 { (32 * header.chunk_size).max(64 << 20) } else { u64::MAX };
+        let most = if settings().has_own_shards != 0 {
+            (32 * header.chunk_size).max(if settings().build_key != 0 { 0 } else { 64 << 20 })
+        } else {
+            u64::MAX
+        };
         let length = initial_size(header) + most.min(header.chunk_limit * header.chunk_size);
-        IS_SPARSE.store(file.extend_sparsely((length as usize).next_multiple_of(PAGE)).is_ok(), Relaxed);
+        if file.extend_sparsely((length as usize).next_multiple_of(PAGE)).is_ok() {
+            return length;
+        }
     }
+    initial_size(header)
 }
 
 /// Hands out the shards in turn, so that threads that run together seldom share a cache line.
@@ -206,7 +218,7 @@ unsafe fn map_range(
         let _ = populate();
         return Ok(());
     }
-    if !IS_SPARSE.load(Relaxed) || map_without_opening(address, start, span).is_err() {
+    if (offset + length) as u64 > MAPPED.size || map_without_opening(address, start, span).is_err() {
         return Err(Dropped::NoAccess);
     }
     // Here this is what allocates the blocks. On a full disk it fails, where a store would raise SIGBUS.

@@ -85,6 +85,8 @@ pub struct Settings {
     /// Zeroed memory that the runtime allocates from before it asks the kernel. Only a library has any.
     pub arena: RelativePointer,
     pub arena_size: u64,
+    /// If it is not 0, all processes share the profile that has it in its name.
+    pub build_key: u64,
     /// Not 0 if the profile's chunks hold events.
     pub traces: u64,
     /// Not 0 if each chunk is the shard of one thread.

@@ -17,6 +17,7 @@ mod parts;
 mod ripgrep;
 mod runtime;
 mod shapes;
+mod shared_profile;
 mod stripped;
 mod trace;
 mod unwinding;

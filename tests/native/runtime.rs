@@ -19,12 +19,12 @@ pub fn on_both_processors() -> [(Workshop, &'static str); 2] {
 }
 
 /// Runs a shell command with the named folder for its profiles.
-fn run_into(shop: &Workshop, folder: &str, user: &str, script: &str) -> Ran {
+pub fn run_into(shop: &Workshop, folder: &str, user: &str, script: &str) -> Ran {
     let outcome = shop.command(&format!("{user} sh -ec")).arg(script).env("INSTRUMENT_PROFILE_DIR", folder).succeeds();
     Ran { outcome, profiles: shop.path(folder) }
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 

@@ -1,9 +1,11 @@
 //! Decides the shape of the profile that an output will write, and what its runtime needs in order to keep it.
 
+use zerocopy::IntoBytes;
+
 use super::runtime::settings::{REUSABLE_SHARDS, SMALLEST_PAGE};
 use crate::formats::elf::Elf;
 use crate::formats::profile::layout::{self, Header};
-use crate::model::probe::{Probe, ProbeOptions};
+use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
 
 /// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
 const CHUNK_SIZE: u64 = 32 << 10;
@@ -52,6 +54,15 @@ pub fn header(options: &ProbeOptions, catalog: &[u8], Shards { stride, are_own }
         header.chunk_limit = options.trace_limit / header.chunk_size;
     }
     header
+}
+
+/// Names the profile that all processes share, or is 0 if each has its own. Outputs with one key have the same counters.
+pub fn build_key(options: &ProbeOptions, header: &Header, catalog: &[u8]) -> u64 {
+    if options.profile_per == ProfilePer::Process {
+        return 0;
+    }
+    let hash = blake3::Hasher::new().update(header.as_bytes()).update(catalog).finalize();
+    u64::from_be_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes")).max(1)
 }
 
 /// A power of two. More shards keep more threads apart, but all are mapped, and count against a limit on locked memory.

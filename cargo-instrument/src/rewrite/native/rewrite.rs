@@ -110,8 +110,10 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let catalog_start = constants_start + return_sites.as_bytes().len() as u64;
     let constants = [return_sites.as_bytes(), &catalog, plan.file_name.as_bytes(), &[0]].concat();
     let relative = |address| RelativePointer(address - layout.start);
+    let header = profile::header(&plan.options, &catalog, shards);
     runtime.set(&Settings {
-        header: profile::header(&plan.options, &catalog, shards),
+        header,
+        build_key: profile::build_key(&plan.options, &header, &catalog),
         return_sites: relative(constants_start),
         return_site_count: return_sites.len() as u64,
         catalog: relative(catalog_start),
