@@ -20,7 +20,7 @@ const args = process.argv.slice(1);
 const [path] = args;
 const loader = `${path}.mjs`;
 const advice = `run your own JavaScript instead, with \`node --import ${pathToFileURL(loader)} APP.js\``;
-const { checkpoint } = await import(pathToFileURL(loader).href);
+const supplied = await import(pathToFileURL(loader).href);
 
 const module = await WebAssembly.compile(readFileSync(path)).catch((error) =>
   refuse(`Node ${process.version} cannot load \`${path}\`: ${error.message}`),
@@ -33,12 +33,23 @@ if (!entry) refuse(`\`${path}\` exports neither \`_start\` nor \`main\`; ${advic
 // The program never returns to the event loop, so its system calls are the only chance to save before a Ctrl-C.
 const systemCalls = Object.entries(wasi.wasiImport).map(([name, call]) => [
   name,
-  (/** @type {unknown[]} */ ...values) => (checkpoint(), call(...values)),
+  (/** @type {unknown[]} */ ...values) => (supplied.checkpoint(), call(...values)),
 ]);
 
+// The linker makes an import of each C function that it cannot find. A program may never call one: Rust's test harness
+// names `pthread_join`, which an older wasi-libc lacks.
+const imports = WebAssembly.Module.imports(module);
+const usesWasi = imports.some((item) => item.module === "wasi_snapshot_preview1");
+const undefinedFunctions = imports
+  .filter((item) => usesWasi && item.module === "env" && item.kind === "function")
+  .filter(({ name }) => /^[a-z_]\w*$/i.test(name) && !(name in supplied))
+  .map(({ name }) => [name, () => refuse(`\`${path}\` called \`env.${name}\`, which WASI lacks; ${advice}`)]);
+
 try {
-  const instance = new WebAssembly.Instance(module, { wasi_snapshot_preview1: Object.fromEntries(systemCalls) });
-  const usesWasi = WebAssembly.Module.imports(module).some((item) => item.module === "wasi_snapshot_preview1");
+  const instance = new WebAssembly.Instance(module, {
+    wasi_snapshot_preview1: Object.fromEntries(systemCalls),
+    env: Object.fromEntries(undefinedFunctions),
+  });
   const start = /** @type {(argc: number, argv: number) => number | undefined} */ (instance.exports[entry]);
   const { memory, _initialize, __wasm_call_ctors } = instance.exports;
   const _start = () => {

@@ -104,6 +104,11 @@ pub const ALL: &[Target] = &[
             "list fixed/stripped.wasm --names input",
         ],
     ),
+    target(
+        "source-map",
+        Form::Text,
+        &["rewrite mapped.wasm -o out/file --probe count", "rewrite mapped.wasm -o out/file --probe lines"],
+    ),
     target("profile", Form::Binary, REPORTS),
     target("catalog", Form::Catalog, REPORTS),
     target("blocks", Form::Section, LINE_REPORTS),

@@ -16,8 +16,15 @@ pub struct Cost {
 /// timed run follows an untimed one of the same command: a virtual machine is slow to hand back memory that another
 /// program has just freed, and the first of the row would otherwise pay for that alone.
 pub fn compare<const N: usize>(rounds: usize, commands: [&Command; N]) -> [Cost; N] {
-    let runs: Vec<[Cost; N]> =
-        (0..rounds).map(|_| commands.map(|command| [run_once(command), run_once(command)][1])).collect();
+    medians((0..rounds).map(|_| commands.map(|command| [run_once(command), run_once(command)][1])).collect())
+}
+
+/// As [`compare`], with no untimed runs, so that each command pays for the memory that it takes.
+pub fn compare_cold<const N: usize>(rounds: usize, commands: [&Command; N]) -> [Cost; N] {
+    medians((0..rounds).map(|_| commands.map(run_once)).collect())
+}
+
+fn medians<const N: usize>(runs: Vec<[Cost; N]>) -> [Cost; N] {
     std::array::from_fn(|n| Cost {
         seconds: median(runs.iter().map(|round| round[n].seconds)),
         peak_megabytes: median(runs.iter().map(|round| round[n].peak_megabytes)),

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use support::Run;
 
-use crate::measure::{compare, median, row};
+use crate::measure::{compare_cold, median, row};
 
 const ROUNDS: usize = 3;
+const PROBES: [&str; 5] = ["count", "lines", "log", "hooks", "trace"];
 
 pub fn run() {
     let folder = support::scratch();
     rewriting(folder.path());
     running(folder.path(), "count", 500_000);
+    running(folder.path(), "lines", 500_000);
     running(folder.path(), "log", 500_000);
     // Few enough that every event fits the default `trace-limit`.
     running(folder.path(), "trace", 20_000);
@@ -35,14 +37,13 @@ fn rewriting(folder: &Path) {
         let megabytes = std::fs::metadata(&input).unwrap().len() as f64 / f64::from(1 << 20);
         let mut wasm_opt = binaryen("wasm-opt");
         wasm_opt.arg(&input).args(["--log-execution", "-g", "-o", "peer.wasm"]).args(FEATURES);
-        let ours = ["count", "log", "hooks"].map(|probe| rewrite(folder, &input, probe));
-        let [count, log, hooks, peer] = compare(ROUNDS, [&ours[0], &ours[1], &ours[2], &wasm_opt]);
-        for (probe, cost) in [("count", count), ("log", log), ("hooks", hooks)] {
-            let measure = format!("Rewrite {name} ({megabytes:.0} MB), `{probe}`");
-            row(&measure, "s", cost.seconds, "wasm-opt --log-execution -g", peer.seconds);
+        let [count, lines, log, hooks, trace] = PROBES.map(|probe| rewrite(folder, &input, probe));
+        let [ours @ .., peer] = compare_cold(ROUNDS, [&count, &lines, &log, &hooks, &trace, &wasm_opt]);
+        for (probe, cost) in PROBES.into_iter().zip(ours) {
+            let subject = format!("{name} ({megabytes:.0} MB), `{probe}`");
+            row(&format!("Rewrite {subject}"), "s", cost.seconds, "wasm-opt --log-execution -g", peer.seconds);
+            row(&format!("Peak memory for {subject}"), "MB", cost.peak_megabytes, "wasm-opt", peer.peak_megabytes);
         }
-        let peak = count.peak_megabytes.max(log.peak_megabytes).max(hooks.peak_megabytes);
-        row(&format!("Peak memory for {name}"), "MB", peak, "the input", megabytes);
     }
 }
 

@@ -38,7 +38,6 @@ fn wasmtime_reads_the_counts_after_an_exit_or_a_trap() {
     assert_eq!(folder.calls(), calls([("show", 3)]));
 }
 
-/// No Rust for WASI is installed, so this gives the script that `run` uses a command written in C.
 #[test]
 fn the_runner_passes_on_arguments_output_and_status() {
     let folder = Folder::with_c("tests/wasm/programs/command.c", &[]);
@@ -56,6 +55,11 @@ fn the_runner_passes_on_arguments_output_and_status() {
 
     for (text, why) in [
         (r#"(import "js" "alert" (func)) (func (export "main"))"#, "needs more than WASI"),
+        (
+            r#"(import "wasi_snapshot_preview1" "sched_yield" (func (result i32))) (import "env" "absent" (func))
+               (memory (export "memory") 1) (func (export "_start") call 1)"#,
+            "called `env.absent`",
+        ),
         ("(func)", "exports neither"),
     ] {
         folder.write("in.wasm", wat::parse_str(text).unwrap());

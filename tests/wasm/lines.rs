@@ -319,6 +319,32 @@ fn threads_count_apart_and_leave_the_shared_memory_alone() {
     assert_eq!(block_counts(&folder), [3, 3_000_000, 3]);
 }
 
+#[test]
+fn a_page_and_its_worker_count_blocks_in_chromium_and_firefox() {
+    let folder = Folder::with_wat(
+        r#"(func $run (export "run") (local $n i32)
+             (loop (br_if 0 (i32.ne (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 5))))
+             (if (i32.eqz (local.get $n)) (then unreachable)))"#,
+    );
+    folder.rewrite("lines", &[]);
+    for browser in ["chromium", "firefox"] {
+        support::offline("node", folder.path("")).arg(host("browse.mjs")).arg(browser).succeeds();
+        assert_eq!(block_counts(&folder), [2, 10, 2, 0, 2], "{browser}");
+        folder.remove_profiles();
+    }
+}
+
+#[test]
+fn a_trap_changes_no_other_block() {
+    let folder = Folder::with_wat(
+        r#"(memory 1) (func $load (drop (i32.load (i32.const -4))))
+           (func $run (export "run") call $load (drop (i32.const 1)))"#,
+    );
+    folder.rewrite("lines", &[]);
+    support::assert_has(folder.observe()["result"].as_str().unwrap(), "out of bounds");
+    assert_eq!(block_counts(&folder), [1, 1, 0]);
+}
+
 fn block_counts(folder: &Folder) -> Vec<u64> {
     folder.report("json").json()["blocks"].as_array().unwrap().iter().map(|it| it["count"].as_u64().unwrap()).collect()
 }

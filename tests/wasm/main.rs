@@ -2,6 +2,7 @@
 
 mod bindgen;
 mod budget;
+mod coverage;
 mod folder;
 mod generated;
 mod hosts;

@@ -31,10 +31,12 @@ pub fn decode(spliced: Vec<u8>, input: &Outline) -> Result<Module> {
         .function_order(|_, functions| functions.sort_by_key(walrus::FunctionInfo::id));
     let mut module = config.parse(&spliced).context(INVALID)?;
     if !input.has_dwarf() {
-        // Only DWARF needs each instruction's offset in the input. The offsets take a seventh of the decoded module's
-        // memory, which encoding can reuse.
+        // Only DWARF needs each instruction's offset in the input, and the offsets take a seventh of the memory.
         module.funcs.par_iter_local_mut().for_each(|(_, function)| function.instruction_mapping = Vec::new());
     }
+    // The allocator would keep what was freed for small objects, and take more memory for the encoder's large buffers.
+    drop(spliced);
+    rayon::broadcast(|_| mimalloc::collect(true));
     Ok(module)
 }
 

@@ -7,6 +7,7 @@
 
 use std::collections::HashSet;
 
+use rayon::prelude::*;
 use walrus::ir::{BinaryOp, Call, Instr, LocalId, UnaryOp, Value};
 use walrus::{
     ConstExpr, ElementItems, ExportItem, FunctionBuilder, FunctionId, GlobalId, GlobalKind, InstrSeqBuilder,
@@ -149,14 +150,11 @@ fn entry_points(module: &Module) -> HashSet<FunctionId> {
             ElementItems::Expressions(_, expressions) => entry_points.extend(expressions.iter().filter_map(referenced)),
         }
     }
-    for (id, function) in module.funcs.iter_local() {
-        for call in code::instructions(function).filter(|instruction| code::is_tail_call(instruction)) {
-            entry_points.insert(id);
-            if let Instr::ReturnCall(call) = call {
-                entry_points.insert(call.func);
-            }
-        }
-    }
+    let tail_calls = module.funcs.par_iter_local().flat_map_iter(|(caller, function)| {
+        let calls = code::instructions(function).filter(|instruction| code::is_tail_call(instruction));
+        calls.flat_map(move |call| [caller, if let Instr::ReturnCall(call) = call { call.func } else { caller }])
+    });
+    entry_points.par_extend(tail_calls);
     entry_points
 }
 
