@@ -1,4 +1,4 @@
-//! The native rewriter and its probes beside BOLT, uftrace and gcc's `-finstrument-functions`.
+//! The native rewriter and its probes beside BOLT, uftrace, and the instrumentation of gcc and rustc.
 
 use std::path::Path;
 use std::process::Command;
@@ -84,23 +84,39 @@ fn rewriting(bench: &Bench) -> [f64; 2] {
     let lines = [
         "tool rewrite rg -o rg.count",
         "tool rewrite rg -o rg.hooks --probe hooks",
+        "tool rewrite rg -o rg.lines --probe lines",
         "bolt rg --instrument --instrumentation-file=bolt.fdata -o rg.bolt",
     ];
-    let [count, hooks, bolt] = compare(9, lines.map(|line| bench.command(line)).each_ref());
+    let [count, hooks, blocks, bolt] = compare(9, lines.map(|line| bench.command(line)).each_ref());
     row("Rewrite all of ripgrep, `count`", "s", count.seconds, "BOLT", bolt.seconds);
     row("Its peak memory", "MB", count.peak_megabytes, "BOLT", bolt.peak_megabytes);
     row("Rewrite all of ripgrep, `hooks`", "s", hooks.seconds, "BOLT", bolt.seconds);
+    row("Rewrite all of ripgrep, `lines`", "s", blocks.seconds, "BOLT", bolt.seconds);
+    row("Its peak memory", "MB", blocks.peak_megabytes, "BOLT", bolt.peak_megabytes);
     [count.seconds, count.peak_megabytes].map(|cost| cost / megabytes_of_code(bench, "rg"))
 }
 
 fn searching(bench: &Bench) {
+    let target = support::installed("").join("ripgrep-with-coverage");
+    let mut cargo = support::command("cargo", support::installed("ripgrep"));
+    cargo.args(["build", "-q", "--release", "--locked", "--target-dir"]).arg(&target);
+    cargo.env("RUSTFLAGS", "-Cinstrument-coverage").env("LLVM_PROFILE_FILE", bench.0.join("built.profraw")).succeeds();
+    std::fs::copy(target.join("release/rg"), bench.0.join("rg.coverage")).unwrap();
     let searches = [("a rare word", "-c pthread_barrier"), ("a pattern with many matches", "-n \\w+_t\\s+\\w+")];
     for (name, pattern) in searches {
         let search =
             |program: &str| bench.command(&format!("{program} -j1 --no-config {pattern} /usr/include /usr/lib/gcc"));
-        let [plain, ours, bolt] = compare(21, [&search("./rg"), &search("./rg.count"), &search("./rg.bolt")]);
+        let programs = ["./rg", "./rg.count", "./rg.lines", "./rg.bolt", "./rg.coverage"].map(search);
+        let [plain, count, lines, bolt, coverage] = compare(21, programs.each_ref());
         let [traced] = compare(3, [&search(&format!("{UFTRACE} -P . ./rg"))]);
-        for (by, cost) in [("`count` on every function", ours), ("BOLT's instrumentation", bolt), ("uftrace", traced)] {
+        let costs = [
+            ("`count` on every function", count),
+            ("`lines` on every function", lines),
+            ("BOLT's instrumentation", bolt),
+            ("`-Cinstrument-coverage`", coverage),
+            ("uftrace", traced),
+        ];
+        for (by, cost) in costs {
             row(&format!("ripgrep searches for {name}, with {by}"), "s", cost.seconds, "the original", plain.seconds);
         }
     }

@@ -76,7 +76,9 @@ pub fn check_blocks(shop: &Workshop, context: &str) -> Ran {
         executed::by_callgrind(shop, "program")
     };
     let (known, run) = assert_equal(&blocks(&ran.profiles), &executed, &repeated, context);
-    assert!(known > 0.9 && run > 10, "{context}: {known} known, {run} ran");
+    // The hand-written functions have data and code that nothing reaches.
+    let floor = if context.contains("awkward") { 0.8 } else { 0.9 };
+    assert!(known > floor && run > 10, "{context}: {known} known, {run} ran");
     ran
 }
 

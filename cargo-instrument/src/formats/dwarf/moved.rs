@@ -1,22 +1,22 @@
 //! Writes units that give moved instructions the function, the inlined calls and the line that they had, so that a
 //! crash in one shows the same backtrace. The units go after the input's, and refer to its entries for the names.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
-use gimli::write::{self, Address, AttributeValue, DebugInfoRef, FileId, LineProgram, LineString, UnitEntryId, Writer};
-use gimli::{Section, SectionId, UnitRef};
+use gimli::write::{self, Address, FileId, LineProgram, LineString};
+use gimli::{LittleEndian, Section, SectionId, UnitRef};
+use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::appended::Written;
+use super::appended::{self, ENCODING, Entries, Kind, Open, Value};
 use super::calls::Call;
-use super::origins::{self, CallId, InlinedCalls, Position, Rows};
+use super::origins::{self, CallId, Position, Rows};
 use super::sections::{Reader, Sections};
 use super::units::{Budget, Units};
 use super::{FunctionOrigin, entries};
 use crate::model::moved::{Extension, MovedCode};
-
-/// Units of different versions may share a file, and every reader knows this one.
-const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
 
 /// A unit describes at most this many routines, so that units can be built in parallel and then freed.
 const ROUTINES_IN_A_UNIT: usize = 64;
@@ -48,16 +48,12 @@ pub(super) fn describe<'a>(
     let mut abbreviations = extend(SectionId::DebugAbbrev, dwarf.debug_abbrev.reader().slice());
     let mut entries = extend(SectionId::DebugInfo, dwarf.debug_info.reader().slice());
     let mut lines = extend(SectionId::DebugLine, dwarf.debug_line.reader().slice());
-    for Written { abbreviations: own_abbreviations, entries: mut own_entries, lines: own_lines } in built {
-        for (at, section) in std::mem::take(&mut own_entries.offsets) {
-            let before = if section == SectionId::DebugLine { &lines } else { &abbreviations };
-            own_entries.write_udata_at(at, (before.original.len() + before.added.len()) as u64, 4)?;
-        }
-        for (all, own) in
-            [(&mut abbreviations, own_abbreviations), (&mut entries, own_entries), (&mut lines, own_lines)]
-        {
-            all.added.extend(own.bytes.slice());
-        }
+    abbreviations.added = appended::abbreviations()?;
+    for unit in built {
+        entries
+            .added
+            .extend(unit.entries.finish(abbreviations.original.len(), lines.original.len() + lines.added.len())?);
+        lines.added.extend(unit.lines);
     }
     Ok(vec![abbreviations, entries, lines])
 }
@@ -72,14 +68,7 @@ fn build_units(
     let addresses = origins_of(runs.iter().copied().flatten());
     let rows = origins::rows(old, &addresses);
     let rows_at = |address| addresses.binary_search(&address).ok().and_then(|position| rows[position]);
-    let build = |run: &&[MovedCode]| {
-        let mut builder = Builder::new(old, budget, run[0].range.start.0..run[run.len() - 1].range.end.0)?;
-        for code in *run {
-            builder.add_lines(code, rows_at);
-            sources[code.function.0 as usize].entry.into_iter().for_each(|entry| builder.add_function(code, entry));
-        }
-        Some(Written::of(builder.new))
-    };
+    let build = |run: &&[MovedCode]| Some(Builder::new(old, budget)?.build(run, sources, rows_at));
     runs.par_iter().filter_map(build).collect()
 }
 
@@ -92,51 +81,63 @@ fn origins_of<'a>(routines: impl IntoIterator<Item = &'a MovedCode>) -> Vec<u64>
     addresses
 }
 
+struct Written {
+    entries: Entries,
+    lines: Vec<u8>,
+}
+
 struct Builder<'a, 'u> {
     old: UnitRef<'u, Reader<'a>>,
     budget: &'u Budget,
-    new: write::Unit,
-    /// The new number of each of the old unit's files that has been asked for.
+    entries: Entries,
+    lines: LineProgram,
+    /// The new id of each of the old unit's files that has been asked for.
     files: HashMap<u64, Option<FileId>>,
+    /// In the order of the new table, which numbers them from 1.
+    listed: IndexSet<FileId, foldhash::fast::RandomState>,
 }
 
 impl<'a, 'u> Builder<'a, 'u> {
-    fn new(old: UnitRef<'u, Reader<'a>>, budget: &'u Budget, range: std::ops::Range<u64>) -> Option<Self> {
+    fn new(old: UnitRef<'u, Reader<'a>>, budget: &'u Budget) -> Option<Self> {
         old.line_program.as_ref()?;
-        let text = |text: Option<Reader>| text.map(|text| text.to_vec()).filter(|text| !text.is_empty());
-        let (name, folder) = (text(old.name), text(old.comp_dir));
-        budget.spend(name.iter().chain(&folder).map(Vec::len).sum())?;
+        budget.spend(old.name.iter().chain(&old.comp_dir).map(|text| text.len()).sum())?;
         // Version 4 writes neither of these.
         let unused = || LineString::String(b".".to_vec());
         let lines = LineProgram::new(ENCODING, Default::default(), unused(), None, unused(), None);
-        let mut builder = Self { old, budget, new: write::Unit::new(ENCODING, lines), files: HashMap::default() };
-        let language = old.entry(old.header.root_offset()).ok()?.attr_value(gimli::DW_AT_language);
-        let language = language.and_then(|value| match value {
-            gimli::AttributeValue::Language(language) => Some(AttributeValue::Language(language)),
-            _ => None,
-        });
-        let attributes = [
-            (gimli::DW_AT_name, name.map(AttributeValue::String)),
-            (gimli::DW_AT_comp_dir, folder.map(AttributeValue::String)),
-            (gimli::DW_AT_language, language),
-        ];
-        builder.fill(builder.new.root(), range, attributes);
-        Some(builder)
+        Some(Self {
+            old,
+            budget,
+            entries: Entries::new().ok()?,
+            lines,
+            files: HashMap::default(),
+            listed: IndexSet::default(),
+        })
     }
 
-    fn fill<const N: usize>(
-        &mut self,
-        entry: UnitEntryId,
-        range: std::ops::Range<u64>,
-        attributes: [(gimli::DwAt, Option<AttributeValue>); N],
-    ) {
-        let entry = self.new.get_mut(entry);
-        entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(range.start)));
-        entry.set(gimli::DW_AT_high_pc, AttributeValue::Udata(range.end - range.start));
-        attributes
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .for_each(|(name, value)| entry.set(name, value));
+    fn build(
+        mut self,
+        run: &[MovedCode],
+        sources: &[FunctionOrigin],
+        rows_at: impl Fn(u64) -> Option<Rows> + Copy,
+    ) -> write::Result<Written> {
+        let old = self.old;
+        let text =
+            |text: Option<Reader<'a>>| text.map(|text| text.slice()).filter(|text| !text.is_empty()).map(Value::Text);
+        let root = old.entry(old.header.root_offset()).ok();
+        let language = root.and_then(|root| match root.attr_value(gimli::DW_AT_language)? {
+            gimli::AttributeValue::Language(language) => Some(Value::Number(language.0.into())),
+            _ => None,
+        });
+        let unit =
+            self.entries.open(Kind::Unit, [Some(Value::Offset(0)), text(old.name), text(old.comp_dir), language])?;
+        for code in run {
+            self.add_lines(code, rows_at);
+            sources[code.function.0 as usize].entry.into_iter().try_for_each(|entry| self.add_function(code, entry))?;
+        }
+        self.entries.close(unit, run[0].range.start.0..run[run.len() - 1].range.end.0)?;
+        let mut lines = write::DebugLine(write::EndianVec::new(LittleEndian));
+        self.lines.write(&mut lines, ENCODING, &mut Default::default(), &mut Default::default())?;
+        Ok(Written { entries: self.entries, lines: lines.0.into_vec() })
     }
 
     fn file(&mut self, index: u64) -> Option<FileId> {
@@ -145,6 +146,7 @@ impl<'a, 'u> Builder<'a, 'u> {
         }
         let file = self.add_file(index);
         self.files.insert(index, file);
+        self.listed.extend(file);
         file
     }
 
@@ -153,7 +155,7 @@ impl<'a, 'u> Builder<'a, 'u> {
         let is_listed = self.old.line_program.as_ref()?.header().version() >= 5;
         let (folder, name) =
             entries::file(self.old, index, is_listed, self.budget).filter(|(_, name)| !name.is_empty())?;
-        let lines = &mut self.new.line_program;
+        let lines = &mut self.lines;
         let folder = match folder.filter(|folder| !folder.is_empty()) {
             Some(folder) => lines.add_directory(LineString::String(folder.to_vec())),
             None => lines.default_directory(),
@@ -165,7 +167,7 @@ impl<'a, 'u> Builder<'a, 'u> {
     /// not hit twice. For the same reason, the prologue ends in the bytes that never run.
     fn add_lines(&mut self, code: &MovedCode, rows_at: impl Fn(u64) -> Option<Rows>) {
         let start = code.range.start;
-        self.new.line_program.begin_sequence(Some(Address::Constant(start.0)));
+        self.lines.begin_sequence(Some(Address::Constant(start.0)));
         let mut previous = None;
         for (at, origin) in [(start, code.pieces[0].1)].into_iter().chain(code.pieces.iter().copied()) {
             let Some(rows @ Rows { last, statement }) = rows_at(origin.0) else { continue };
@@ -176,27 +178,25 @@ impl<'a, 'u> Builder<'a, 'u> {
             let statement = statement.filter(|position| at != start && differs(position));
             for (old, is_statement) in statement.map(|position| (position, true)).into_iter().chain([(last, false)]) {
                 let Some(file) = self.file(old.file.into()) else { continue };
-                let row = self.new.line_program.row();
+                let row = self.lines.row();
                 (row.address_offset, row.file) = (at - start, file);
                 (row.line, row.column) = (old.line.into(), old.column.into());
                 (row.is_statement, row.prologue_end) = (is_statement, at == start);
-                self.new.line_program.generate_row();
+                self.lines.generate_row();
             }
         }
-        self.new.line_program.end_sequence(code.range.end - start);
+        self.lines.end_sequence(code.range.end - start);
     }
 
-    fn add_function(&mut self, code: &MovedCode, old_entry: usize) {
-        let function = self.new.add(self.new.root(), gimli::DW_TAG_subprogram);
-        // With `DW_AT_abstract_origin`, gdb would copy the old entry's blocks and their addresses.
-        self.fill(
-            function,
-            code.range.start.0..code.range.end.0,
-            [(gimli::DW_AT_specification, Some(refer(old_entry)))],
-        );
+    fn add_function(&mut self, code: &MovedCode, old_entry: usize) -> write::Result<()> {
+        let function = self.entries.open(Kind::Function, [Some(Value::Offset(old_entry))])?;
+        self.add_calls(code, old_entry)?;
+        self.entries.close(function, code.range.start.0..code.range.end.0)
+    }
 
+    fn add_calls(&mut self, code: &MovedCode, old_entry: usize) -> write::Result<()> {
         let addresses = origins_of([code]);
-        let Ok(inlined) = origins::inlined_calls(self.old, old_entry, &addresses, self.budget) else { return };
+        let Ok(inlined) = origins::inlined_calls(self.old, old_entry, &addresses, self.budget) else { return Ok(()) };
         let following =
             code.pieces.iter().skip(1).map(|&(next, origin)| (next, Some(origin))).chain([(code.range.end, None)]);
         // The calls that the last piece was in, from the outermost in. Each gets one entry for a run of pieces.
@@ -215,53 +215,42 @@ impl<'a, 'u> Builder<'a, 'u> {
                 chain.clear();
                 chain.extend(std::iter::successors(innermost, |&id| inlined.calls[id].parent));
                 chain.reverse();
-                self.close_calls(&mut open, &chain);
+                self.close_calls(&mut open, &chain)?;
                 let mut has_begun = true;
                 for &id in &chain[open.len()..] {
                     has_begun &= !starts_here(&id);
-                    let entry = self.add_call(open.last().map_or(function, |call| call.entry), &inlined, id);
+                    let entry = self.open_call(inlined.calls[id].call)?;
                     open.push(OpenCall { id, entry, range: start.0 - u64::from(has_begun)..start.0 });
                 }
             }
             // The last byte of a piece starts no instruction, so it can stand for what came before the next one.
             open.last_mut().into_iter().for_each(|call| call.range.end = (end.0 - 1).max(start.0 + 1));
         }
-        self.close_calls(&mut open, &[]);
+        self.close_calls(&mut open, &[])
     }
 
-    fn add_call(&mut self, parent: UnitEntryId, inlined: &InlinedCalls, id: CallId) -> UnitEntryId {
-        let Call { callee, file, line, column, .. } = inlined.calls[id].call;
-        let file = file.and_then(|index| self.file(index)).map(|file| AttributeValue::FileIndex(Some(file)));
-        let entry = self.new.add(parent, gimli::DW_TAG_inlined_subroutine);
-        let attributes = [
-            (gimli::DW_AT_abstract_origin, callee.map(refer)),
-            (gimli::DW_AT_call_file, file),
-            (gimli::DW_AT_call_line, line.map(AttributeValue::Udata)),
-            (gimli::DW_AT_call_column, column.map(AttributeValue::Udata)),
-        ];
-        self.fill(entry, 0..0, attributes);
-        entry
+    fn open_call(&mut self, Call { callee, file, line, column, .. }: Call) -> write::Result<Open> {
+        let file = file.and_then(|index| self.file(index)).and_then(|file| self.listed.get_index_of(&file));
+        let [file, line, column] =
+            [file.map(|index| index as u64 + 1), line, column].map(|number| number.map(Value::Number));
+        self.entries.open(Kind::InlinedCall, [callee.map(Value::Offset), file, line, column])
     }
 
-    /// Gives their addresses to the open calls that `chain` does not begin with.
-    fn close_calls(&mut self, open: &mut Vec<OpenCall>, chain: &[CallId]) {
+    /// Closes the open calls that `chain` does not begin with.
+    fn close_calls(&mut self, open: &mut Vec<OpenCall>, chain: &[CallId]) -> write::Result<()> {
         let kept = open.iter().zip(chain).take_while(|(call, id)| call.id == **id).count();
         while open.len() > kept
             && let Some(OpenCall { entry, range, .. }) = open.pop()
         {
             open.last_mut().into_iter().for_each(|outer| outer.range.end = range.end);
-            self.fill(entry, range, []);
+            self.entries.close(entry, range)?;
         }
+        Ok(())
     }
 }
 
 struct OpenCall {
     id: CallId,
-    entry: UnitEntryId,
-    range: std::ops::Range<u64>,
-}
-
-/// Refers to one of the input's entries.
-fn refer(offset: usize) -> AttributeValue {
-    AttributeValue::DebugInfoRef(DebugInfoRef::Symbol(offset))
+    entry: Open,
+    range: Range<u64>,
 }

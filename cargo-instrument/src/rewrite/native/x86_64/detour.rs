@@ -15,7 +15,7 @@ use crate::model::function::Address;
 use crate::rewrite::native::bodies::Body;
 use crate::rewrite::native::elf::Image;
 use crate::rewrite::native::graph::{Graph, NodeId, Role};
-use crate::rewrite::native::instruction::Flow;
+use crate::rewrite::native::instruction::{Flow, Reference};
 use crate::rewrite::native::job::{Identity, Site};
 
 /// Each moved indirect jump has code to compare its target with each target that has no patch site.
@@ -108,12 +108,12 @@ impl<'a, 't> Emitter<'a, 't> {
     pub fn translate(&mut self, n: NodeId) -> Result<()> {
         let graph = self.detour.graph;
         let node = graph.nodes[n];
-        let mut raw = self.decode(n)?;
         self.asm.text.describe(graph.row(n), 0);
         match (node.instruction.flow, node.role) {
             (Flow::Call(_), _) => return self.call(n),
-            (Flow::IndirectJump, Role::Dispatch | Role::MaybeExit) => self.indirect_jump(n, raw)?,
+            (Flow::IndirectJump, Role::Dispatch | Role::MaybeExit) => self.indirect_jump(n, self.decode(n)?)?,
             (Flow::Jump(_) | Flow::Branch(_), role) => {
+                let mut raw = self.decode(n)?;
                 raw.as_near_branch();
                 match role {
                     Role::Inner(target) if self.detour.moved.contains(&target) => self.branch(raw.code(), target)?,
@@ -148,9 +148,13 @@ impl<'a, 't> Emitter<'a, 't> {
     /// Copies an instruction's bytes, so that its prefixes and encoding stay as they are.
     fn copy(&mut self, n: NodeId) -> Result<()> {
         let (bytes, start) = (self.bytes(n)?, self.asm.here());
-        let mut decoder = decoder(bytes, self.detour.graph.nodes[n].instruction.address);
-        let raw = decoder.decode();
+        let instruction = &self.detour.graph.nodes[n].instruction;
         self.asm.text.bytes.extend_from_slice(bytes);
+        if instruction.reference == Reference::None {
+            return Ok(());
+        }
+        let mut decoder = decoder(bytes, instruction.address);
+        let raw = decoder.decode();
         if raw.is_ip_rel_memory_operand() {
             let field = decoder.get_constant_offsets(&raw).displacement_offset();
             let adjusted = displacement(self.asm.here(), Address(raw.ip_rel_memory_address()));

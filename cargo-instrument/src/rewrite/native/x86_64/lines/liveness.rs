@@ -1,5 +1,7 @@
 //! Finds the status flags that are live before each instruction of a function. A probe is cheap where none are.
 
+use std::ops::Range;
+
 use iced_x86::{FlowControl, Mnemonic, OpKind, Register};
 
 use crate::model::function::Address;
@@ -23,18 +25,19 @@ struct Effect {
 pub fn live_flags(program: &Program, body: &Body, graph: &Graph) -> PerNode<u32> {
     let after_return = if program.survey.flags_outlive.contains(&body.id) { STATUS } else { 0 };
     let mut effects = PerNode::with_capacity(graph.nodes.len());
-    let mut parts = body.parts.iter().filter_map(|part| Some((part, program.code.elf.read(part.clone())?)));
-    let mut part = parts.next();
+    let with_decoder =
+        |part: &Range<Address>| Some((part.clone(), decoder(program.code.elf.read(part.clone())?, part.start)));
+    let mut parts: Vec<_> = body.parts.iter().filter_map(with_decoder).collect();
     let mut raw = iced_x86::Instruction::default();
     for node in &graph.nodes {
         let at = node.instruction.address;
-        while part.is_some_and(|(range, _)| !range.contains(&at)) {
-            part = parts.next();
-        }
-        let mut effect = part.map_or(Effect { reads: STATUS, writes: 0 }, |(range, bytes)| {
-            decoder(&bytes[(at - range.start) as usize..], at).decode_out(&mut raw);
-            effect(&raw)
+        let part = parts.iter_mut().find(|(range, _)| range.contains(&at));
+        let found = part.and_then(|(range, decoder)| {
+            decoder.set_position((at - range.start) as usize).ok()?;
+            decoder.decode_out(&mut raw);
+            Some(effect(&raw))
         });
+        let mut effect = found.unwrap_or(Effect { reads: STATUS, writes: 0 });
         effect.reads |= match (node.role, node.instruction.flow) {
             (Role::Inner(_) | Role::Loop, _) => 0,
             (_, Flow::Call(Some(callee))) => read_on_entry(program, callee),
