@@ -67,7 +67,8 @@ unsafe fn create() -> Option<*mut Claim> {
     const FIXED: usize = 0x10;
     let length = settings().header.shard_stride as usize;
     let page = allocate_above_spare(PAGE + length)?;
-    linux::call(linux::MADVISE, [page, PAGE, WIPE_ON_FORK]).ok()?;
+    // A kernel without this leaves a child with its parent's shard, which is still better than none.
+    let _ = linux::call(linux::MADVISE, [page, PAGE, WIPE_ON_FORK]);
     let claim = ((page + PAGE) as *mut Claim).sub(1);
     let mut earlier = LATEST.load(Acquire);
     // The child of a `vfork` runs in its parent's memory, so its claims are its parent's.

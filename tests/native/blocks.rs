@@ -176,7 +176,9 @@ fn a_load_that_throws_is_still_caught() {
     let shop = Workshop::new();
     for level in ["-O0", "-O2"] {
         shop.sh(&format!("g++ {level} -fnon-call-exceptions throwing_load.cpp -o program"));
-        shop.rewrite("program -o out --probe lines");
-        assert_eq!(shop.compare("program", "out").outcome.stdout, "caught 1 caught 2 cleaned\n");
+        for selected in ["*", "between_calls*"] {
+            shop.rewrite(&format!("program -o out --probe lines --functions {selected}"));
+            assert_eq!(shop.compare("program", "out").outcome.stdout, "caught 1 caught 2 cleaned\n");
+        }
     }
 }

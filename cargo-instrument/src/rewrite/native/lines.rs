@@ -43,7 +43,13 @@ impl Numbering {
                 "`lines` counts at most {MOST_COUNTERS} blocks in a file: select fewer functions"
             );
         }
-        Ok(Self { first, counters: next as u32, loads_may_throw: measured.iter().any(|&(_, throws)| throws) })
+        // A function may show no sign of that flag itself, so those that are not selected are evidence too.
+        let shows_flag =
+            |body: &Body| !first.contains_key(&body.id) && measure(&body.id).is_some_and(|(_, throws)| throws);
+        let loads_may_throw = measured.iter().any(|&(_, throws)| throws)
+            || (program.code.elf.section(".gcc_except_table").is_some()
+                && program.bodies.raw.par_iter().any(shows_flag));
+        Ok(Self { first, counters: next as u32, loads_may_throw })
     }
 
     /// A function's whole graph, with its blocks. `calls` is the counter of its calls.

@@ -11,7 +11,7 @@ use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
 const CHUNK_SIZE: u64 = 32 << 10;
 
 /// Threads and processes that can each have a shard of their own at one time.
-const MOST_OWN_SHARDS: u64 = 1 << 16;
+const MOST_OWN_SHARDS: u64 = (1 << 16) - 1;
 
 /// The arrays that hold the counters.
 #[derive(Clone, Copy)]
