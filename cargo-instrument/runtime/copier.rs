@@ -52,7 +52,10 @@ unsafe fn copy_when_unmapped(live: &Path, draft: &Path, profile: &Path) -> Resul
     source.lock()?;
     let copy = match File::open(draft.as_ptr(), File::UPDATE) {
         // The folder was removed, and the link with it.
-        Err(Errno::NO_ENTRY) => return Ok(file::remove(live.as_ptr())),
+        Err(Errno::NO_ENTRY) => {
+            file::remove(live.as_ptr());
+            return Ok(());
+        }
         copy => copy?,
     };
     let (buffer, mut done) = (memory::allocate(BUFFER, 8)?, 0);
