@@ -139,3 +139,15 @@ fn the_page_works_in_chromium() {
     report(&folder, "large.iprof -o large.html").succeeds();
     offline("node", &folder).arg(repository("tests/report/readers/page.mjs")).arg(LABEL).args(NAMES).succeeds();
 }
+
+#[test]
+fn the_page_works_in_firefox() {
+    let folder = written("html", "small.html");
+    let seen = offline("node", &folder).arg(repository("tests/report/readers/firefox.mjs")).succeeds().json();
+    let all = ["1", "3", "2", "never ran"];
+    let expected = json!({
+        "fits": true, "opened": all, "reloaded": ["id?e", ["never ran"]], "back": ["", all], "zoomed": ["3", "2"],
+        "details": "idle",
+    });
+    assert_eq!(seen, expected);
+}
