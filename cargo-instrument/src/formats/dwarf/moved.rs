@@ -201,7 +201,7 @@ impl<'a, 'u> Builder<'a, 'u> {
             code.pieces.iter().skip(1).map(|&(next, origin)| (next, Some(origin))).chain([(code.range.end, None)]);
         // The calls that the last piece was in, from the outermost in. Each gets one entry for a run of pieces.
         let mut open: Vec<OpenCall> = Vec::new();
-        let mut chain = Vec::new();
+        let (mut chain, mut byte_before_is_free) = (Vec::new(), true);
         for (&(start, origin), (end, next)) in
             code.pieces.iter().zip(following).filter(|(piece, next)| piece.0 != next.0)
         {
@@ -216,7 +216,7 @@ impl<'a, 'u> Builder<'a, 'u> {
                 chain.extend(std::iter::successors(innermost, |&id| inlined.calls[id].parent));
                 chain.reverse();
                 self.close_calls(&mut open, &chain)?;
-                let mut has_begun = true;
+                let mut has_begun = byte_before_is_free;
                 for &id in &chain[open.len()..] {
                     has_begun &= !starts_here(&id);
                     let entry = self.open_call(inlined.calls[id].call)?;
@@ -225,6 +225,7 @@ impl<'a, 'u> Builder<'a, 'u> {
             }
             // The last byte of a piece starts no instruction, so it can stand for what came before the next one.
             open.last_mut().into_iter().for_each(|call| call.range.end = (end.0 - 1).max(start.0 + 1));
+            byte_before_is_free = end - start > 1;
         }
         self.close_calls(&mut open, &[])
     }
