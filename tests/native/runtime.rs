@@ -138,7 +138,7 @@ fn a_file_system_without_shared_mappings_gets_a_whole_profile() {
     shop.sh("gcc -O2 -pthread killed.c -o program");
     let tool = support::tool_path();
     for probe in ["count", "trace"] {
-        shop.rewrite(&format!("program -o out --probe {probe} {T}"));
+        shop.rewrite(&format!("program -o out --probe {probe} --trace-limit 1048576 {T}"));
         let script = format!(
             "mkdir -p {probe} mount; bindfs -o direct_io {probe} mount; trap 'umount -l mount' EXIT
             INSTRUMENT_PROFILE_DIR=mount ./out || true
