@@ -61,6 +61,7 @@ fn doctests_count_and_untested_functions_are_listed() {
     for (edition, probe) in [("2021", "count"), ("2024", "lines")] {
         let project = library(edition, source);
         let report = project.cargo(&format!("instrument test --probe {probe}")).succeeds().stderr;
+        assert_lacks(&report, "in the same process");
         let (_, never_ran) = report.split_once("Never ran").expect(&report);
         assert_has_all(never_ran, &["shapes::untested\n", "shapes::untested_inline\n"]);
         assert_eq!(

@@ -126,13 +126,14 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
     let request = std::fs::read(std::env::var_os(REQUEST).context("this runner is for `cargo instrument` alone")?)?;
     let Request { launcher, restored, doctests } = serde_json::from_slice(&request)?;
     let launch = Launch::of_runner(args)?;
-    let output = match doctests {
+    let output = match &doctests {
         Some(doctests) => doctests.rewrite(&launch.program)?,
         // Listing the tests leaves a profile too, so a binary none of whose tests run still shows its functions.
         None => launcher.output(&launch.program)?.to_owned(),
     };
-    let Program { mut command, .. } = launcher.program(&launch, &output)?;
-    if std::env::var_os(DOCTEST_BINARY).is_some() {
+    let Program { mut command, indirect, .. } = launcher.program(&launch, &output)?;
+    // Rustdoc leaves it unset under any runner, since the binary may be for another machine.
+    if doctests.is_some() && !indirect {
         command.env(DOCTEST_BINARY, output);
     }
     for (name, value) in restored {
