@@ -112,11 +112,11 @@ impl Coverage {
             let watched: HashSet<_> =
                 in_copies_that_ran.map(|&(copy, line)| (source.function_of(copy), line)).collect();
             for (&(copy, line), &count) in &findings.lines {
-                if let (Some(row), Some(line)) = (rows[source.function_of(copy)], current(line)) {
+                if let (Some(row), Some(among_all)) = (rows[source.function_of(copy)], current(line)) {
                     // If only copies that never ran have code for the line, it may have been optimised out of another.
                     let count =
                         count.filter(|_| calls[&row] == Some(0) || watched.contains(&(source.function_of(copy), line)));
-                    lines[row].entry(line).and_modify(|known| *known = sum(*known, count)).or_insert(count);
+                    lines[row].entry(among_all).and_modify(|known| *known = sum(*known, count)).or_insert(count);
                 }
             }
             branches.extend(findings.branches.iter().filter_map(|&(line, ways)| Some((current(line)?, ways))));
