@@ -20,5 +20,5 @@ musl() {
 musl amd64
 musl arm64
 # Tools that read or change ELF files, USDT's header, and a real separate debug file.
-debian patchelf mold elfutils systemtap-sdt-dev libc6-dbg
+debian patchelf dwz xz-utils mold elfutils systemtap-sdt-dev libc6-dbg
 conda_forge patchelf patchelf=0.17.2

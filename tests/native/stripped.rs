@@ -232,3 +232,89 @@ fn profiles_with_and_without_the_debug_file_are_summed_by_function() {
     let throws = report["functions"].as_array().unwrap().iter().filter(|function| function["name"] == "t_throw");
     assert_eq!(Vec::from_iter(throws.map(|function| &function["calls"])), [200]);
 }
+
+/// What a build of `unwind.cpp` in `program` gives under `lines`, and the warnings of the rewrite.
+fn coverage(shop: &Workshop, program: &str) -> (String, String) {
+    let warnings = shop.rewrite(&format!("{program} -o out --probe lines")).stderr;
+    (lcov(&shop.compare("program", "out").profiles), warnings)
+}
+
+#[test]
+fn split_dwarf_gives_the_same_lines_and_inlined_functions() {
+    // Neither packager can read what gcc writes for version 5.
+    let llvm = Some("llvm-dwp-19");
+    let builds = [
+        ("gcc -gdwarf-5", None),
+        ("gcc -gdwarf-4", Some("dwp")),
+        ("clang-19 -gdwarf-5", llvm),
+        ("clang-19 -gdwarf-4", llvm),
+    ];
+    for (build, packager) in builds {
+        let shop = Workshop::new();
+        shop.sh(&format!("{build} -O2 crashes.c -o program"));
+        shop.rewrite("program -o out --probe lines");
+        let expected = lcov(&shop.run("out").profiles);
+        assert!(expected.contains("load_next"), "{expected}");
+        let check = |input: &str, is_whole: bool| {
+            let warnings = shop.rewrite(&format!("{input} -o out --probe lines")).stderr;
+            assert_eq!(warnings.contains("crashes.dwo"), !is_whole, "{build}: {warnings}");
+            assert!(!is_whole || lcov(&shop.run("out").profiles) == expected, "{build}, {input}");
+        };
+        shop.sh(&format!("{build} -O2 -gsplit-dwarf -c crashes.c"));
+        split(&shop, "gcc crashes.o");
+        check("program", true);
+        let Some(packager) = packager else { continue };
+        shop.sh(&format!("{packager} crashes.dwo -o kept/program.debug.dwp"));
+        shop.sh("rm crashes.dwo");
+        check("program", false);
+        check("stripped --names kept/program.debug", true);
+    }
+}
+
+#[test]
+fn rusts_split_debuginfo_gives_the_same_lines() {
+    let shop = Workshop::new();
+    let [whole, packed, unpacked] = ["off", "packed", "unpacked"].map(|kind| {
+        shop.sh(&format!("rustc -O -g -Csplit-debuginfo={kind} panics.rs -o {kind}"));
+        let warnings = shop.rewrite(&format!("{kind} -o out --probe lines --functions panics::*")).stderr;
+        assert!(!warnings.contains("DWARF"), "{warnings}");
+        lcov(&shop.run("out").profiles)
+    });
+    assert!(whole.contains("\nDA:"));
+    assert_eq!([&packed, &unpacked], [&whole; 2]);
+}
+
+#[test]
+fn what_dwz_moved_to_a_shared_file_is_read() {
+    let shop = Workshop::new();
+    shop.sh("g++ -O2 -g unwind.cpp -o program");
+    let (expected, _) = coverage(&shop, "program");
+    shop.sh("cp program twin");
+    shop.sh("dwz -m shared.debug program twin");
+    assert_eq!(coverage(&shop, "program").0, expected);
+    shop.sh("rm shared.debug");
+    assert!(coverage(&shop, "program").1.contains("shared.debug"));
+}
+
+#[test]
+fn dwarf_grows_only_by_what_describes_the_moved_code() {
+    let shop = Workshop::new();
+    std::fs::copy(support::installed("ripgrep/target/release/rg"), shop.path("rg")).unwrap();
+    shop.sh("g++ -O2 -g -gz=zlib -static crashes.c -o compressed");
+    let size = |file: &str| shop.path(file).metadata().unwrap().len();
+    for input in ["rg", "compressed"] {
+        shop.rewrite(&format!("{input} -o out"));
+        let dwarf_size = |file: &str| {
+            shop.sh(&format!("strip --strip-debug {file} -o bare"));
+            size(file) - size("bare")
+        };
+        let (before, after) = (dwarf_size(input), dwarf_size("out"));
+        assert!(after < before + before / 20 + 8192, "{input}: {before} became {after}");
+    }
+
+    // Data that was appended stays at its offset.
+    let input = [std::fs::read(shop.path("compressed")).unwrap(), b"payload".to_vec()].concat();
+    std::fs::write(shop.path("appended"), &input).unwrap();
+    shop.rewrite("appended -o out");
+    assert!(std::fs::read(shop.path("out")).unwrap()[..input.len()].ends_with(b"payload"));
+}

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use memmap2::Mmap;
 
-use crate::formats::dwarf::DebugInfo;
+use crate::formats::dwarf::{DebugInfo, DwarfFile};
 use crate::formats::elf::Elf;
 use crate::formats::elf::debug_link::DebugId;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
@@ -56,7 +56,7 @@ impl LateNames {
         for file in &mut self.files {
             let debug = Elf::parse_debug_file(&file.bytes)?;
             if let Some(id) = ids.iter().find(|id| id.check(&debug).map_err(|why| file.mismatch = Some(why)).is_ok()) {
-                name_functions(&mut named, id, &debug);
+                name_functions(&mut named, id, &debug, &file.path);
                 file.is_used = true;
             }
         }
@@ -81,7 +81,7 @@ fn cannot_use(path: &Path) -> String {
     format!("cannot take names from `{}`", path.display())
 }
 
-fn name_functions(catalog: &mut Catalog, id: &DebugId, debug: &Elf) {
+fn name_functions(catalog: &mut Catalog, id: &DebugId, debug: &Elf, path: &Path) {
     let mut symbols_at: HashMap<Address, Vec<String>> = HashMap::default();
     for (symbol, _) in debug.function_symbols() {
         let (all, name) = (symbols_at.entry(symbol.address).or_default(), names::from_bytes(symbol.unversioned_name()));
@@ -94,7 +94,7 @@ fn name_functions(catalog: &mut Catalog, id: &DebugId, debug: &Elf) {
         .filter_map(|function| names::address_in(&function.symbol).map(|address| (function, address)))
         .collect();
     let locations: Vec<Location> = nameless.iter().map(|&(_, address)| Location::Native { address }).collect();
-    let origins = DebugInfo::read(debug.bytes, &locations).sources;
+    let origins = DebugInfo::read(DwarfFile { bytes: debug.bytes, paths: &[path] }, &locations).sources;
 
     let mut renamed = HashMap::default();
     for ((function, address), origin) in nameless.into_iter().zip(origins.iter()) {

@@ -161,7 +161,8 @@ impl<'a, 'u> CodeReader<'a, 'u> {
             let stated = call.entry.filter(|&entry| part_at(entry).is_some() && !ranges.is_empty());
             let entry = stated.or(ranges.first().map(|range| range.begin)).map(Address);
 
-            let origin = call.callee.filter(|_| caller.is_some()).unwrap_or(offset);
+            let origin =
+                call.callee.filter(|_| caller.is_some()).map_or(offset, |callee| callee.wrapping_add(self.scan.base));
             let instance = InstanceId::new(self.code.origins.insert_full(origin).0);
             let (line, discriminator) = (self.line(call.file, call.line), call.discriminator.unwrap_or(0) as u32);
             let call = caller.map(|caller| InlinedCall { caller, line, discriminator });
@@ -185,9 +186,9 @@ impl<'a, 'u> CodeReader<'a, 'u> {
             Some(last)
                 if last.end() == span.address
                     && *last == (Span { address: last.address, size: last.size, ..span })
-                    && let Some(size) = last.size.checked_add(span.size) =>
+                    && last.size.checked_add(span.size).is_some() =>
             {
-                last.size = size;
+                last.size += span.size;
             }
             _ => spans.push(span),
         };

@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gimli::{AttributeSpecification, AttributeValue, EntriesRaw, Result, Section, UnitHeader, UnitRef};
+use gimli::{AttributeSpecification, AttributeValue, EntriesRaw, Result, Section, UnitRef};
 
 use super::sections::Reader;
-use super::units::{Budget, Units};
+use super::units::{AnyUnit, Budget, Units};
 use crate::model::names;
 
 /// Entries can share one list of ranges, so reading every list to its end could take quadratic time.
@@ -22,6 +22,8 @@ pub(super) struct ScopeId(u32);
 #[derive(Default)]
 pub(super) struct UnitScan<'a> {
     pub offset: usize,
+    /// That of [`AnyUnit`]. All the offsets here include it.
+    pub base: usize,
     /// The compiler's working folder.
     pub folder: String,
     /// The namespaces, types and functions that hold functions: each one's parent and name. Recorded on request.
@@ -80,6 +82,7 @@ impl<'a> Text<'a> {
             AttributeValue::DebugStrOffsetsIndex(index) => {
                 (*unit.dwarf.debug_str.reader(), unit.string_offset(index).ok()?.0)
             }
+            AttributeValue::DebugStrRefSup(offset) => (*unit.dwarf.sup()?.debug_str.reader(), offset.0),
             AttributeValue::DebugLineStrRef(offset) => (*unit.dwarf.debug_line_str.reader(), offset.0),
             _ => return None,
         };
@@ -109,11 +112,14 @@ pub(super) fn path(unit: UnitRef<Reader>, index: u64, budget: &Budget) -> Option
     Some(names::from_bytes(&path).into_owned())
 }
 
-/// The offset in `.debug_info` that an attribute refers to.
+/// The offset in the unit's `.debug_info` that an attribute refers to. The supplement's follows the main file's.
 pub(super) fn reference(unit: UnitRef<Reader>, value: AttributeValue<Reader>) -> Option<usize> {
     match value {
         AttributeValue::UnitRef(offset) => unit.header.offset().0.checked_add(offset.0),
         AttributeValue::DebugInfoRef(offset) => Some(offset.0),
+        AttributeValue::DebugInfoRefSup(offset) => {
+            unit.dwarf.sup().and(unit.dwarf.debug_info.reader().len().checked_add(offset.0))
+        }
         _ => None,
     }
 }
@@ -134,15 +140,19 @@ pub(super) fn ranges<'a>(
 }
 
 impl<'a> UnitScan<'a> {
-    pub fn of(
+    pub fn of(units: &Units<'a>, any: &AnyUnit<'a>, positions: &HashMap<u64, usize>, with_scopes: bool) -> Self {
+        let empty = || Self { offset: any.base + any.header.offset().0, base: any.base, ..Self::default() };
+        units.read(any, |unit| empty().fill(units, unit, positions, with_scopes)).unwrap_or_else(empty)
+    }
+
+    fn fill(
+        self,
         units: &Units<'a>,
-        header: UnitHeader<Reader<'a>>,
+        unit: UnitRef<Reader<'a>>,
         positions: &HashMap<u64, usize>,
         with_scopes: bool,
     ) -> Self {
-        let mut scan = Self { offset: header.offset().0, ..Self::default() };
-        let Some(unit) = units.open(header) else { return scan };
-        let unit = unit.unit_ref(&units.dwarf);
+        let mut scan = self;
         scan.folder = unit.comp_dir.map(|folder| names::from_bytes(&folder).into_owned()).unwrap_or_default();
         let mut scanner = Scanner {
             unit,
@@ -226,7 +236,7 @@ impl<'a> Scanner<'a, '_> {
                     entries.skip_attributes(before)?;
                     if let Some((&origin, after)) = rest.split_first() {
                         let origin = reference(self.unit, entries.read_attribute(origin)?.raw_value());
-                        self.scan.inlined.extend(origin);
+                        self.scan.inlined.extend(origin.map(|origin| origin.wrapping_add(self.scan.base)));
                         entries.skip_attributes(after)?;
                     }
                 }
@@ -270,7 +280,8 @@ impl<'a> Scanner<'a, '_> {
                 gimli::DW_AT_decl_file => entry.file = attribute.udata_value().and_then(|index| self.file(index)),
                 gimli::DW_AT_decl_line => entry.line = attribute.udata_value().and_then(|line| line.try_into().ok()),
                 gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
-                    entry.origin = reference(self.unit, attribute.raw_value()).and_then(NonZeroUsize::new);
+                    let origin = reference(self.unit, attribute.raw_value());
+                    entry.origin = origin.and_then(|origin| NonZeroUsize::new(origin.wrapping_add(self.scan.base)));
                 }
                 gimli::DW_AT_low_pc => {
                     if let Some(address) = unit.attr_address(attribute.value())? {

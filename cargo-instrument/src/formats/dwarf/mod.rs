@@ -6,10 +6,12 @@
 mod appended;
 mod calls;
 mod code;
+mod elf_section;
 mod entries;
 mod moved;
 mod origins;
 mod prologues;
+mod related;
 pub mod relocate;
 mod scan;
 mod sections;
@@ -28,14 +30,14 @@ use crate::model::names;
 use crate::model::source::builder::Builder;
 pub use prologues::prologue_ends;
 use scan::Scan;
-pub use sections::Sections;
+pub use sections::{DwarfFile, Sections};
 use units::{Budget, Units};
 
 pub struct DebugInfo<'a> {
     sections: Option<Sections<'a>>,
     /// For each function.
     pub sources: Arc<[FunctionOrigin]>,
-    /// Why nothing is known, although there is DWARF.
+    /// Why nothing or only a part is known, although there is DWARF.
     pub problem: Option<anyhow::Error>,
 }
 
@@ -63,9 +65,11 @@ impl FunctionOrigin {
 
 impl<'a> DebugInfo<'a> {
     /// Finds the source of the function at each of the locations.
-    pub fn read(bytes: &'a [u8], locations: &[Location]) -> Self {
-        match load(bytes).and_then(|sections| Ok((sources(&sections, locations)?, sections))) {
-            Ok((sources, sections)) => Self { sections: Some(sections), sources: sources.into(), problem: None },
+    pub fn read(file: DwarfFile<'a>, locations: &[Location]) -> Self {
+        match load(file).and_then(|sections| Ok((sources(&sections, locations)?, sections))) {
+            Ok((sources, sections)) => {
+                Self { problem: incomplete(&sections), sections: Some(sections), sources: sources.into() }
+            }
             Err(error) => Self {
                 sections: None,
                 sources: vec![FunctionOrigin::default(); locations.len()].into(),
@@ -104,9 +108,9 @@ pub struct CodeOrigins {
 }
 
 impl CodeOrigins {
-    /// `locations` are those of the functions in `bytes`.
-    pub fn read(bytes: &[u8], functions: &[Function], locations: &[Location]) -> Self {
-        let sections = load(bytes);
+    /// `locations` are those of the functions in `file`.
+    pub fn read(file: DwarfFile, functions: &[Function], locations: &[Location]) -> Self {
+        let sections = load(file);
         let code_start = sections.as_ref().map_or(0, |sections| sections.code_start);
         let starts: Vec<_> = locations.iter().map(|&location| address(location, code_start)).collect();
         let found = sections.and_then(|sections| {
@@ -119,6 +123,15 @@ impl CodeOrigins {
             Err(error) => Self { builder: Builder::default(), starts, folder: None, problem: Some(unreadable(error)) },
         }
     }
+}
+
+fn incomplete(sections: &Sections) -> Option<anyhow::Error> {
+    let (first, others) = sections.related.missing.split_first()?;
+    let more = if others.is_empty() { String::new() } else { format!(", like {} more files", others.len()) };
+    Some(anyhow::anyhow!(
+        "inlined functions are unknown in part, because the DWARF in `{}` is absent or of another build{more}",
+        first.display()
+    ))
 }
 
 fn unreadable(error: anyhow::Error) -> anyhow::Error {
@@ -141,7 +154,7 @@ pub fn load_checked(bytes: &[u8]) -> Result<Sections<'_>> {
 
 /// The plain name of each function that has a symbol. That of a generic instance holds its arguments.
 pub fn plain_names(bytes: &[u8]) -> std::collections::HashMap<String, String> {
-    from_scan(load(bytes).ok().as_ref(), |scan, budget| {
+    from_scan(load(DwarfFile::alone(bytes)).ok().as_ref(), |scan, budget| {
         let functions = scan.units.iter().flat_map(|unit| &unit.subprograms);
         functions
             .filter_map(|function| Some((function.symbol?.decode(budget), function.name?.decode(budget))))
@@ -155,10 +168,10 @@ fn from_scan<T: Default>(sections: Option<&Sections>, collect: impl FnOnce(&Scan
     units.budget.check().map(|()| found).unwrap_or_default()
 }
 
-fn load(bytes: &[u8]) -> Result<Sections<'_>> {
+fn load(file: DwarfFile<'_>) -> Result<Sections<'_>> {
     use SectionId::{DebugAranges, DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
     let unread = [DebugAranges, DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes];
-    Sections::load_only(bytes, |id| !unread.contains(&id))
+    Sections::load_only(file.bytes, |id| !unread.contains(&id))?.with_related(file)
 }
 
 fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOrigin>> {
@@ -176,7 +189,7 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOr
             identities.entry(function.identity(&units.budget)).or_default().push(position);
             if source.file.is_none() {
                 (source.file, source.line) = (function.file.cloned(), function.line);
-                (source.unit, source.entry) = (Some(n), Some(offset));
+                (source.unit, source.entry) = (units.all[n].own, (unit.base == 0).then_some(offset));
                 let symbol = function.symbol.map(|symbol| symbol.decode(&units.budget));
                 let symbol = symbol.filter(|symbol| names::is_legacy_rust(symbol));
                 source.instance = symbol.and_then(|symbol| Some((symbol, function.name?.decode(&units.budget))));
@@ -186,7 +199,7 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOr
             let source = &mut sources[*position];
             if source.file.is_none() {
                 (source.file, source.line) = (file.clone(), Some(*line));
-                source.unit = source.unit.or(Some(n));
+                source.unit = source.unit.or(units.all[n].own);
             }
         }
     }

@@ -67,7 +67,7 @@ impl<'a> Scan<'a> {
     }
 
     fn read(units: &Units<'a>, positions: &HashMap<u64, usize>, scopes: bool) -> Self {
-        Self { units: units.headers.par_iter().map(|&header| UnitScan::of(units, header, positions, scopes)).collect() }
+        Self { units: units.all.par_iter().map(|any| UnitScan::of(units, any, positions, scopes)).collect() }
     }
 
     /// The functions that were inlined, once for each unit that did so.

@@ -1,9 +1,10 @@
 //! Finds the DWARF sections of a wasm module or an ELF file.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use gimli::{
     Abbreviations, DebugAbbrev, DebugAbbrevOffset, Dwarf, DwarfSections, EndianSlice, LittleEndian, Section, SectionId,
     UnitHeader,
@@ -11,13 +12,26 @@ use gimli::{
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
 
+use super::elf_section;
+pub use super::elf_section::Reader;
+use super::related::{Related, may_be_skeleton};
 use crate::formats::kind::Format;
 use crate::formats::wasm::Outline;
 
-/// A compressed section may expand to this many times the size of its file. Real ones stay under ten.
-const EXPANSION_LIMIT: u64 = 64;
+/// A file with DWARF.
+#[derive(Clone, Copy)]
+pub struct DwarfFile<'a> {
+    pub bytes: &'a [u8],
+    /// Its own path and that of the program, beside which the rest of split DWARF may be.
+    pub paths: &'a [&'a Path],
+}
 
-pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+impl<'a> DwarfFile<'a> {
+    /// For a reader that needs no other file.
+    pub fn alone(bytes: &'a [u8]) -> Self {
+        Self { bytes, paths: &[] }
+    }
+}
 
 /// The sections, decompressed. Those that the file lacks are empty.
 pub struct Sections<'a> {
@@ -27,6 +41,7 @@ pub struct Sections<'a> {
     pub code_start: u64,
     /// Whether the sections are GNU's `.zdebug` ones.
     pub(super) has_old_compression: bool,
+    pub(super) related: Related,
 }
 
 impl<'a> Sections<'a> {
@@ -40,8 +55,21 @@ impl<'a> Sections<'a> {
         Ok(loaded)
     }
 
+    /// Adds the files that hold the rest of the DWARF.
+    pub(super) fn with_related(mut self, file: DwarfFile) -> Result<Self> {
+        if !file.paths.is_empty() && Format::of(file.bytes)? == Format::Elf {
+            let dwarf = self.dwarf();
+            let skeletons: Vec<_> = headers(&dwarf).filter(|header| may_be_skeleton(&dwarf, header)).collect();
+            self.related = Related::find(&object::File::parse(file.bytes)?, &dwarf, &skeletons, file.paths);
+        }
+        Ok(self)
+    }
+
     pub fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
         let mut dwarf = self.sections.borrow(|section| EndianSlice::new(section, LittleEndian));
+        if let Some(supplement) = &self.related.supplement {
+            dwarf.set_sup(supplement.borrow(|section| EndianSlice::new(section, LittleEndian)));
+        }
         for (offset, table) in &self.abbreviations {
             dwarf.abbreviations_cache.set::<Reader>(*offset, table.clone());
         }
@@ -52,7 +80,13 @@ impl<'a> Sections<'a> {
         let module = Outline::read(bytes)?;
         let data = |id: SectionId| module.custom(id.name()).map_or(&[][..], |section| section.data());
         let sections = DwarfSections::load(|id| anyhow::Ok(data(id).into()))?;
-        Ok(Self { sections, abbreviations: Vec::new(), code_start: module.code_start(), has_old_compression: false })
+        Ok(Self {
+            sections,
+            abbreviations: Vec::new(),
+            code_start: module.code_start(),
+            has_old_compression: false,
+            related: Related::default(),
+        })
     }
 
     fn of_elf(bytes: &'a [u8], wanted: impl Fn(SectionId) -> bool) -> Result<Self> {
@@ -61,17 +95,17 @@ impl<'a> Sections<'a> {
             let Some(section) = file.section_by_name(id.name()).filter(|_| wanted(id)) else {
                 return Ok(Cow::default());
             };
-            let data = section.compressed_data()?;
-            ensure!(
-                data.uncompressed_size / EXPANSION_LIMIT <= bytes.len() as u64,
-                "{} expands to more than {EXPANSION_LIMIT} times the file's size",
-                id.name()
-            );
-            Ok(data.decompress()?)
+            elf_section::contents(&section, bytes.len())
         })?;
         let has_old_compression =
             file.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".zdebug")));
-        Ok(Self { sections, abbreviations: Vec::new(), code_start: 0, has_old_compression })
+        Ok(Self {
+            sections,
+            abbreviations: Vec::new(),
+            code_start: 0,
+            has_old_compression,
+            related: Related::default(),
+        })
     }
 }
 

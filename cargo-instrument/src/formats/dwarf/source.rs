@@ -32,17 +32,16 @@ pub(super) fn read(units: &Units, functions: &[Function], starts: &[Address]) ->
     let (scan, files, budget) = (Scan::with_scopes(units, &hosts.by_start), Files::default(), &units.budget);
     let referenced = referenced(&scan);
 
-    let read_unit = |(unit_scan, &header): (&'_ UnitScan, _)| {
-        let unit = units.open(header);
-        let reader = unit.as_ref().map(|unit| CodeReader::new(unit.unit_ref(&units.dwarf), unit_scan, &files, budget));
-        let mut code = reader.map(|reader| reader.read(&hosts)).unwrap_or_default();
+    let code = scan.units.par_iter().zip(&units.all).map(|(unit_scan, any)| {
+        let mut code =
+            units.read(any, |unit| CodeReader::new(unit, unit_scan, &files, budget).read(&hosts)).unwrap_or_default();
         // gcc describes a function that it optimised away altogether, and nothing refers to that entry.
         let entries = unit_scan.offsets.iter().zip(&unit_scan.subprograms);
         let vanished = entries.filter(|(offset, entry)| entry.is_abstract && !referenced.contains(offset));
         code.origins.extend(vanished.map(|(offset, _)| offset));
         code
-    };
-    let code: Vec<UnitCode> = scan.units.par_iter().zip(&units.headers).map(read_unit).collect();
+    });
+    let code: Vec<UnitCode> = code.collect();
     let described = scan.units.par_iter().zip(&code).map(|(unit, code)| describe(&scan, unit, code, &files, budget));
 
     let mut builder = Builder::default();

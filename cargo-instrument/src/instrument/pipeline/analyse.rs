@@ -13,7 +13,7 @@ use super::linked::Linked;
 use super::names::Names;
 use super::stripped::Stripped;
 use super::{source, wasm_lines};
-use crate::formats::dwarf::{CodeOrigins, DebugInfo};
+use crate::formats::dwarf::{CodeOrigins, DebugInfo, DwarfFile};
 use crate::formats::kind::Format;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
@@ -49,8 +49,10 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
     let linked = Linked::read(job, input);
     let elsewhere = names.as_ref().and_then(Names::unstripped_copy).or_else(|| linked.separate_dwarf());
     let (dwarf_file, locations) = elsewhere.unwrap_or_else(own);
+    let paths = Vec::from_iter(stripped.debug_path().into_iter().chain([job.input]));
+    let dwarf = DwarfFile { bytes: dwarf_file, paths: &paths };
     let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
-    let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(dwarf_file, &locations)));
+    let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(dwarf, &locations)));
 
     let build = LazyLock::new(|| stripped.build_hash(input));
 
@@ -59,7 +61,7 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let file_name = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
         let shapes = || open()?.shapes();
         let by_source = job.config.options.probe == Probe::Lines;
-        let mut origins = by_source.then(|| CodeOrigins::read(dwarf_file, &functions, &locations));
+        let mut origins = by_source.then(|| CodeOrigins::read(dwarf, &functions, &locations));
         if let Some(origins) = origins.as_mut().filter(|_| input.format == Format::Wasm) {
             let source_map = linked.source_map.as_ref().map(|(path, map)| (path.as_path(), map));
             wasm_lines::complete(origins, &input.bytes, &functions, dwarf_file, source_map)?;

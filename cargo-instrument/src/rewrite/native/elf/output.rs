@@ -1,5 +1,6 @@
 //! The output while it is put together, and the headers that finish it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
@@ -13,18 +14,29 @@ use super::tail::Tail;
 use crate::formats::elf::tables::add_string;
 use crate::formats::elf::{Section, SectionIndex, Segment};
 use crate::model::function::Address;
-use crate::rewrite::interface::Contents;
+use crate::rewrite::interface::{Contents, Piece};
 
 pub(super) struct Output<'a> {
     pub image: Image<'a>,
     pub tail: Tail,
     pub sections: IndexVec<SectionIndex, Section<'a>>,
     pub segments: Vec<Segment>,
+    /// The sections that are not loaded, and have been written anew.
+    pub written: BTreeSet<SectionIndex>,
 }
 
 impl Output<'_> {
     pub fn replace_unloaded(&mut self, index: SectionIndex, bytes: Vec<u8>) {
         (self.sections[index].size, self.sections[index].offset) = (bytes.len() as u64, self.tail.append(bytes));
+        self.written.insert(index);
+    }
+
+    /// Writes a section of the input at the end of the file.
+    pub fn move_unloaded(&mut self, index: SectionIndex) {
+        let old = self.image.elf.sections[index];
+        self.sections[index].offset = self.tail.append(Vec::new());
+        self.tail.push(Piece::Kept(old.offset as usize..old.offset as usize + old.bytes.len()));
+        self.written.insert(index);
     }
 
     /// Adds a section for bytes that are loaded at their offset from the start of the first segment.

@@ -22,10 +22,7 @@ impl Tail {
     }
 
     pub fn push(&mut self, piece: Piece) {
-        self.end += match &piece {
-            Piece::Kept(range) => range.len(),
-            Piece::New(bytes) => bytes.len(),
-        } as u64;
+        self.end += length(&piece);
         self.pieces.push(piece);
     }
 
@@ -45,14 +42,20 @@ impl Tail {
     /// The piece of new bytes that starts at an offset.
     pub fn written_at(&self, offset: u64) -> Option<&[u8]> {
         let mut start = self.end;
-        self.pieces
-            .iter()
-            .rev()
-            .map_while(|piece| if let Piece::New(bytes) = piece { Some(&bytes[..]) } else { None })
-            .find(|bytes| {
-                start -= bytes.len() as u64;
-                start == offset && !bytes.is_empty()
-            })
+        self.pieces.iter().rev().find_map(|piece| {
+            start -= length(piece);
+            match piece {
+                Piece::New(bytes) if start == offset && !bytes.is_empty() => Some(&bytes[..]),
+                _ => None,
+            }
+        })
+    }
+}
+
+fn length(piece: &Piece) -> u64 {
+    match piece {
+        Piece::Kept(range) => range.len() as u64,
+        Piece::New(bytes) => bytes.len() as u64,
     }
 }
 

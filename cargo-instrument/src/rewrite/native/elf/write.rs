@@ -1,7 +1,13 @@
 //! Writes the output: the input with patches in place, then the new segments, symbols and section headers.
 
+use std::collections::BTreeSet;
+use std::io::Write;
+
 use anyhow::Result;
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
 use object::elf as abi;
+use object::{LittleEndian as LE, U32, U64};
 
 use super::dynamic::{self, Import};
 use super::image::Image;
@@ -9,7 +15,7 @@ use super::layout::{Headers, Layout, TABLE_TAGS, points_to};
 use super::output::Output;
 use super::symbols::{self, NewSymbol};
 use super::tail::Tail;
-use crate::formats::elf::{Section, Segment, SymbolIndex};
+use crate::formats::elf::{Elf, Section, Segment, SymbolIndex};
 use crate::model::function::Address;
 use crate::model::moved::Extension;
 use crate::rewrite::interface::{Contents, Piece};
@@ -34,10 +40,12 @@ pub struct Additions<'a> {
 
 /// Puts the patched image and the additions together.
 pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Contents> {
+    let kept_end = kept_end(image.elf, image.bytes.len(), added.extensions);
     let mut output = Output {
         sections: image.elf.sections.clone(),
         segments: std::mem::take(&mut image.segments),
-        tail: Tail::new(image.bytes.len()..image.elf.bytes.len()),
+        tail: Tail::new(image.bytes.len()..kept_end),
+        written: BTreeSet::new(),
         image,
     };
     // A jump may stand in the gap after a section, and `strip` keeps only bytes that are part of one.
@@ -45,12 +53,56 @@ pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Co
         section.size = output.image.elf.slack_after(section).end - section.address;
     }
     output.add_segments(layout, added)?;
-    added.extensions.iter().for_each(|extension| output.extend_section(extension));
+    added.extensions.iter().try_for_each(|extension| output.extend_section(extension))?;
     for (index, bytes) in std::mem::take(&mut output.image.replaced) {
         output.replace_unloaded(index, bytes);
     }
     output.add_symbols(added.symbols);
+    for (index, old) in output.image.elf.sections.iter_enumerated() {
+        if !old.bytes.is_empty() && old.offset as usize >= kept_end && !output.written.contains(&index) {
+            output.move_unloaded(index);
+        }
+    }
     output.write_headers(layout)
+}
+
+fn is_extended(section: &Section, extension: &Extension) -> bool {
+    section.name == extension.section.as_bytes() && !section.is_loaded()
+}
+
+/// How much of the input stays at its offset. If DWARF grows, the sections from the first one that does are written anew
+/// after the added segments. But a file that has other data there stays whole, since the program may read that by its offset.
+fn kept_end(elf: &Elf, loaded_end: usize, extensions: &[Extension]) -> usize {
+    let grows =
+        |section: &&Section| extensions.iter().any(|it| section.kind == abi::SHT_SYMTAB || is_extended(section, it));
+    let growing = elf.sections.iter().filter(grows);
+    let Some(first) = growing.map(|section| section.offset as usize).min() else { return elf.bytes.len() };
+    let headers = (elf.header.e_shoff.get(LE) as usize, elf.sections.len() * size_of::<abi::SectionHeader64<LE>>());
+    let sections = elf.sections.iter().map(|section| (section.offset as usize, section.bytes.len()));
+    let mut held: Vec<(usize, usize)> =
+        sections.chain([headers]).filter(|&(at, size)| size != 0 && at + size > first).collect();
+    held.sort_unstable();
+    let mut end = first;
+    for (start, size) in held.into_iter().chain([(elf.bytes.len(), 0)]) {
+        if first < loaded_end || elf.bytes.get(end..start).is_none_or(|gap| gap.iter().any(|&byte| byte != 0)) {
+            return elf.bytes.len();
+        }
+        end = start + size;
+    }
+    first
+}
+
+/// The contents of a compressed section.
+fn compress(pieces: &[&[u8]]) -> Result<Vec<u8>> {
+    let header = abi::CompressionHeader64 {
+        ch_type: U32::new(LE, abi::ELFCOMPRESS_ZLIB),
+        ch_reserved: U32::new(LE, 0),
+        ch_size: U64::new(LE, pieces.iter().map(|piece| piece.len() as u64).sum()),
+        ch_addralign: U64::new(LE, 1),
+    };
+    let mut encoder = ZlibEncoder::new(object::bytes_of(&header).to_vec(), Compression::default());
+    pieces.iter().try_for_each(|piece| encoder.write_all(piece))?;
+    Ok(encoder.finish()?)
 }
 
 impl Output<'_> {
@@ -158,18 +210,17 @@ impl Output<'_> {
         Ok(())
     }
 
-    /// The old bytes stay where they are too, since a program may read its own file by offset.
-    fn extend_section(&mut self, extension: &Extension) {
-        let is_it = |section: &Section| section.name == extension.section.as_bytes() && !section.is_loaded();
-        let Some(index) = self.sections.position(is_it) else { return };
-        let (old, offset) = (self.sections[index], self.tail.end());
-        self.tail.push(match old.has(abi::SHF_COMPRESSED) {
-            true => Piece::New(extension.original.to_vec()),
-            false => Piece::Kept(old.offset as usize..old.offset as usize + old.bytes.len()),
-        });
-        self.tail.push(Piece::New(extension.added.clone()));
-        let flags = abi::SectionFlags(old.flags.0 & !abi::SHF_COMPRESSED.0);
-        self.sections[index] = Section { offset, size: self.tail.end() - offset, flags, alignment: 1, ..old };
+    fn extend_section(&mut self, extension: &Extension) -> Result<()> {
+        let Some(index) = self.sections.position(|section| is_extended(section, extension)) else { return Ok(()) };
+        let old = self.sections[index];
+        if old.has(abi::SHF_COMPRESSED) {
+            self.replace_unloaded(index, compress(&[extension.original, &extension.added])?);
+        } else {
+            self.move_unloaded(index);
+            self.tail.push(Piece::New(extension.added.clone()));
+            self.sections[index].size += extension.added.len() as u64;
+        }
+        Ok(())
     }
 
     fn add_symbols(&mut self, new: &[NewSymbol]) {
