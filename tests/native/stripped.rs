@@ -309,8 +309,12 @@ fn dwarf_grows_only_by_what_describes_the_moved_code() {
             size(file) - size("bare")
         };
         let (before, after) = (dwarf_size(input), dwarf_size("out"));
-        assert!(after < before + before / 20 + 8192, "{input}: {before} became {after}");
+        // `strip` also closes the gaps before the added segments, which are a few pages.
+        assert!(after < before + before / 20 + 6 * 4096, "{input}: {before} became {after}");
     }
+
+    let sections = shop.sh("readelf -tW out").stdout;
+    assert!(sections.split(".debug_info").nth(1).unwrap().lines().nth(2).unwrap().contains("COMPRESSED"), "{sections}");
 
     // Data that was appended stays at its offset.
     let input = [std::fs::read(shop.path("compressed")).unwrap(), b"payload".to_vec()].concat();
