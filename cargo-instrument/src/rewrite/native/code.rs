@@ -5,7 +5,7 @@ use std::ops::Range;
 use object::elf as abi;
 
 use super::instruction::{Flow, Instruction};
-use super::isa::{self, Isa};
+use super::isa::Isa;
 use crate::formats::elf::Elf;
 use crate::model::function::Address;
 
@@ -22,18 +22,11 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub fn new(elf: Elf<'a>) -> Self {
+    pub fn new(isa: &'static dyn Isa, elf: Elf<'a>) -> Self {
         let fixed = elf.span(|section| elf.is_fixed() && section.has(abi::SHF_ALLOC));
         let plt = [".plt", ".plt.sec", ".plt.got", ".iplt"].map(|name| Some(elf.section(name)?.range()));
         let plt = plt.into_iter().flatten().collect();
-        Self {
-            isa: isa::of(&elf),
-            span: elf.span(|section| section.is_code()),
-            fixed,
-            data: marked_data(&elf),
-            plt,
-            elf,
-        }
+        Self { isa, span: elf.span(|section| section.is_code()), fixed, data: marked_data(&elf), plt, elf }
     }
 
     pub fn for_each(&self, range: Range<Address>, mut each: impl FnMut(&Instruction)) {

@@ -5,10 +5,12 @@
 //! that they displace go into a new segment, with symbols and unwind entries of their own.
 
 mod aarch64;
+mod backend;
 mod bodies;
 mod callees;
 mod checkpoints;
 mod code;
+mod cpus;
 mod elf;
 mod graph;
 mod hazards;
@@ -17,6 +19,7 @@ mod isa;
 mod job;
 mod lines;
 mod listing;
+mod outline;
 mod probes;
 mod profile;
 mod program;
@@ -32,5 +35,5 @@ mod text;
 mod unwind;
 mod x86_64;
 
-pub use self::program::Outline;
+pub use self::outline::Outline;
 pub use self::rewrite::rewrite;

@@ -7,15 +7,16 @@ use super::elf::{self, Additions, Image, Layout};
 use super::hazards::{self, Hazards};
 use super::job::{Identity, Job, Label, Probes, Target};
 use super::lines::{self, Numbering};
+use super::outline::Outline;
 use super::probes::{self, IMPORT_SLOTS};
 use super::profile::Shards;
-use super::program::{Outline, Program};
+use super::program::Program;
 use super::runtime::Runtime;
 use super::runtime::settings::{RelativePointer, Settings};
 use super::tail_calls::TailCalls;
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
-use super::{profile, reentry, startup};
+use super::{cpus, profile, reentry, startup};
 use crate::formats::elf::usdt;
 use crate::formats::profile::layout;
 use crate::io::threads::beside;
@@ -28,7 +29,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     hazards::check_file(outline.elf())?;
     let has_debug_file = outline.debug_file.is_some();
     let mut program = outline.analyse();
-    let (elf, isa) = (&program.code.elf, program.code.isa);
+    let (elf, isa) = (&program.code.elf, cpus::of(&program.code.elf));
     let layout = Layout::new(elf, isa.page(), &|range| !program.survey.mentions_in(range).is_empty())?;
     ensure!(
         layout.start - program.code.span.start < 0x7000_0000,
@@ -62,7 +63,14 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     runtime.text.followed.extend(markers.iter().map(|marker| (marker.address, marker.address)));
     let start = probes.counting.is_some().then(|| runtime.function("__instrument_start"));
     let ready = probes.calls().next().map(|_| runtime.function("__instrument_ready"));
-    let starts = startup::install(&program.code, start, ready, &mut runtime.text, &mut image)?;
+    let starts = startup::install(
+        elf,
+        |routine, text| isa.emit_startup(routine, text),
+        start,
+        ready,
+        &mut runtime.text,
+        &mut image,
+    )?;
     ensure!(
         starts || ready.is_none(),
         "this library has no initialiser to turn probes on: link it without `-nostartfiles`"

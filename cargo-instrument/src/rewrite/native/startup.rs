@@ -4,7 +4,6 @@
 use anyhow::Result;
 use object::elf as abi;
 
-use super::code::Code;
 use super::elf::Image;
 use super::text::Text;
 use crate::formats::elf::Elf;
@@ -33,16 +32,16 @@ pub enum Caller {
 
 /// Returns false if a library has no initialiser to start from.
 pub fn install(
-    code: &Code,
+    elf: &Elf,
+    emit_routine: impl Fn(&Startup, &mut Text) -> Result<()>,
     start: Option<Address>,
     ready: Option<Address>,
     text: &mut Text,
     image: &mut Image,
 ) -> Result<bool> {
-    let elf = &code.elf;
     let mut emit = |startup: Startup| -> Result<Address> {
         let address = text.align(16);
-        code.isa.emit_startup(&startup, text)?;
+        emit_routine(&startup, text)?;
         text.end_routine(b"__instrument_startup", address);
         Ok(address)
     };

@@ -1,6 +1,6 @@
 //! Decodes A64 into the neutral form. Only branches and instructions that use their own address need telling apart.
 
-use super::asm::X;
+use super::registers::{LR, X};
 use crate::model::function::Address;
 use crate::rewrite::native::instruction::{Flow, Instruction, Reference};
 
@@ -177,7 +177,7 @@ fn convert(word: u32, at: Address, pages: &mut [Option<Address>; 32]) -> Instruc
     instruction.may_trap = is_access;
     instruction.is_system_call = is_system_call(word);
     instruction.movable = match instruction.flow {
-        Flow::Call(None) => base(word) != super::asm::LR,
+        Flow::Call(None) => base(word) != LR,
         Flow::Marker => word & 0xffff_ff3f != 0xd503_241f || word & BTI_J == 0,
         Flow::Invalid | Flow::TrapFiller => false,
         _ => true,

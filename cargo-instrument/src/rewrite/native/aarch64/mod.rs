@@ -7,6 +7,7 @@ mod checkpoints;
 mod decode;
 mod detour;
 mod patch;
+mod registers;
 mod thunks;
 mod veneers;
 
@@ -15,6 +16,7 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 use object::elf as abi;
 
+use super::backend::Backend;
 use super::elf::Image;
 use super::instruction::{Flow, Instruction};
 use super::isa::Isa;
@@ -71,7 +73,9 @@ impl Isa for Aarch64 {
             _ => bail!("this build's runtime has a relocation of type {}: please report it with `rustc -V`", kind.0),
         })
     }
+}
 
+impl Backend for Aarch64 {
     fn emit_startup(&self, startup: &Startup, text: &mut Text) -> Result<()> {
         thunks::startup(&mut asm::Asm { text }, startup)
     }

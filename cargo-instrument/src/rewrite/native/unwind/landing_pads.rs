@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail};
 use gimli::{DwEhPe, Reader as _};
 
-use super::read::{Description, Reader};
+use super::Description;
+use super::fields::Reader;
 use crate::formats::elf::Elf;
 use crate::model::function::Address;
 

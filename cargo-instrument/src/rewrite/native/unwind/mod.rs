@@ -2,14 +2,37 @@
 
 mod b_key;
 mod copy;
+mod fields;
 mod landing_pads;
 mod read;
 mod write;
 
+use std::ops::Range;
+
 use gimli::Register;
 
-pub use self::read::{Description, Frames};
+pub use self::read::Frames;
 pub use self::write::{Borrowed, NewFrames};
+use crate::model::function::Address;
+
+/// What the tables say about a range of code.
+#[derive(Default)]
+pub struct Description {
+    /// In order of address.
+    pub rows: Vec<(Range<Address>, Row)>,
+    /// The places where the unwinder resumes.
+    pub landing_pads: Vec<Address>,
+    /// The ranges that have a landing pad.
+    pub guarded: Vec<Range<Address>>,
+    pub is_signal_frame: bool,
+}
+
+impl Description {
+    pub fn row_at(&self, address: Address) -> Option<&Row> {
+        let after = self.rows.partition_point(|(range, _)| range.start <= address);
+        self.rows[..after].last().filter(|(range, _)| range.contains(&address)).map(|(_, row)| row)
+    }
+}
 
 /// How to find the caller's frame from one instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]

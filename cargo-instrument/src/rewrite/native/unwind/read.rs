@@ -9,12 +9,10 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, LittleEndian, RegisterRule, UnwindContext, UnwindSection,
 };
 
-use super::{Cfa, Conventions, Row, Rule, b_key, landing_pads};
+use super::fields::{self, Fde, Reader};
+use super::{Cfa, Conventions, Description, Row, Rule, b_key, landing_pads};
 use crate::formats::elf::Elf;
 use crate::model::function::Address;
-
-pub(super) type Reader<'a> = gimli::EndianSlice<'a, LittleEndian>;
-pub(super) type Fde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 
 /// An `.eh_frame` section, indexed by the code that it covers.
 pub struct Frames<'a> {
@@ -26,25 +24,6 @@ pub struct Frames<'a> {
     pub(super) bases: BaseAddresses,
     /// Each frame description's code and offset, in order of address.
     pub(super) index: Vec<(Range<Address>, usize)>,
-}
-
-/// What the tables say about a range of code.
-#[derive(Default)]
-pub struct Description {
-    /// In order of address.
-    pub rows: Vec<(Range<Address>, Row)>,
-    /// The places where the unwinder resumes.
-    pub landing_pads: Vec<Address>,
-    /// The ranges that have a landing pad.
-    pub guarded: Vec<Range<Address>>,
-    pub is_signal_frame: bool,
-}
-
-impl Description {
-    pub fn row_at(&self, address: Address) -> Option<&Row> {
-        let after = self.rows.partition_point(|(range, _)| range.start <= address);
-        self.rows[..after].last().filter(|(range, _)| range.contains(&address)).map(|(_, row)| row)
-    }
 }
 
 impl<'a> Frames<'a> {
@@ -132,7 +111,7 @@ impl<'a> Frames<'a> {
     }
 
     pub(super) fn has_lsda(&self, fde: &Fde) -> bool {
-        super::copy::lsda_field(fde)
+        fields::lsda_field(fde)
             .is_some_and(|(field, _)| self.bytes.get(field).is_some_and(|field| field.iter().any(|&byte| byte != 0)))
     }
 

@@ -21,6 +21,7 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 use object::elf as abi;
 
+use super::backend::Backend;
 use super::elf::Image;
 use super::instruction::Instruction;
 use super::isa::Isa;
@@ -65,7 +66,9 @@ impl Isa for X86_64 {
             _ => bail!("this build's runtime has a relocation of type {}: please report it with `rustc -V`", kind.0),
         }
     }
+}
 
+impl Backend for X86_64 {
     fn emit_startup(&self, startup: &Startup, text: &mut Text) -> Result<()> {
         thunks::startup(&mut asm::Asm::new(text), startup)
     }

@@ -42,6 +42,9 @@ pub struct Arrangement {
     pub spare: Space,
 }
 
+/// A patch site without room, and the node that is in its way.
+type Cramped = (NodeId, Option<NodeId>);
+
 struct Arranger<'a> {
     graph: &'a Graph,
     /// The padding after each part of the function.
@@ -177,7 +180,7 @@ impl<'a> Arranger<'a> {
     }
 
     /// Returns the patch sites that have room, the bytes that are left, and the other sites with what is in their way.
-    fn assign_trampolines(&self, neighbours: &Space) -> (Vec<PatchSite>, Space, Vec<(NodeId, Option<NodeId>)>) {
+    fn assign_trampolines(&self, neighbours: &Space) -> (Vec<PatchSite>, Space, Vec<Cramped>) {
         let graph = self.graph;
         let rooms: Vec<_> = graph.nodes.indices().filter(|&n| self.is_site(n)).map(|n| (n, self.room(n))).collect();
         let mut spare = self.free_bytes(&rooms);
