@@ -144,6 +144,26 @@ fn functions_that_were_given_one_body_are_each_a_source_function() {
 }
 
 #[test]
+fn folded_c_functions_are_told_from_an_alias() {
+    let folder = Folder::new();
+    folder.write(
+        "twins.c",
+        "__attribute__((noinline)) int one(int n) { return n * 7; }
+         __attribute__((noinline)) int two(int n) { return n * 7; }
+         __attribute__((noinline)) int own(int n) { return n ^ 7; }
+         int other(int) __attribute__((alias(\"own\")));
+         int main(int n, char **words) { return n > 1 ? one(n) : two(n) - other(0); }",
+    );
+    for compiler in ["clang-19 -fuse-ld=lld", "gcc -fuse-ld=gold"] {
+        folder.sh(&format!("{compiler} -g -O1 -ffunction-sections -Wl,--icf=all twins.c -o twins; rm -rf runs"));
+        folder.sh("$TOOL rewrite twins --probe lines -o out; INSTRUMENT_PROFILE_DIR=runs ./out");
+        let report = folder.tool("report runs --format json", &[]).succeeds().json();
+        let statuses = ["one", "two", "own"].map(|name| fields(&report, name, &["status"])[0].clone());
+        assert_eq!(statuses, ["unknown", "unknown", "ran"], "{compiler}");
+    }
+}
+
+#[test]
 fn a_method_that_serves_several_types_is_not_said_to_have_run() {
     let folder = Folder::new();
     folder.write(

@@ -53,6 +53,9 @@ struct Row {
     is_statement: bool,
 }
 
+/// Addresses, each with the copy that has them.
+type CopyRanges = Vec<(Range, CopyId)>;
+
 pub(super) struct CodeReader<'a, 'u> {
     unit: UnitRef<'u, Reader<'a>>,
     scan: &'u UnitScan<'a>,
@@ -124,11 +127,7 @@ impl<'a, 'u> CodeReader<'a, 'u> {
     }
 
     /// The function whose entry is at `offset` and the calls inlined into it, with the ranges of each.
-    fn copies(
-        &mut self,
-        host: FunctionId,
-        offset: usize,
-    ) -> Result<(IndexVec<CopyId, CodeCopy>, Vec<(Range, CopyId)>)> {
+    fn copies(&mut self, host: FunctionId, offset: usize) -> Result<(IndexVec<CopyId, CodeCopy>, CopyRanges)> {
         let mut entries = self.unit.unit.entries_raw(Some(UnitOffset(offset - self.scan.offset)))?;
         let (mut copies, mut all_ranges) = (IndexVec::<CopyId, CodeCopy>::new(), Vec::new());
         let (mut ranges, mut parts, mut work) = (Vec::new(), Vec::<Range>::new(), 0);
@@ -219,7 +218,7 @@ impl<'a, 'u> CodeReader<'a, 'u> {
 }
 
 /// Gives each address to the innermost copy that has it. The result is in order, without overlaps.
-fn innermost(mut ranges: Vec<(Range, CopyId)>) -> Vec<(Range, CopyId)> {
+fn innermost(mut ranges: CopyRanges) -> CopyRanges {
     ranges.sort_unstable_by_key(|&(range, copy)| (range.begin, Reverse(range.end), copy));
     let (mut divided, mut open, mut next) = (Vec::new(), Vec::<(Range, CopyId)>::new(), 0);
     for following in ranges.into_iter().map(Some).chain([None]) {

@@ -52,6 +52,8 @@ pub(super) struct Subprogram<'a> {
     pub scope: Option<ScopeId>,
     /// Whether it defines a function in the source, and has no addresses.
     pub is_abstract: bool,
+    /// Whether it had code, and the linker dropped that or folded it into another function.
+    pub is_discarded: bool,
 }
 
 /// The start of a string. Most are never read, so its end is not looked for until it is.
@@ -285,6 +287,7 @@ impl<'a> Scanner<'a, '_> {
                 }
                 gimli::DW_AT_low_pc => {
                     if let Some(address) = unit.attr_address(attribute.value())? {
+                        entry.is_discarded = address == 0;
                         self.has_code_at(address, offset);
                     }
                 }

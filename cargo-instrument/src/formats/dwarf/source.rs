@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::code::{CodeReader, Files, Hosts, UnitCode};
-use super::entries::UnitScan;
+use super::entries::{Subprogram, UnitScan};
 use super::scan::{Described, Scan};
 use super::units::{Budget, Units};
 use crate::model::function::{Address, Function};
@@ -31,13 +31,21 @@ pub(super) fn read(units: &Units, functions: &[Function], starts: &[Address]) ->
     let hosts = Hosts { extents: extents.collect(), by_start: starts.iter().map(|start| start.0).zip(0..).collect() };
     let (scan, files, budget) = (Scan::with_scopes(units, &hosts.by_start), Files::default(), &units.budget);
     let referenced = referenced(&scan);
+    let aliased = functions.iter().filter(|function| !function.aliases.is_empty());
+    let aliases: HashSet<_> =
+        aliased.flat_map(|it| it.aliases.iter().chain([&it.symbol])).map(String::as_bytes).collect();
 
     let code = scan.units.par_iter().zip(&units.all).map(|(unit_scan, any)| {
         let mut code =
             units.read(any, |unit| CodeReader::new(unit, unit_scan, &files, budget).read(&hosts)).unwrap_or_default();
         // gcc describes a function that it optimised away altogether, and nothing refers to that entry.
         let entries = unit_scan.offsets.iter().zip(&unit_scan.subprograms);
-        let vanished = entries.filter(|(offset, entry)| entry.is_abstract && !referenced.contains(offset));
+        // lld discards the entry of a function that it folds. Only that entry tells its symbol from a mere alias.
+        let is_alias =
+            |entry: &Subprogram| entry.symbol.or(entry.name).is_some_and(|it| aliases.contains(it.bytes(budget)));
+        let vanished = entries.filter(|(offset, entry)| {
+            entry.is_abstract && !referenced.contains(offset) || entry.is_discarded && is_alias(entry)
+        });
         code.origins.extend(vanished.map(|(offset, _)| offset));
         code
     });
