@@ -317,7 +317,8 @@ fn dwarf_grows_only_by_what_describes_the_moved_code() {
     assert!(sections.split(".debug_info").nth(1).unwrap().lines().nth(2).unwrap().contains("COMPRESSED"), "{sections}");
 
     // Data that was appended stays at its offset.
-    let input = [std::fs::read(shop.path("compressed")).unwrap(), b"payload".to_vec()].concat();
+    shop.sh("gcc -O2 -g crashes.c -o program");
+    let input = [std::fs::read(shop.path("program")).unwrap(), b"payload".to_vec()].concat();
     std::fs::write(shop.path("appended"), &input).unwrap();
     shop.rewrite("appended -o out");
     assert!(std::fs::read(shop.path("out")).unwrap()[..input.len()].ends_with(b"payload"));
