@@ -30,11 +30,13 @@ struct Measure {
     percent: f64,
     least_growth: u64,
     /// A row is at fault by the first of these that grew too much.
-    figures: &'static [(&'static str, fn(Figures) -> Option<u64>)],
+    figures: &'static [NamedFigure],
     /// The sum of the first figure over the rows, in the old run and in the new.
     totals: [u64; 2],
     show: fn(u64) -> String,
 }
+
+type NamedFigure = (&'static str, fn(Figures) -> Option<u64>);
 
 impl Limits {
     pub fn check(&self, old: &Report, new: &Report, warnings: &mut Vec<String>) -> Result<()> {
