@@ -77,7 +77,8 @@ impl Program {
         let mut pairs = Vec::new();
         let mut is_paired = [self, new].map(|program| index_vec![false; program.members.len()]);
         let mut in_common_build: Both<IndexVec<MemberId, bool>> = is_paired.clone();
-        for ids in new.builds.iter().filter_map(|(build, ids)| Some([self.builds.get(build)?, ids])) {
+        let common = new.builds.iter().filter(|(build, _)| !self.is_numbered_unlike(new, build));
+        for ids in common.filter_map(|(build, ids)| Some([self.builds.get(build)?, ids])) {
             for side in [Old, New] {
                 ids[side].values().for_each(|&member| in_common_build[side][member] = true);
             }
@@ -100,6 +101,17 @@ impl Program {
         }
         pairs.sort_unstable();
         Matching { pairs, ambiguous }
+    }
+
+    /// One file's functions may get other ids when it is read with its debug file and without, or by two releases of the
+    /// tool. That shows as an id with both another symbol and other code. Only the latest build's descriptions are kept.
+    fn is_numbered_unlike(&self, other: &Self, build: &str) -> bool {
+        let latest = [self, other].map(|program| program.latest_build().filter(|(hash, _)| *hash == build));
+        let [Some((_, ours)), Some((_, theirs))] = latest else { return false };
+        ours.iter().filter_map(|(id, &member)| Some((member, *theirs.get(id)?))).any(|(one, another)| {
+            let (one, another) = (&self.members[one].function, &other.members[another].function);
+            one.symbol != another.symbol && code_of(one) != code_of(another)
+        })
     }
 
     fn pair_by_evidence(&self, new: &Self) -> Matching<MemberId> {
@@ -149,10 +161,13 @@ impl Program {
 /// Whether functions of two different programs are one, as a library's function is in each test binary.
 /// A bare C name is no proof: every program has its own `main`.
 pub fn is_shared(one: &CatalogFunction, other: &CatalogFunction) -> bool {
-    let code = |function: &CatalogFunction| (function.size, function.shape.as_ref().map(|shape| shape.hash));
     let same_source = match (&one.file, &other.file) {
         (Some(one), Some(other)) => one == other,
         _ => one.name != one.symbol,
     };
-    one.name == other.name && (same_source || code(one) == code(other))
+    one.name == other.name && (same_source || code_of(one) == code_of(other))
+}
+
+fn code_of(function: &CatalogFunction) -> (u64, Option<u64>) {
+    (function.size, function.shape.as_ref().map(|shape| shape.hash))
 }

@@ -87,6 +87,14 @@ fn selections_of_one_build_are_joined_by_id() {
 }
 
 #[test]
+fn one_build_that_is_numbered_in_two_ways_is_joined_by_name() {
+    let mut registry = Registry::default();
+    let with_stub = catalog("app", "one", &[("stub", 1, &[]), ("step", 2, &[]), ("main", 3, &[])]);
+    assert_eq!(rows(&mut registry, &with_stub), [0, 1, 2]);
+    assert_eq!(rows(&mut registry, &catalog("app", "one", &[("step", 2, &[]), ("main", 3, &[])])), [1, 2]);
+}
+
+#[test]
 fn programs_share_library_code_and_keep_their_own_main() {
     let mut registry = Registry::default();
     let one = catalog("one", "1", &[("main", 1, &[]), ("memcpy", 2, &[]), (&legacy("step", 1), 3, &[])]);
