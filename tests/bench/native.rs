@@ -5,7 +5,7 @@ use std::process::Command;
 
 use support::Run;
 
-use crate::measure::{compare, median, row};
+use crate::measure::{compare, compare_cold, median, row};
 
 const UFTRACE: &str = "uftrace record --no-libcall --no-event";
 
@@ -87,7 +87,7 @@ fn rewriting(bench: &Bench) -> [f64; 2] {
         "tool rewrite rg -o rg.lines --probe lines",
         "bolt rg --instrument --instrumentation-file=bolt.fdata -o rg.bolt",
     ];
-    let [count, hooks, blocks, bolt] = compare(9, lines.map(|line| bench.command(line)).each_ref());
+    let [count, hooks, blocks, bolt] = compare_cold(9, lines.map(|line| bench.command(line)).each_ref());
     row("Rewrite all of ripgrep, `count`", "s", count.seconds, "BOLT", bolt.seconds);
     row("Its peak memory", "MB", count.peak_megabytes, "BOLT", bolt.peak_megabytes);
     row("Rewrite all of ripgrep, `hooks`", "s", hooks.seconds, "BOLT", bolt.seconds);
