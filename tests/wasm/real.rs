@@ -5,9 +5,9 @@ use support::Run;
 use crate::folder::{Folder, PROBES, as_calls, host};
 
 /// `module` is the path in node_modules that the glue loads, and `script` the host that does some work with it.
-fn check(module: &str, script: &str, at_least: usize) {
+fn check(folder: Folder, module: &str, script: &str, at_least: usize) {
     let module = support::repository("node_modules").join(module);
-    let folder = Folder::with_module(&std::fs::read(&module).unwrap());
+    folder.write("in.wasm", std::fs::read(&module).unwrap());
     let run = |mut node: std::process::Command, replacement: &str| {
         node.arg(host("package.mjs")).arg(script).arg(&module).arg(replacement).succeeds().json()
     };
@@ -32,12 +32,13 @@ fn check(module: &str, script: &str, at_least: usize) {
 
 #[test]
 fn sql_js() {
-    check("sql.js/dist/sql-wasm.wasm", "sql", 400);
+    check(Folder::empty(), "sql.js/dist/sql-wasm.wasm", "sql", 400);
 }
 
 #[test]
 fn swc() {
-    check("@swc/wasm/wasm_bg.wasm", "swc", 500);
+    // Its blocks are more than globals can count, and Node 20 has no second memory.
+    check(Folder::empty().in_new_node(), "@swc/wasm/wasm_bg.wasm", "swc", 500);
 }
 
 #[test]

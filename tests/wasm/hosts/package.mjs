@@ -29,6 +29,8 @@ WebAssembly.Instance = function (module, imports) {
 
 // Counts are compared between runs, and hash tables are seeded from these.
 require("node:crypto").randomFillSync = globalThis.crypto.getRandomValues = (bytes) => bytes.fill(7);
+// sql.js names its database file from this.
+Math.random = () => 0.5;
 
 const works = {
   async sql() {
