@@ -133,7 +133,7 @@ fn every_block_of_ripgrep_has_callgrinds_count() {
     let (executed, repeated) = executed::by_callgrind(&shop, "rg");
     std::fs::rename(shop.path("rg"), shop.path("original")).unwrap();
     // callgrind credits a file only with its `.text`.
-    shop.rewrite("original -o rg --probe lines --exclude _init --exclude _fini");
+    shop.rewrite("original -o rg --probe lines --exclude-functions _init --exclude-functions _fini");
     assert_eq!(search(CALLGRIND), expected);
     let (known, run) = assert_equal(&blocks(&shop.path("profiles")), &executed, &repeated, "ripgrep");
     assert!(known > 0.99 && run > 10_000, "{known} known, {run} ran");

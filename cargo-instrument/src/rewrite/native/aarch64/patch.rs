@@ -108,27 +108,33 @@ impl Patcher<'_, '_, '_> {
         let sites: Vec<NodeId> = std::iter::once(graph.start).chain(others).collect();
         let mut taken: BTreeSet<NodeId> = sites.iter().copied().collect();
         let mut windows =
-            sites.into_iter().map(|site| self.window(graph, words, site, &mut taken)).collect::<Result<Vec<_>>>()?;
+            sites.into_iter().map(|site| self.window(graph, words, site, 0, &mut taken)).collect::<Result<Vec<_>>>()?;
+        // A block without a probe is only unknown, so it must leave veneers for the entries and loops that are to come.
+        let entry = graph.nodes[graph.entry].instruction.address;
+        let done = self.job.targets.partition_point(|target| target.body.entry <= entry);
+        let spared = 3 * (self.job.targets.len() - done) as u64;
         blocks.retain(|&site, _| {
             taken.contains(&site)
-                || self.window(graph, words, site, &mut taken).map(|window| windows.push(window)).is_ok()
+                || self.window(graph, words, site, spared, &mut taken).map(|window| windows.push(window)).is_ok()
         });
         Ok(windows)
     }
 
-    /// Finds the run that moves for a probe at `site`, and adds its nodes to `taken`.
+    /// Finds the run that moves for a probe at `site`, and adds its nodes to `taken`. It leaves room for `spared`
+    /// veneers.
     fn window(
         &mut self,
         graph: &Graph,
         words: &PerNode<u32>,
         site: NodeId,
+        spared: u64,
         taken: &mut BTreeSet<NodeId>,
     ) -> Result<Window> {
         let at = graph.nodes[site].instruction.address;
         ensure!(graph.nodes[site].instruction.movable, "its instruction at {at} needs a probe but cannot be moved");
         let mut window = Window { nodes: site..site + 1, veneer: None, scratch: None };
         if !veneers::is_near(at, self.asm.here()) {
-            window.veneer = self.room.take(at, self.job.program, self.image)?;
+            window.veneer = self.room.take(at, spared, self.job.program, self.image)?;
             if window.veneer.is_none() {
                 window.nodes = veneers::widen(graph, site, &|n| taken.contains(&n)).with_context(|| {
                     format!("the added code is out of reach from {at}, and no far jump fits near it")

@@ -31,17 +31,35 @@ pub fn is_near(from: Address, to: Address) -> bool {
 
 /// The bytes that can hold veneers, found when the first is needed.
 #[derive(Default)]
-pub struct Room(Option<Space>);
+pub struct Room {
+    space: Option<Space>,
+    /// The veneers that still fit.
+    left: u64,
+}
 
 impl Room {
-    pub fn take(&mut self, from: Address, program: &Program, image: &mut Image) -> Result<Option<Address>> {
-        let space = match &mut self.0 {
+    /// Takes room for one veneer, unless that would leave room for fewer than `spared`.
+    pub fn take(
+        &mut self,
+        from: Address,
+        spared: u64,
+        program: &Program,
+        image: &mut Image,
+    ) -> Result<Option<Address>> {
+        let space = match &mut self.space {
             Some(space) => space,
-            None => self.0.insert(find_space(program, image)?),
+            None => {
+                let space = self.space.insert(find_space(program, image)?);
+                self.left = space.ranges().map(|free| (free.end - free.start) / SIZE).sum();
+                space
+            }
         };
+        if self.left <= spared {
+            return Ok(None);
+        }
         let veneer = space.take(SIZE, Address(from.0.saturating_sub(REACH))..from + REACH);
-        veneer.inspect(|&veneer| image.make_executable(veneer));
-        Ok(veneer)
+        self.left -= u64::from(veneer.is_some());
+        Ok(veneer.inspect(|&veneer| image.make_executable(veneer)))
     }
 }
 
