@@ -125,7 +125,7 @@ fn every_block_of_ripgrep_has_callgrinds_count() {
     shop.sh("gcc -shared -fPIC same.c -o same.so");
     let search = |valgrind: &str| {
         let mut search =
-            shop.command(&format!("{valgrind} ./rg -j1 --no-config --no-ignore -n fn\\s+\\w+_(path|file) sources"));
+            shop.command(&format!("{valgrind} ./rg -j1 --no-config -i -C2 --color=always --column --sort=path -trust -g!*.md -n fn\\s+\\w+_(path|file) sources"));
         search.env("LD_PRELOAD", "./same.so").env("INSTRUMENT_PROFILE_DIR", "profiles").succeeds().stdout
     };
     shop.sh(&format!("objcopy --strip-debug {} rg", support::installed("ripgrep/target/release/rg").display()));
