@@ -9,4 +9,5 @@ pub mod plan;
 pub mod probe;
 pub mod source;
 pub mod suggest;
+pub mod timings;
 pub mod wording;
