@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::flow::ControlFlow;
 use super::function::{Address, FunctionId};
 
 index_vec::define_index_type! {
@@ -17,6 +18,8 @@ pub struct Blocks {
     pub list: Vec<Block>,
     /// The number of counters, those of calls included.
     pub counters: u32,
+    /// In order of function. Only native code has them.
+    pub flows: Vec<ControlFlow>,
 }
 
 /// Instructions that run one after the other. A call ends a block, since it may not return or may return twice.

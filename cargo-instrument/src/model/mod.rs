@@ -1,6 +1,7 @@
 //! The terms that every other layer uses: functions, their names, probes and the plan.
 
 pub mod blocks;
+pub mod flow;
 pub mod function;
 pub mod moved;
 pub mod names;

@@ -71,6 +71,11 @@ impl<'a> Report<'a> {
             summary.check_has_lines()?;
             ensure!(view.source_functions(summary).is_some(), "lines cannot be shown together with a trace");
         }
+        match format {
+            Format::Fdata => summary.check_has_blocks()?,
+            Format::LlvmSample => summary.check_has_lines()?,
+            _ => {}
+        }
         let subject = view.source_functions(summary).unwrap_or(&summary.symbols);
         let shown = &view.shown(subject)?;
         let threads = replay::threads(summary)?;
@@ -170,6 +175,9 @@ impl<'a> Report<'a> {
         }
         let old_dropped = old.and_then(Report::dropped_detail);
         warnings.extend(old_dropped.map(|dropped| format!("the old run is not timed in full. {dropped}")));
+        if self.format.feeds_an_optimiser() {
+            warnings.extend(formats::optimisers::warnings(self));
+        }
         if self.format == Format::Chrome {
             warnings.extend(formats::chrome::size_warning(self));
         }
@@ -214,6 +222,9 @@ impl<'a> Report<'a> {
             (Format::Flamegraph, _) => formats::folded::write_flame_graph(self, out),
             (Format::Lcov, _) => formats::lcov::write(self, out),
             (Format::Cobertura, _) => formats::cobertura::write(self, out),
+            (Format::Fdata, _) => formats::optimisers::fdata::write(self, out),
+            (Format::LlvmSample, _) => formats::optimisers::llvm_sample::write(self, out),
+            (Format::Order, _) => formats::optimisers::order::write(self, out),
             (Format::Functions, _) => formats::functions::write(self, out),
         }
     }

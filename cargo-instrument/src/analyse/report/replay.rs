@@ -106,6 +106,11 @@ impl Thread<'_> {
         &self.tracks[0].0.module
     }
 
+    /// When its profile began.
+    pub fn origin_ns(&self) -> u64 {
+        self.origin_ns
+    }
+
     /// Whether `other` is from another module of the same process. Process ids repeat from run to run, so the time
     /// between the two profiles' starts must also be the same by their tick counters as by the wall clock.
     fn shares_a_process_with(&self, other: &Traced) -> bool {

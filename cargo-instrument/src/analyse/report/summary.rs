@@ -243,11 +243,16 @@ impl Summary {
         bail!("no function in the profiles has the label `{label}`\n  = help: {help}")
     }
 
-    pub fn check_has_lines(&self) -> Result<()> {
+    pub fn check_has_blocks(&self) -> Result<()> {
         ensure!(
             self.coverage.is_some(),
             "this needs the counts of lines, and the profiles have none: record them with `--probe lines`"
         );
+        Ok(())
+    }
+
+    pub fn check_has_lines(&self) -> Result<()> {
+        self.check_has_blocks()?;
         ensure!(
             self.source_functions().is_some(),
             "this needs source lines, and the program had no debug information when it was instrumented\n  \

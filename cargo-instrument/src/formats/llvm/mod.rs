@@ -3,7 +3,7 @@
 pub mod counts;
 mod instrumentation;
 mod profdata;
-mod sample;
+pub mod sample;
 pub mod warnings;
 
 use std::fmt;

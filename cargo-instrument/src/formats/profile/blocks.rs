@@ -52,6 +52,6 @@ pub fn decode(bytes: &[u8]) -> Result<Blocks> {
             let (counter, taken, not_taken) = (counter(has_counter)?, counter(has_taken)?, counter(has_not_taken)?);
             Ok(Block { function, address, size, counter, branch: has_branch.then_some(Branch { taken, not_taken }) })
         })?;
-        Ok(Blocks { list, counters })
+        Ok(Blocks { list, counters, flows: Vec::new() })
     })
 }

@@ -3,6 +3,7 @@
 mod blocks;
 pub mod catalog;
 mod find;
+mod flow;
 pub mod layout;
 mod numbers;
 mod read;

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 
 use super::catalog::{Catalog, Coverage};
 use super::layout::VERSION;
-use super::{blocks, source};
+use super::{blocks, flow, source};
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
 use crate::model::source::Source;
@@ -21,6 +21,7 @@ type Tag = [u8; 8];
 
 const FUNCTIONS: Tag = *b"function";
 const BLOCKS: Tag = *b"blocks\0\0";
+const FLOW: Tag = *b"flow\0\0\0\0";
 const SOURCE: Tag = *b"source\0\0";
 
 /// The version for the header of a record with this catalog.
@@ -38,12 +39,13 @@ impl Catalog {
     pub fn compress_with(&self, coverage: Option<(&Blocks, &Source)>) -> Vec<u8> {
         let functions = || compress(|out| Ok(serde_json::to_writer(out, self)?));
         let Some((blocks, source)) = coverage else { return functions() };
-        let (source, (functions, blocks)) = beside(
-            || compress(|out| out.write_all(&source::encode(source))),
-            || (functions(), compress(|out| out.write_all(&blocks::encode(blocks)))),
+        let packed = |bytes: Vec<u8>| compress(|out| out.write_all(&bytes));
+        let (source, (functions, flow, blocks)) = beside(
+            || packed(source::encode(source)),
+            || (functions(), packed(flow::encode(&blocks.flows)), packed(blocks::encode(blocks))),
         );
         let mut bytes = Vec::new();
-        for (tag, content) in [(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source)] {
+        for (tag, content) in [(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source), (FLOW, flow)] {
             bytes.extend(tag.into_iter().chain((content.len() as u64).to_le_bytes()));
             bytes.extend(content);
         }
@@ -60,7 +62,10 @@ impl Catalog {
         let json = content(FUNCTIONS)?.context("its catalog has no section of functions")?;
         let mut catalog: Self = serde_json::from_slice(&json).context("its catalog is not valid")?;
         if let Some(blocks) = content(BLOCKS)? {
-            let blocks = blocks::decode(&blocks).context("its section of blocks is not valid")?;
+            let mut blocks = blocks::decode(&blocks).context("its section of blocks is not valid")?;
+            if let Some(flows) = content(FLOW)? {
+                blocks.flows = flow::decode(&flows).context("its section of control flow is not valid")?;
+            }
             let source = content(SOURCE)?.context("its catalog has blocks and no section of source")?;
             let source = source::decode(&source).context("its section of source is not valid")?;
             ensure!(blocks.counters as usize >= catalog.functions.len(), "it has fewer counters than functions");

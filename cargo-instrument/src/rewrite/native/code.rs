@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use object::elf as abi;
 
-use super::instruction::{Flow, Instruction};
+use super::instruction::{Flow, Instruction, Reference};
 use super::isa::Isa;
 use crate::formats::elf::Elf;
 use crate::model::function::Address;
@@ -82,6 +82,14 @@ impl<'a> Code<'a> {
     /// Whether an address is in the table through which calls to other modules go.
     pub fn is_in_got(&self, address: Address) -> bool {
         self.elf.section_at(address).is_some_and(|section| section.name.starts_with(b".got"))
+    }
+
+    /// Where a call or a jump goes, directly or through the GOT.
+    pub fn destination(&self, instruction: &Instruction) -> Option<Address> {
+        instruction.target().or_else(|| match instruction.reference {
+            Reference::Accesses(slot) if self.is_in_got(slot) => self.elf.pointer_at(slot),
+            _ => None,
+        })
     }
 }
 

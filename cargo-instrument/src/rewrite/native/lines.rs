@@ -10,6 +10,7 @@ use super::bodies::Body;
 use super::graph::{Graph, Partition};
 use super::program::Program;
 use crate::model::blocks::{Block, Blocks, CounterId};
+use crate::model::flow::ControlFlow;
 use crate::model::function::FunctionId;
 use crate::model::plan::Plan;
 
@@ -23,17 +24,20 @@ pub struct Numbering {
     pub counters: u32,
     /// Whether some of the program is built with `-fnon-call-exceptions`.
     loads_may_throw: bool,
+    flows: Vec<ControlFlow>,
 }
 
 impl Numbering {
     pub fn of(program: &Program, plan: &Plan) -> Result<Self> {
         let selected: Vec<FunctionId> = plan.selected().map(|(planned, _)| planned.function.id).collect();
         let measure = |&id: &FunctionId| {
-            let graph = Graph::build(program, &program.bodies[id], false).ok()?;
-            let zero = CounterId::new(0);
-            Some((Partition::of(&graph, zero, zero).end.index(), graph.guards_a_lone_load()))
+            let (body, zero) = (&program.bodies[id], CounterId::new(0));
+            let graph = Graph::build(program, body, false).ok()?;
+            let partition = Partition::of(&graph, zero, zero);
+            let flow = partition.control_flow(&program.code, body, &graph);
+            Some(((partition.end.index(), graph.guards_a_lone_load()), Some(flow)))
         };
-        let measured: Vec<_> = selected.par_iter().map(|id| measure(id).unwrap_or_default()).collect();
+        let (measured, flows): (Vec<_>, Vec<_>) = selected.par_iter().map(|id| measure(id).unwrap_or_default()).unzip();
         let (mut first, mut next) = (HashMap::default(), selected.len());
         for (&id, (counters, _)) in selected.iter().zip(&measured) {
             first.insert(id, CounterId::new(next));
@@ -45,11 +49,11 @@ impl Numbering {
         }
         // A function may show no sign of that flag itself, so those that are not selected are evidence too.
         let shows_flag =
-            |body: &Body| !first.contains_key(&body.id) && measure(&body.id).is_some_and(|(_, throws)| throws);
+            |body: &Body| !first.contains_key(&body.id) && measure(&body.id).is_some_and(|((_, throws), _)| throws);
         let loads_may_throw = measured.iter().any(|&(_, throws)| throws)
             || (program.code.elf.section(".gcc_except_table").is_some()
                 && program.bodies.raw.par_iter().any(shows_flag));
-        Ok(Self { first, counters: next as u32, loads_may_throw })
+        Ok(Self { first, counters: next as u32, loads_may_throw, flows: flows.into_iter().flatten().collect() })
     }
 
     /// A function's whole graph, with its blocks. `calls` is the counter of its calls.
@@ -64,7 +68,7 @@ impl Numbering {
 
     /// Puts the blocks in order, with one that has no counter for each part of a function that was skipped.
     pub fn complete(
-        &self,
+        self,
         mut list: Vec<Block>,
         skipped: impl Iterator<Item = FunctionId>,
         program: &Program,
@@ -75,7 +79,7 @@ impl Numbering {
             list.extend(program.bodies[id].parts.iter().map(|part| Block::uncounted(id, part.clone())));
         }
         list.sort_by_key(|block| (block.function, block.address));
-        Blocks { list, counters: self.counters }
+        Blocks { list, counters: self.counters, flows: self.flows }
     }
 }
 

@@ -109,7 +109,7 @@ impl Counters {
             );
             self.storage = Storage::Memory { index: additions.add_memory(count as u64 * 8) };
         }
-        Ok(Blocks { list, counters: (selected.len() + count) as u32 })
+        Ok(Blocks { list, counters: (selected.len() + count) as u32, flows: Vec::new() })
     }
 
     /// Says so if the output needs a newer engine than the input.

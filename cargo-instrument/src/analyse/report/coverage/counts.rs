@@ -9,6 +9,7 @@ use crate::analyse::report::totals::{Count, Share, Status, greater, sum};
 use crate::formats::profile::Record;
 use crate::formats::profile::catalog::{Catalog, Coverage};
 use crate::model::blocks::{Block, CounterId};
+use crate::model::flow::ControlFlow;
 use crate::model::function::FunctionId;
 use crate::model::source::{CopyId, Line, Source, SourceFunctionId};
 
@@ -94,6 +95,25 @@ impl BlockCounts {
 
     pub fn blocks(&self) -> &[Block] {
         &self.coverage().blocks.list
+    }
+
+    pub fn blocks_of(&self, function: FunctionId) -> &[Block] {
+        let from = &self.blocks()[self.blocks().partition_point(|block| block.function < function)..];
+        &from[..from.partition_point(|block| block.function == function)]
+    }
+
+    pub fn flows(&self) -> &[ControlFlow] {
+        &self.coverage().blocks.flows
+    }
+
+    pub fn flow_of(&self, function: FunctionId) -> Option<&ControlFlow> {
+        self.flows().binary_search_by_key(&function, |flow| flow.function).ok().map(|index| &self.flows()[index])
+    }
+
+    /// Of each function in the catalog.
+    pub fn calls(&self) -> HashMap<FunctionId, Count> {
+        let functions = self.catalog.functions.iter().zip(&self.counters);
+        functions.map(|(function, &calls)| (function.id, calls.filter(|_| function.skipped.is_none()))).collect()
     }
 
     pub fn source(&self) -> &Source {
@@ -215,10 +235,7 @@ impl BlockCounts {
         extremes: &IndexVec<CopyId, Option<Extremes>>,
         merged: &IndexVec<CopyId, bool>,
     ) {
-        let source = self.source();
-        let functions = self.catalog.functions.iter().zip(&self.counters);
-        let entries: HashMap<_, _> =
-            functions.map(|(function, &calls)| (function.id, calls.filter(|_| function.skipped.is_none()))).collect();
+        let (source, entries) = (self.source(), self.calls());
         for (id, copy) in source.copies.iter_enumerated() {
             let (calls, estimated) = match (extremes[id], copy.call) {
                 // With no code of its own, it is known not to have run only if the code around it did not.

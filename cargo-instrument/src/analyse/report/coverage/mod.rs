@@ -3,6 +3,7 @@
 //! Artifacts are joined by what the user wrote: two functions are one if they have the same name, file and line.
 
 mod counts;
+mod edges;
 mod files;
 mod selection;
 

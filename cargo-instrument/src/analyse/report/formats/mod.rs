@@ -9,6 +9,7 @@ pub mod functions;
 pub mod html;
 pub mod json;
 pub mod lcov;
+pub mod optimisers;
 pub mod source;
 
 use std::path::Path;
@@ -46,6 +47,12 @@ pub enum Format {
     Lcov,
     /// The same as XML, for GitLab, Jenkins and Azure
     Cobertura,
+    /// The jumps and calls that were taken, for llvm-bolt
+    Fdata,
+    /// A sample profile, for clang's -fprofile-sample-use and for rustc
+    LlvmSample,
+    /// The symbols that ran, in order, for lld's --symbol-ordering-file
+    Order,
 }
 
 impl Format {
@@ -60,6 +67,8 @@ impl Format {
             "folded" => Some(Self::Folded),
             "info" | "lcov" => Some(Self::Lcov),
             "xml" => Some(Self::Cobertura),
+            "fdata" => Some(Self::Fdata),
+            "order" => Some(Self::Order),
             "svg" => Some(Self::Flamegraph),
             _ => None,
         }
@@ -82,7 +91,20 @@ impl Format {
             view.lists_functions() || !matches!(self, Self::Html | Self::Functions | Self::Lcov | Self::Cobertura),
             "the formats `html`, `functions`, `lcov` and `cobertura` list single functions: leave out `--by` and `--fold-generics`"
         );
+        ensure!(
+            !self.feeds_an_optimiser() || (view.lists_functions() && view.sort.is_none() && !view.unused),
+            "the formats `fdata`, `llvm-sample` and `order` hold what ran, in an order of their own: leave out `--by`, \
+             `--fold-generics`, `--sort` and `--unused`"
+        );
+        ensure!(
+            !matches!(self, Self::Fdata | Self::LlvmSample) || view.limit().is_none_or(|limit| limit == usize::MAX),
+            "`--limit` does not work with the formats `fdata` and `llvm-sample`; try `--filter`"
+        );
         Ok(())
+    }
+
+    pub(super) fn feeds_an_optimiser(self) -> bool {
+        matches!(self, Self::Fdata | Self::LlvmSample | Self::Order)
     }
 
     /// The format to prepare the old run of a comparison for. Only the page needs its call tree.

@@ -1,6 +1,7 @@
 //! LLVM's sample profiles, and their sum as `llvm-profdata merge --sample` computes it.
 
 mod binary;
+mod build;
 mod read;
 mod write;
 
@@ -37,13 +38,13 @@ struct Style {
 type Context = Vec<(String, Location)>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Location {
+pub struct Location {
     line: u32,
     discriminator: u32,
 }
 
 #[derive(Default)]
-struct Samples {
+pub struct Samples {
     total: u64,
     head: u64,
     checksum: u64,

@@ -7,6 +7,7 @@ mod fixed;
 mod opening;
 mod reach;
 mod tables;
+mod transfers;
 
 use std::ops::Range;
 

@@ -21,7 +21,7 @@ use crate::model::function::{Address, FunctionId};
 use crate::rewrite::native::bodies::{self, Body};
 use crate::rewrite::native::elf::Image;
 use crate::rewrite::native::graph::{Graph, NodeId, Partition, PerNode, Role};
-use crate::rewrite::native::instruction::{Flow, Reference};
+use crate::rewrite::native::instruction::Flow;
 use crate::rewrite::native::job::Target;
 use crate::rewrite::native::lines::Numbering;
 use crate::rewrite::native::program::Program;
@@ -154,12 +154,7 @@ impl<'a> Copier<'a> {
 
     /// The function of this file that a call or a jump goes to, directly or through the GOT.
     fn callee(&self, graph: &Graph, n: NodeId) -> Option<FunctionId> {
-        let (code, instruction) = (&self.program.code, &graph.nodes[n].instruction);
-        let target = instruction.target().or_else(|| match instruction.reference {
-            Reference::Accesses(slot) if code.is_in_got(slot) => code.elf.pointer_at(slot),
-            _ => None,
-        });
-        bodies::starting_at(&self.program.bodies, target?)
+        bodies::starting_at(&self.program.bodies, self.program.code.destination(&graph.nodes[n].instruction)?)
     }
 
     /// The functions that it ends by jumping to, if it has no other way out than those and returns from its copy.
