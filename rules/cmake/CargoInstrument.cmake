@@ -1,9 +1,10 @@
 # Adds a target that rewrites another's binary with `cargo instrument rewrite`.
 #
 #   instrument_target(<target> [CONFIG <file>]
-#     [PROBE count|lines|log|hooks|trace] [FUNCTIONS <glob>...] [EXCLUDE <glob>...] [LABEL <name> <glob>...]...
+#     [PROBE count|lines|log|hooks|trace|time] [FUNCTIONS <glob>...] [EXCLUDE <glob>...] [LABEL <name> <glob>...]...
 #     [FUNCTIONS_FILE <file>] [HOT_ONLY <profile>] [MIN_SIZE <bytes>] [LABELS_IN_DATA [<bool>]]
-#     [BASELINE <file>] [NAMES <file>] [TRACE_LIMIT <size>] [LOGGER_MODULE <module>] [LOGGER_NAME <name>]
+#     [BASELINE <file>] [NAMES <file>] [TRACE_LIMIT <size>] [TRACE_KEEP first|last] [TRACE_MIN <duration>]
+#     [LOGGER_MODULE <module>] [LOGGER_NAME <name>]
 #     [HOOKS_MODULE <module>] [HOOKS_ENTER <name>] [HOOKS_EXIT <name>] [PROFILE_PER process|build]
 #     [SOURCE_ROOT <folder>] [STRICT]
 #     [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
@@ -31,8 +32,8 @@ function(instrument_target target)
   set(switches STRICT EXCLUDE_FROM_ALL LABELS_IN_DATA)
   set(lists FUNCTIONS EXCLUDE LABEL)
   set(paths CONFIG FUNCTIONS_FILE HOT_ONLY BASELINE NAMES)
-  set(words PROBE MIN_SIZE TRACE_LIMIT LOGGER_MODULE LOGGER_NAME HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT
-    PROFILE_PER SOURCE_ROOT)
+  set(words PROBE MIN_SIZE TRACE_LIMIT TRACE_KEEP TRACE_MIN LOGGER_MODULE LOGGER_NAME
+    HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT PROFILE_PER SOURCE_ROOT)
   set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
 
   string(REPLACE "::" "_" name "${target}_instrumented")
@@ -155,8 +156,8 @@ function(_cargo_instrument_add_setting)
     else()
       _cargo_instrument_unknown("${value}" "")
     endif()
-  elseif(keyword STREQUAL "PROBE" AND NOT value MATCHES "^(count|lines|log|hooks|trace)$")
-    message(FATAL_ERROR "instrument_target: PROBE is count, lines, log, hooks or trace, not `${value}`")
+  elseif(keyword STREQUAL "PROBE" AND NOT value MATCHES "^(count|lines|log|hooks|trace|time)$")
+    message(FATAL_ERROR "instrument_target: PROBE is count, lines, log, hooks, trace or time, not `${value}`")
   elseif(keyword STREQUAL "SOURCE_ROOT")
     cmake_path(ABSOLUTE_PATH value NORMALIZE)
     _cargo_instrument_add_flag("${flag}=${value}")

@@ -15,13 +15,26 @@ pub enum Probe {
     Hooks,
     /// Record timed entries and exits
     Trace,
+    /// Add up calls and time for each call path, with percentiles
+    Time,
 }
 
 impl Probe {
     /// Whether a run leaves a profile. The other probes call the user's own functions.
     pub fn writes_profile(self) -> bool {
-        matches!(self, Self::Count | Self::Lines | Self::Trace)
+        matches!(self, Self::Count | Self::Lines | Self::Trace | Self::Time)
     }
+}
+
+/// Which events a trace keeps once it has reached its limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum TraceKeep {
+    /// The earliest
+    #[default]
+    First,
+    /// The latest, as a flight recorder does
+    Last,
 }
 
 /// Which processes share a profile.
@@ -48,6 +61,9 @@ pub struct ProbeOptions {
     pub exit_hook: Option<String>,
     /// The most bytes of trace events that one profile holds.
     pub trace_limit: u64,
+    pub trace_keep: TraceKeep,
+    /// A traced call that takes fewer nanoseconds is counted, and leaves no events.
+    pub trace_min_ns: u64,
     /// It does not change what a counter means, and so is no part of a module's identity.
     #[serde(skip)]
     pub profile_per: ProfilePer,

@@ -17,7 +17,7 @@ pub fn names(config: &Config) -> Vec<&String> {
     match options.probe {
         Probe::Log => vec![&options.logger_name],
         Probe::Hooks => options.enter_hook.iter().chain(&options.exit_hook).collect(),
-        Probe::Count | Probe::Lines | Probe::Trace => Vec::new(),
+        Probe::Count | Probe::Lines | Probe::Trace | Probe::Time => Vec::new(),
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::settings::{FunctionList, Hooks, Label, Logger, Settings};
-use super::size;
-use crate::model::probe::{Probe, ProfilePer};
+use super::{duration, size};
+use crate::model::probe::{Probe, ProfilePer, TraceKeep};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, serde::Serialize, serde::Deserialize)]
 #[command(about = None, long_about = None, next_help_heading = "Instrumentation")]
@@ -48,6 +48,12 @@ pub struct Flags {
     /// The most bytes of events that one trace holds [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     trace_limit: Option<u64>,
+    /// Which events a trace keeps past its limit [default: first]
+    #[arg(long, value_name = "WHICH")]
+    trace_keep: Option<TraceKeep>,
+    /// Leave shorter calls than this, such as 100us, out of a trace; they are still counted
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    trace_min: Option<u64>,
     /// Which processes share a profile [default: process, or build for tests]
     #[arg(long, value_name = "WHAT")]
     profile_per: Option<ProfilePer>,
@@ -90,6 +96,8 @@ impl Flags {
             baseline: flags.baseline,
             names: flags.names,
             trace_limit: flags.trace_limit,
+            trace_keep: flags.trace_keep,
+            trace_min_ns: flags.trace_min,
             profile_per: flags.profile_per,
             source_root: flags.source_root,
             labels: flags.label.map(|labels| labels.into_iter().filter_map(label).collect()),

@@ -1,6 +1,7 @@
 //! What to instrument and how. Flags, a package's table and its workspace's table each give [`Settings`], which are
 //! laid over one another key by key to make a [`Config`].
 
+mod duration;
 mod flags;
 pub mod foreign;
 mod settings;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
+use crate::model::probe::{Probe, ProbeOptions, ProfilePer, TraceKeep};
 
 const DEFAULT_TRACE_LIMIT: u64 = 256 << 20;
 
@@ -21,6 +21,8 @@ pub struct Settings {
     pub baseline: Option<PathBuf>,
     pub names: Option<PathBuf>,
     pub trace_limit: Option<u64>,
+    pub trace_keep: Option<TraceKeep>,
+    pub trace_min_ns: Option<u64>,
     pub profile_per: Option<ProfilePer>,
     pub source_root: Option<PathBuf>,
     pub labels: Option<Vec<Label>>,
@@ -82,6 +84,8 @@ impl Settings {
             baseline: self.baseline.or(below.baseline),
             names: self.names.or(below.names),
             trace_limit: self.trace_limit.or(below.trace_limit),
+            trace_keep: self.trace_keep.or(below.trace_keep),
+            trace_min_ns: self.trace_min_ns.or(below.trace_min_ns),
             profile_per: self.profile_per.or(below.profile_per),
             source_root: self.source_root.or(below.source_root),
             labels: self.labels.or(below.labels),
@@ -110,8 +114,9 @@ impl Settings {
             "the `hooks` probe needs a hook, but the names of both `enter` and `exit` are empty"
         );
         ensure!(
-            probe != Probe::Trace || self.profile_per != Some(ProfilePer::Build),
-            "processes cannot share a trace\n  = help: give `--profile-per process`"
+            !matches!(probe, Probe::Trace | Probe::Time) || self.profile_per != Some(ProfilePer::Build),
+            "processes cannot share {}\n  = help: give `--profile-per process`",
+            if probe == Probe::Trace { "a trace" } else { "a profile of times" }
         );
         Ok(ProbeOptions {
             probe,
@@ -122,6 +127,8 @@ impl Settings {
             enter_hook,
             exit_hook,
             trace_limit: self.trace_limit.unwrap_or(DEFAULT_TRACE_LIMIT),
+            trace_keep: self.trace_keep.unwrap_or_default(),
+            trace_min_ns: self.trace_min_ns.unwrap_or(0),
             profile_per: self.profile_per.unwrap_or_default(),
         })
     }

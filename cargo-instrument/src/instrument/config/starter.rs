@@ -11,7 +11,7 @@ use crate::io::files;
 /// Every line but the first is a comment, so that adding it changes no result.
 const STARTER: &str = r#"[{table}]
 # Every key is optional. `cargo instrument list` shows what they select.
-# probe = "count"               # count | lines | log | hooks | trace
+# probe = "count"               # count | lines | time | log | hooks | trace
 # functions = ["{crate}::*"]    # globs; the default is the workspace's crates and exported functions
 # exclude = ["*::fmt"]          # wins over everything
 # functions-file = "funcs.txt"  # exact names, one a line; `name;label` gives a label too

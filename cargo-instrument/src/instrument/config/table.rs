@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use toml_edit::{Document, Item, Key};
 
 use super::settings::{FunctionList, Hooks, Label, Logger, Settings, value_name};
-use super::size;
+use super::{duration, size};
 use crate::io::files;
 use crate::model::suggest::nearest;
 
@@ -24,6 +24,8 @@ const KEYS: &[&str] = &[
     "baseline",
     "names",
     "trace-limit",
+    "trace-keep",
+    "trace-min",
     "profile-per",
     "source-root",
     "labels",
@@ -153,6 +155,8 @@ impl<'a> Node<'a> {
                 "baseline" => settings.baseline = Some(node.path()?),
                 "names" => settings.names = Some(node.path()?),
                 "trace-limit" => settings.trace_limit = Some(node.size()?),
+                "trace-keep" => settings.trace_keep = Some(node.choice("value")?),
+                "trace-min" => settings.trace_min_ns = Some(node.duration()?),
                 "profile-per" => settings.profile_per = Some(node.choice("value")?),
                 "source-root" => settings.source_root = Some(node.path()?),
                 "labels" => settings.labels = Some(node.children()?.iter().map(Self::label).collect::<Result<_>>()?),
@@ -230,6 +234,13 @@ impl<'a> Node<'a> {
         let text = self.item.as_integer().map(|bytes| bytes.to_string()).or(self.item.as_str().map(str::to_owned));
         let text = text.ok_or_else(|| self.wrong_type("a number of bytes", "64"))?;
         size::parse(&text)
+            .map_err(|why| self.source.error(self.item.span(), &format!("invalid `{}`", self.key()), &why))
+    }
+
+    fn duration(&self) -> Result<u64> {
+        let text = self.item.as_str().or((self.item.as_integer() == Some(0)).then_some("0"));
+        let text = text.ok_or_else(|| self.wrong_type("a duration with its unit", r#""100us""#))?;
+        duration::parse(text)
             .map_err(|why| self.source.error(self.item.span(), &format!("invalid `{}`", self.key()), &why))
     }
 

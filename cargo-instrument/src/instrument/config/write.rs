@@ -38,6 +38,8 @@ impl Config {
             ("baseline", path(settings.baseline.as_deref())?),
             ("names", path(settings.names.as_deref())?),
             ("trace-limit", settings.trace_limit.map(size)),
+            ("trace-keep", settings.trace_keep.map(value_name).map(value)),
+            ("trace-min", settings.trace_min_ns.map(|ns| value(format!("{ns}ns")))),
             ("profile-per", settings.profile_per.map(value_name).map(value)),
             ("source-root", path(settings.source_root.as_deref())?),
             ("labels", labels),

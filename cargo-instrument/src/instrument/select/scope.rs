@@ -36,7 +36,7 @@ impl Scope {
         let callees = match options.probe {
             Probe::Log => vec![options.logger_name.as_str()],
             Probe::Hooks => options.enter_hook.iter().chain(&options.exit_hook).map(String::as_str).collect(),
-            Probe::Count | Probe::Lines | Probe::Trace => Vec::new(),
+            Probe::Count | Probe::Lines | Probe::Trace | Probe::Time => Vec::new(),
         };
         DefaultSelection::Workspace { crates, unmangled: unmangled_in(folders), callees }
     }

@@ -57,7 +57,7 @@ impl Hazards {
 
     pub fn reason(&self, body: &Body) -> Option<&'static str> {
         let calls_hooks = matches!(self.probe, Probe::Log | Probe::Hooks);
-        let has_exits = matches!(self.probe, Probe::Hooks | Probe::Trace);
+        let has_exits = matches!(self.probe, Probe::Hooks | Probe::Trace | Probe::Time);
         if self.has_v8_builtins && body.names.iter().any(|name| name.starts_with(b"Builtins_")) {
             Some("it is a V8 builtin, which the engine copies elsewhere and finds by its address")
         } else if body.names.iter().any(|name| name.starts_with(b"__xray_") || name.starts_with(b"__morestack")) {

@@ -34,7 +34,7 @@ pub fn choose(
     };
     let (enter, exit) = match options.probe {
         Probe::Count | Probe::Lines => (None, None),
-        Probe::Trace => (traced("__instrument_enter", false), traced("__instrument_exit", true)),
+        Probe::Trace | Probe::Time => (traced("__instrument_enter", false), traced("__instrument_exit", true)),
         Probe::Log => (hook(Some(&options.logger_name), Arguments::Log, false)?, None),
         Probe::Hooks => (
             hook(options.enter_hook.as_ref(), Arguments::Hook, false)?,

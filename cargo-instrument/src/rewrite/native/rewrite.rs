@@ -22,10 +22,16 @@ use crate::formats::profile::layout;
 use crate::io::threads::beside;
 use crate::model::function::Location;
 use crate::model::plan::Plan;
-use crate::model::probe::Probe;
+use crate::model::probe::{Probe, TraceKeep};
 use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
 
 pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
+    ensure!(
+        plan.options.probe != Probe::Time
+            && plan.options.trace_keep == TraceKeep::First
+            && plan.options.trace_min_ns == 0,
+        "`time`, `trace-keep` and `trace-min` do not work for native programs yet"
+    );
     hazards::check_file(outline.elf())?;
     let has_debug_file = outline.debug_file.is_some();
     let mut program = outline.analyse();
