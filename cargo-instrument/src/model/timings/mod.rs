@@ -2,12 +2,14 @@
 //! trace is replayed into it. Every time is in nanoseconds, and every figure but a maximum adds up over runs.
 
 mod histogram;
+mod sum;
 
 use std::collections::BTreeMap;
 
 use index_vec::IndexVec;
 
 pub use histogram::Histogram;
+pub use sum::TimingSum;
 
 index_vec::define_index_type! {
     /// A path among those of one [`Timings`].
@@ -25,6 +27,10 @@ pub struct Timings {
     pub overhead_ns: u64,
     /// Whether some paths did not fit, so that their calls are placed under fewer callers than they had.
     pub pruned: bool,
+    /// How many threads made calls, or 0 if that is not known.
+    pub threads: u64,
+    /// The step of the clock, where that is coarse enough to matter. Else 0.
+    pub resolution_ns: u64,
 }
 
 /// The calls to one function through one chain of callers.
@@ -35,8 +41,10 @@ pub struct CallPath {
     pub function: usize,
     /// The calls that `self_ns` stands for.
     pub calls: u64,
-    /// Those of them that were timed. If they are fewer, `calls` and `self_ns` are estimates, scaled up from these.
+    /// Those of them that were timed. If they are fewer, `self_ns` is an estimate, scaled up from these.
     pub timed_calls: u64,
+    /// Whether `calls` is itself scaled up from the timed calls.
+    pub calls_estimated: bool,
     /// The time with this path innermost, also in calls that are still under way.
     pub self_ns: u64,
     /// Whether some call went on for longer than was seen.
