@@ -90,3 +90,85 @@ pub mod unseen {
 pub const fn event(kind: u64, function: u64, ticks: u64) -> u64 {
     kind | function << KIND_BITS | ticks << (KIND_BITS + FUNCTION_BITS)
 }
+
+/// The kind, the function and the ticks that [`event`] put together. An item of timings opens with the same parts.
+pub const fn parts(event: u64) -> (u64, u64, u64) {
+    let function = (event >> KIND_BITS) & ((1 << FUNCTION_BITS) - 1);
+    (event & ((1 << KIND_BITS) - 1), function, event >> (KIND_BITS + FUNCTION_BITS))
+}
+
+/// May end a chunk of events. It does if `end` and `tag` are as they should be.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
+#[repr(C)]
+pub struct Trailer {
+    /// 0, which ends the events.
+    pub end: u64,
+    /// Numbers the track's chunks, from 0.
+    pub sequence: u64,
+    /// How many of the first events only restate the frames that the chunk before left open.
+    pub restated: u64,
+    pub resolution_ns: u64,
+    /// The thread's name in UTF-8, padded with zeros.
+    pub name: [u64; 4],
+    pub tag: u64,
+}
+
+pub const TRAILER_TAG: u64 = u64::from_le_bytes(*b"trailer\0");
+
+/// Opens a chunk of timings. Items follow, up to the first 0 or the chunk's end.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
+#[repr(C)]
+pub struct TreeHeader {
+    /// Numbers a tree of call paths, from 1. A tree's chunks are in file order.
+    pub tree: u64,
+    /// Bits of [`tree_flags`].
+    pub flags: u64,
+    /// Ticks that the probes took, which are in no other time.
+    pub cost: u64,
+    pub resolution_ns: u64,
+    /// For the writer's own use.
+    pub private: u64,
+}
+
+pub mod tree_flags {
+    /// The calls of the tree's paths are not in the counters.
+    pub const HOLDS_CALLS: u64 = 1;
+    /// Some paths did not fit.
+    pub const PRUNED: u64 = 2;
+}
+
+/// The kinds of item in a chunk of timings.
+pub mod item {
+    /// Its argument is its parent's number, and a [`super::PathFigures`] follows.
+    pub const PATH: u64 = 1;
+    /// Its argument is a group, and the counts of that group's buckets follow.
+    pub const BUCKETS: u64 = 2;
+    /// A length in nanoseconds follows, and then the calls that took about that long.
+    pub const LENGTH: u64 = 3;
+    /// The length of the function's longest call follows.
+    pub const LONGEST: u64 = 4;
+}
+
+/// Each group of buckets but the first covers one doubling of a call's length.
+pub const GROUP_BUCKETS: usize = 16;
+pub const LAST_GROUP: u64 = 60;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
+#[repr(C)]
+pub struct PathFigures {
+    pub calls: u64,
+    pub timed_calls: u64,
+    /// Below 0 if the estimates for its callees are too high.
+    pub self_ticks: i64,
+    /// Bits of [`path_flags`].
+    pub flags: u64,
+}
+
+pub mod path_flags {
+    /// Some call went on for longer than was seen.
+    pub const UNSEEN_END: u64 = 1;
+    pub const CALLS_ESTIMATED: u64 = 2;
+}

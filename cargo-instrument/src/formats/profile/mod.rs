@@ -2,13 +2,16 @@
 
 mod blocks;
 pub mod catalog;
+mod chunks;
 mod find;
 mod flow;
 pub mod layout;
 mod numbers;
 mod read;
+mod recorder;
 mod sections;
 mod source;
+mod timings;
 pub mod trace;
 mod write;
 
@@ -18,11 +21,13 @@ use catalog::{Catalog, CatalogFunction};
 pub use find::{Found, find, find_by_extension};
 use layout::Header;
 pub use read::Reader;
+pub use recorder::Recorder;
 pub use sections::version_of;
 use trace::Trace;
 pub use write::without_counters;
 
 use crate::model::blocks::CounterId;
+use crate::model::timings::Timings;
 
 /// The content of one `.iprof` file.
 #[derive(Clone, Debug, Default)]
@@ -44,11 +49,23 @@ pub struct Record {
     /// Whether some of what ran was not counted, so that a count may be too low and a zero proves nothing.
     pub lacks_counts: bool,
     pub trace: Option<Trace>,
+    /// What the `time` probe recorded.
+    pub timings: Option<Timings>,
+    /// What the probes of a trace or of timings add to one call, as the program measured it. 0 if it is unknown.
+    pub probe_cost_ps: u64,
 }
 
 impl Record {
     pub fn of_calls(catalog: Arc<Catalog>, calls: Vec<u64>) -> Self {
-        Self { catalog, calls, block_counts: Vec::new(), lacks_counts: false, trace: None }
+        Self {
+            catalog,
+            calls,
+            block_counts: Vec::new(),
+            lacks_counts: false,
+            trace: None,
+            timings: None,
+            probe_cost_ps: 0,
+        }
     }
 
     /// The value of a counter that the catalog names, unless it is a zero that proves nothing.

@@ -10,13 +10,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::catalog::Catalog;
+use super::chunks::Chunks;
 use super::find::Found;
 use super::layout::{FUNCTION_BITS, Header, MAGIC};
+use super::recorder::Recorder;
 use super::sections::SECTIONED_VERSION;
 use super::trace::Trace;
-use super::{Profile, Record, first_words, words};
+use super::{Profile, Record, first_words, timings, words};
 use crate::formats::kind::Format;
 use crate::io::gzip;
+use crate::model::timings::Timings;
 
 const MAX_CATALOG_BYTES: u64 = 512 << 20;
 /// Real catalogs shrink far less; only a crafted one comes near gzip's bound of 1,032.
@@ -30,13 +33,13 @@ const REMEMBERED_CATALOGS: usize = 4;
 /// Reads one profile after another, and parses a catalog that they share only once.
 #[derive(Default)]
 pub struct Reader {
-    recent: VecDeque<(Vec<u8>, Arc<Catalog>)>,
+    recent: VecDeque<(Vec<u8>, Arc<Catalog>, Recorder)>,
     /// What the current file has left of [`SPARE_CATALOG_BYTES`].
     spare: u64,
 }
 
 impl Reader {
-    /// Reads the catalogs and counts, and leaves trace events on disk. A file that is cut short gives what it holds,
+    /// Reads the catalogs, counts and timings, and leaves trace events on disk. A file that is cut short gives what it holds,
     /// which may be no record at all, with a warning.
     pub fn read(&mut self, path: &Path) -> Result<Profile> {
         let mut read = || {
@@ -100,12 +103,12 @@ impl Reader {
         if (compressed.len() as u64) < header.catalog_length {
             return Ok((None, Some("it ends before a record's counts")));
         }
-        let mut catalog = self.catalog(compressed, header.version)?;
+        let (mut catalog, recorder) = self.catalog(compressed, header.version)?;
         let (mut calls, whole) = source.counters(header, catalog.counter_count())?;
         let is_cut_short = whole < calls.len();
         let block_counts = calls.split_off(catalog.functions.len());
         // Without a trace, this field tells of threads that got no counters.
-        let lacks_counts = catalog.coverage.is_some() && (is_cut_short || header.events_dropped != 0);
+        let mut lacks_counts = catalog.coverage.is_some() && (is_cut_short || header.events_dropped != 0);
         let mut loss = None;
         if is_cut_short {
             loss = Some("counts may be too low, and functions with none left are not reported as unused");
@@ -114,19 +117,30 @@ impl Reader {
                 function.skipped.get_or_insert_with(|| "the profile is cut short before its count".to_owned());
             }
         }
-        let mut trace = None;
+        let (mut trace, mut timings) = (None, (recorder == Recorder::Timings).then(Timings::default));
         if header.chunks_offset != 0 {
             let size = if header.length == 0 { source.size } else { source.size.min(header.length) };
-            let found = Trace::new(path, source.start, size, header)?;
-            loss = loss.or(found.cut_short.then_some("its call counts are whole, but its last events are missing"));
-            trace = Some(found);
+            let chunks = Chunks::new(source.start, size, header)?;
+            let missing = match recorder {
+                Recorder::Events { keep, min_ns } => {
+                    trace = Some(Trace::new(path, header, chunks, keep, min_ns));
+                    "its call counts are whole, but its last events are missing"
+                }
+                Recorder::Timings => {
+                    timings = Some(timings::read(source.input, header, chunks, &mut calls)?);
+                    lacks_counts |= chunks.cut_short;
+                    "some of its times are missing, and its counts may be too low"
+                }
+            };
+            loss = loss.or(chunks.cut_short.then_some(missing));
         }
-        Ok((Some(Record { catalog, calls, block_counts, lacks_counts, trace }), loss))
+        let probe_cost_ps = header.probe_cost_ps;
+        Ok((Some(Record { catalog, calls, block_counts, lacks_counts, trace, timings, probe_cost_ps }), loss))
     }
 
-    fn catalog(&mut self, compressed: Vec<u8>, version: u64) -> Result<Arc<Catalog>> {
-        if let Some((_, catalog)) = self.recent.iter().find(|(bytes, _)| *bytes == compressed) {
-            return Ok(Arc::clone(catalog));
+    fn catalog(&mut self, compressed: Vec<u8>, version: u64) -> Result<(Arc<Catalog>, Recorder)> {
+        if let Some((_, catalog, recorder)) = self.recent.iter().find(|(bytes, ..)| *bytes == compressed) {
+            return Ok((Arc::clone(catalog), *recorder));
         }
         let expand = |packed: &[u8]| {
             let limit = |used: u64| (used * MAX_CATALOG_RATIO + self.spare).min(MAX_CATALOG_BYTES);
@@ -138,11 +152,12 @@ impl Reader {
             self.spare = self.spare.min(limit(packed.len() as u64) - content.len() as u64);
             Ok(content)
         };
-        let catalog = Arc::new(Catalog::parse(&compressed, version, expand)?);
+        let (catalog, recorder) = Catalog::parse(&compressed, version, expand)?;
+        let catalog = Arc::new(catalog);
         ensure!(catalog.functions.len() <= 1 << FUNCTION_BITS, "it has more than {} functions", 1 << FUNCTION_BITS);
         self.recent.truncate(REMEMBERED_CATALOGS - 1);
-        self.recent.push_front((compressed, Arc::clone(&catalog)));
-        Ok(catalog)
+        self.recent.push_front((compressed, Arc::clone(&catalog), recorder));
+        Ok((catalog, recorder))
     }
 }
 

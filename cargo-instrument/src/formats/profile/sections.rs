@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 
 use super::catalog::{Catalog, Coverage};
 use super::layout::VERSION;
+use super::recorder::Recorder;
 use super::{blocks, flow, source};
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
@@ -22,6 +23,7 @@ type Tag = [u8; 8];
 const FUNCTIONS: Tag = *b"function";
 const BLOCKS: Tag = *b"blocks\0\0";
 const FLOW: Tag = *b"flow\0\0\0\0";
+const RECORDER: Tag = *b"recorder";
 const SOURCE: Tag = *b"source\0\0";
 
 /// The version for the header of a record with this catalog.
@@ -31,29 +33,36 @@ pub fn version_of(catalog: &[u8]) -> u64 {
 
 impl Catalog {
     /// The form that a profile stores. It is of version 1 wherever that can hold the catalog.
-    pub fn compress(&self) -> Vec<u8> {
-        self.compress_with(self.coverage.as_ref().map(|coverage| (&coverage.blocks, &coverage.source)))
+    pub fn compress(&self, recorder: Recorder) -> Vec<u8> {
+        self.compress_with(self.coverage.as_ref().map(|coverage| (&coverage.blocks, &coverage.source)), recorder)
     }
 
     /// Takes the parts of a [`Coverage`] from elsewhere, as they are too large to copy.
-    pub fn compress_with(&self, coverage: Option<(&Blocks, &Source)>) -> Vec<u8> {
+    pub fn compress_with(&self, coverage: Option<(&Blocks, &Source)>, recorder: Recorder) -> Vec<u8> {
         let functions = || compress(|out| Ok(serde_json::to_writer(out, self)?));
-        let Some((blocks, source)) = coverage else { return functions() };
+        let Some((blocks, source)) = coverage else {
+            if recorder == Recorder::default() {
+                return functions();
+            }
+            return join([
+                (FUNCTIONS, functions()),
+                (RECORDER, compress(|out| Ok(serde_json::to_writer(out, &recorder)?))),
+            ]);
+        };
         let packed = |bytes: Vec<u8>| compress(|out| out.write_all(&bytes));
         let (source, (functions, flow, blocks)) = beside(
             || packed(source::encode(source)),
             || (functions(), packed(flow::encode(&blocks.flows)), packed(blocks::encode(blocks))),
         );
-        let mut bytes = Vec::new();
-        for (tag, content) in [(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source), (FLOW, flow)] {
-            bytes.extend(tag.into_iter().chain((content.len() as u64).to_le_bytes()));
-            bytes.extend(content);
-        }
-        bytes
+        join([(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source), (FLOW, flow)])
     }
 
     /// Reads the stored form. `expand` undoes gzip, within the reader's limits.
-    pub(super) fn parse(bytes: &[u8], version: u64, mut expand: impl FnMut(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
+    pub(super) fn parse(
+        bytes: &[u8],
+        version: u64,
+        mut expand: impl FnMut(&[u8]) -> Result<Vec<u8>>,
+    ) -> Result<(Self, Recorder)> {
         let sections = if version < SECTIONED_VERSION { vec![(FUNCTIONS, bytes)] } else { split(bytes)? };
         let mut content = |wanted: Tag| {
             let found = sections.iter().find(|(tag, _)| *tag == wanted);
@@ -76,8 +85,18 @@ impl Catalog {
             }
             catalog.coverage = Some(Coverage { blocks, source });
         }
-        Ok(catalog)
+        let recorder = content(RECORDER)?.map(|json| serde_json::from_slice(&json)).transpose();
+        Ok((catalog, recorder.context("its section about the recorder is not valid")?.unwrap_or_default()))
     }
+}
+
+fn join(sections: impl IntoIterator<Item = (Tag, Vec<u8>)>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (tag, content) in sections {
+        bytes.extend(tag.into_iter().chain((content.len() as u64).to_le_bytes()));
+        bytes.extend(content);
+    }
+    bytes
 }
 
 fn split(mut bytes: &[u8]) -> Result<Vec<(Tag, &[u8])>> {
@@ -117,17 +136,17 @@ mod tests {
     }
 
     fn parse(bytes: &[u8]) -> Result<Catalog> {
-        Catalog::parse(bytes, SECTIONED_VERSION, |packed| gzip::expand(packed, |_, _| Ok(())))
+        Ok(Catalog::parse(bytes, SECTIONED_VERSION, |packed| gzip::expand(packed, |_, _| Ok(())))?.0)
     }
 
     #[test]
     fn a_catalog_is_read_as_it_was_written_and_unknown_sections_are_skipped() {
         let catalog = parse(stored()).unwrap();
         assert!(catalog.coverage.as_ref().unwrap().source.copies.iter().any(|copy| copy.call.is_some()));
-        let later = [&catalog.compress()[..], b"later\0\0\0", &3_u64.to_le_bytes(), b"any"].concat();
+        let later = [&catalog.compress(Recorder::default())[..], b"later\0\0\0", &3_u64.to_le_bytes(), b"any"].concat();
         assert_eq!(parse(&later).unwrap(), catalog);
         assert!(parse(&later[..later.len() - 1]).unwrap_err().to_string().contains("past the end"));
-        assert_eq!(version_of(&Catalog { coverage: None, ..catalog }.compress()), VERSION);
+        assert_eq!(version_of(&Catalog { coverage: None, ..catalog }.compress(Recorder::default())), VERSION);
     }
 
     proptest! {

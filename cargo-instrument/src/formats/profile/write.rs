@@ -4,20 +4,35 @@ use std::io::{self, Write};
 
 use super::Profile;
 use super::layout::{Header, MAGIC};
+use super::recorder::Recorder;
 use super::sections::version_of;
+use super::timings;
 
 impl Profile {
-    /// Writes each record's catalog and counts. Trace events are not written.
+    /// Writes each record's catalog, counts and timings. Trace events are not written.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         for (index, record) in self.records.iter().enumerate() {
-            let catalog = record.catalog.compress();
+            let catalog =
+                record.catalog.compress(record.timings.as_ref().map_or_else(Recorder::default, |_| Recorder::Timings));
             let mut header = header(&catalog, record.catalog.counter_count());
             header.events_dropped = record.lacks_counts.into();
+            let counters_end = header.counters_offset + header.shard_stride;
+            let mut chunks = Vec::new();
+            if let Some(timings) = &record.timings {
+                (header.chunk_size, chunks) = timings::encode(timings);
+                header.chunks_offset = counters_end;
+                header.chunks_taken = 8 * chunks.len() as u64 / header.chunk_size;
+                header.chunk_limit = header.chunks_taken;
+                header.tracks_taken = timings.threads;
+                header.ticks_per_second = timings::TICKS_PER_SECOND;
+                header.probe_cost_ps = record.probe_cost_ps;
+            }
             if index + 1 < self.records.len() {
-                header.length = header.counters_offset + header.shard_stride;
+                header.length = counters_end + 8 * chunks.len() as u64;
             }
             let mut bytes = head(&header, &catalog);
-            bytes.extend(record.calls.iter().chain(&record.block_counts).flat_map(|count| count.to_le_bytes()));
+            let words = record.calls.iter().chain(&record.block_counts).chain(&chunks);
+            bytes.extend(words.flat_map(|word| word.to_le_bytes()));
             out.write_all(&bytes)?;
         }
         Ok(())

@@ -15,6 +15,7 @@ use super::stripped::Stripped;
 use super::{source, wasm_lines};
 use crate::formats::dwarf::{CodeOrigins, DebugInfo, DwarfFile};
 use crate::formats::kind::Format;
+use crate::formats::profile::Recorder;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
 use crate::io::threads::beside;
@@ -79,7 +80,7 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {
             let source = selection.source.as_ref().map(|selected| &selected.source);
             let catalog = describe::catalog(plan, &build, stripped.debug_id.as_ref(), skipped, shapes, &debug.sources);
-            catalog.compress_with(source.map(|source| (blocks, source)))
+            catalog.compress_with(source.map(|source| (blocks, source)), Recorder::of(&plan.options))
         };
         let describe_moved =
             |moved: &[MovedCode]| debug.describe(if stripped.dwarf_bytes().is_some() { &[] } else { moved });
