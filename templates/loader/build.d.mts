@@ -8,6 +8,8 @@ export interface Build {
   imports: { module: string; name: string }[];
   /** Whether a dynamic loader instantiates the module. */
   relocatable: boolean;
+  /** Whether it imports a table. */
+  importsTable: boolean;
   /** Whether wasm-bindgen had yet to process the module. */
   beforeBindgen: boolean;
   /** The most bytes of trace events in a profile, or null if the probe is not `trace`. */

@@ -9,6 +9,7 @@ import { host, isDeno, warn } from "./host.mjs";
  * @typedef {object} Observer
  * @property {(module: WebAssembly.Module, imports: Imports | undefined) => Imports | undefined} link
  * @property {(instance: WebAssembly.Instance) => void} attach It may be given an instance again.
+ * @property {(module: WebAssembly.Module, imports: Imports | undefined) => void} notice Sees every module's imports.
  */
 
 /** What the marker of every build starts with. */
@@ -41,9 +42,13 @@ export function intercept(observer) {
   /** @type {WeakMap<WebAssembly.Module, boolean>} */
   const verdicts = new WeakMap();
 
-  /** @param {unknown} module */
-  function isOurs(module) {
+  /**
+   * @param {unknown} module
+   * @param {Imports} [imports]
+   */
+  function isOurs(module, imports) {
     if (!(module instanceof WebAssembly.Module)) return false;
+    observer.notice(module, imports);
     if (!verdicts.has(module)) {
       verdicts.set(module, recognise(WebAssembly.Module.exports(module).map(({ name }) => name)));
     }
@@ -52,7 +57,7 @@ export function intercept(observer) {
 
   /** @type {(module: WebAssembly.Module, imports?: Imports) => Promise<WebAssembly.Instance>} */
   async function instantiateModule(module, imports) {
-    if (!isOurs(module)) return instantiate(module, imports);
+    if (!isOurs(module, imports)) return instantiate(module, imports);
     const instance = await instantiate(module, observer.link(module, imports));
     observer.attach(instance);
     return instance;
@@ -77,7 +82,7 @@ export function intercept(observer) {
   api.Instance = Instance.prototype.constructor = new Proxy(Instance, {
     construct(target, args, newTarget) {
       const [module, imports] = args;
-      if (!isOurs(module)) return Reflect.construct(target, args, newTarget);
+      if (!isOurs(module, imports)) return Reflect.construct(target, args, newTarget);
       const instance = Reflect.construct(target, [module, observer.link(module, imports)], newTarget);
       observer.attach(instance);
       return instance;
@@ -101,44 +106,4 @@ function watchExports(observer) {
       return exports;
     },
   });
-}
-
-/**
- * The host's imports, with the probes' added. The host's objects may be frozen or in use elsewhere, so what the
- * module asks of them is copied to new ones.
- * @param {WebAssembly.Module} module
- * @param {Imports | undefined} given
- * @param {import("./tracer.mjs").Tracer | undefined} tracer
- */
-export function completeImports(module, given, tracer) {
-  if (build.imports.length === 0) return given;
-  const imports = Object.create(null);
-  /** @type {(namespace: string, name: string, value: unknown) => void} */
-  const supply = (namespace, name, value) => {
-    (imports[namespace] ??= Object.create(null))[name] = value;
-  };
-
-  for (const { module: namespace, name, kind } of WebAssembly.Module.imports(module)) {
-    const host = given?.[namespace];
-    // The engine reports a missing namespace.
-    if (Object(host) !== host) continue;
-    const value = host[name];
-    const isScript = kind === "function" && typeof value === "function" && !isWasmFunction(value);
-    supply(namespace, name, tracer && isScript ? tracer.watch(value) : value);
-  }
-  for (const { module: namespace, name } of build.imports) {
-    const host = given?.[namespace] ?? {};
-    // A dynamic loader's proxy answers any name, with a stub that fails when it is called.
-    const isGiven = host[name] !== undefined && (!build.relocatable || name in host);
-    if (tracer || !isGiven) supply(namespace, name, tracer?.probes[name] ?? (() => {}));
-  }
-  return imports;
-}
-
-/**
- * Such a function is named by its index. Its arguments may be of types that cannot pass through JavaScript.
- * @param {Function} callee
- */
-function isWasmFunction(callee) {
-  return /^\d+$/.test(callee.name) && Function.prototype.toString.call(callee).includes("[native code]");
 }

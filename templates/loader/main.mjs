@@ -31,7 +31,7 @@ function install() {
     snapshot: () => session.snapshot(),
     /** Adds a worker's snapshot. A later one of the same worker replaces it. */
     add: (/** @type {Snapshot} */ snapshot) => session.add(snapshot),
-    /** Keeps an instance's counts so far, and lets it be collected. Its later calls are not counted. */
+    /** Keeps an instance's counts so far, and lets it be collected at once. Its later calls are not counted. */
     release: (/** @type {WebAssembly.Instance | WebAssembly.Exports} */ instance) => session.release(instance),
     /** The bytes of an `.iprof` file. */
     profile: () => session.profile(),

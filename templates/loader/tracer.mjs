@@ -1,6 +1,7 @@
 // The loader's half of the `trace` probe: the clock, the stack of open frames, and the writing of events.
 
-import { CHUNK_HEADER_SIZE, Field, now } from "./record.mjs";
+import { CHUNK_HEADER_SIZE, now } from "./chunks.mjs";
+import { Field } from "./record.mjs";
 
 const ENTER = 1;
 const UNWOUND = 3;
@@ -37,8 +38,8 @@ export class Tracer {
   #isMeasured = false;
 
   /**
-   * @param {import("./record.mjs").Record} record
-   * @param {import("./record.mjs").Sink} sink
+   * @param {import("./chunks.mjs").ChunkedRecord} record
+   * @param {import("./chunks.mjs").Sink} sink
    */
   constructor(record, sink) {
     this.#record = record;

@@ -141,13 +141,40 @@ fn instances_that_are_done_with_are_collected_and_still_count() {
         gc();
         idle();
         console.log(used.filter((instance) => instance.deref()).length > 10);";
-    for (probe, arguments, is_kept) in [("count", &["release"][..], false), ("trace", &[], false), ("log", &[], true)] {
+    for (probe, arguments) in [("count", &["release"][..]), ("trace", &[]), ("log", &[]), ("lines", &[])] {
         let folder = rewritten(probe);
         let outcome = folder.script(script).args(arguments).env("NODE_OPTIONS", "--expose-gc").succeeds();
-        assert_eq!(outcome.stdout, format!("{is_kept}\n"), "{probe}");
-        assert_eq!(outcome.stderr.matches("keeps 1000 instances").count(), usize::from(is_kept), "{probe}");
+        assert_eq!([&outcome.stdout, &outcome.stderr], ["false\n", ""], "{probe}");
         assert_eq!(folder.calls(), calls([("tick", 1000), ("idle", 1)]), "{probe}");
     }
+}
+
+#[test]
+fn an_instance_that_was_let_go_counts_however_it_is_called_again() {
+    let folder = Folder::with_wat(
+        r#"(import "host" "pause" (func $pause)) (memory 1) (table (export "table") 2 funcref) (elem (i32.const 0) $tick)
+           (func $tick (export "tick")) (func $nest (export "nest") call $pause call $tick)"#,
+    );
+    let caller = r#"(import "a" "table" (table 1 funcref)) (func (export "call") (call_indirect (i32.const 0)))"#;
+    folder.write("caller.wasm", wat::parse_str(caller).unwrap());
+    folder.rewrite("count", &[]);
+    // Node has address space for about 13,000 memories, and this loop gives it no turn to run finalizers.
+    let script = "
+        const module = new WebAssembly.Module(bytes);
+        const make = () => new WebAssembly.Instance(module, { host: { pause: () => void make() } }).exports;
+        for (let n = 0; n < 15000; n++) make().tick();
+        const [direct, nested, tabled, moved, shared] = Array.from({ length: 5 }, make);
+        const [entry, elsewhere] = [tabled.table.get(0), new WebAssembly.Table({ element: 'anyfunc', initial: 1 })];
+        elsewhere.set(0, moved.tick);
+        const caller = new WebAssembly.Module(fs.readFileSync('caller.wasm'));
+        const callers = [elsewhere, shared.table].map((table) => new WebAssembly.Instance(caller, { a: { table } }));
+        for (const call of [direct.tick, nested.nest, entry, ...callers.map(({ exports }) => exports.call)]) {
+            make();
+            call();
+        }
+        console.log(entry === tabled.tick, direct.tick.length, Object.isFrozen(direct));";
+    assert_eq!(folder.script(script).succeeds().stdout, "true 0 true\n");
+    assert_eq!(folder.calls(), calls([("tick", 15005), ("nest", 1)]));
 }
 
 #[test]

@@ -66,6 +66,7 @@ pub struct Outline<'a> {
     /// The first function indices belong to these.
     pub imported_functions: Vec<Import<'a>>,
     pub imported_globals: u32,
+    pub imports_table: bool,
     /// The numbers of globals and memories, imports included.
     pub globals: u32,
     pub memories: u32,
@@ -142,7 +143,7 @@ impl<'a> Outline<'a> {
                         }
                         TypeRef::Memory(memory) => self.add_memory(memory),
                         TypeRef::Tag(tag) => self.tag_types.push(TypeIndex(tag.func_type_idx)),
-                        TypeRef::Table(_) => {}
+                        TypeRef::Table(_) => self.imports_table = true,
                     }
                 }
             }

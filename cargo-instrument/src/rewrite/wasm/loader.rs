@@ -3,27 +3,13 @@
 use base64::Engine;
 use serde::Serialize;
 
-use crate::formats::javascript::{Bundle, template};
+use crate::formats::javascript::{self, Bundle, template};
 use crate::formats::maps::LOADER_OPENING;
 use crate::formats::profile;
 use crate::formats::wasm::Outline;
 use crate::model::blocks::Blocks;
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
-
-/// The loader's modules, each after those that it imports. The last one's exports are the loader's.
-const MODULES: [&str; 10] = [
-    template!("loader/host.mjs"),
-    template!("loader/record.mjs"),
-    template!("loader/tracer.mjs"),
-    template!("loader/intercept.mjs"),
-    template!("loader/file.mjs"),
-    template!("loader/endings.mjs"),
-    template!("loader/workers.mjs"),
-    template!("loader/resolve.mjs"),
-    template!("loader/session.mjs"),
-    template!("loader/main.mjs"),
-];
 
 /// A function import that the rewriter added.
 #[derive(Debug, Serialize)]
@@ -40,6 +26,7 @@ struct ModuleDescription<'a> {
     file: &'a str,
     imports: &'a [ProbeImport],
     relocatable: bool,
+    imports_table: bool,
     before_bindgen: bool,
     trace_limit: Option<u64>,
     ids: Vec<u32>,
@@ -70,6 +57,7 @@ impl Loader<'_> {
             file: &plan.file_name,
             imports,
             relocatable: input.is_relocatable(),
+            imports_table: input.imports_table,
             before_bindgen: super::bindgen::is_pending(input),
             trace_limit: (plan.options.probe == Probe::Trace).then_some(plan.options.trace_limit),
             ids: plan.selected().map(|(entry, _)| entry.function.id.0).collect(),
@@ -78,10 +66,36 @@ impl Loader<'_> {
             catalog: base64::engine::general_purpose::STANDARD.encode(catalog),
         };
         let build = serde_json::to_string(&build).expect("a build is plain data");
-        let code = Bundle { modules: &MODULES, internal: MODULES.len() - 1, separator: "\n\n" }.source();
+        let modules = self.modules();
+        let code = Bundle { modules: &modules, internal: modules.len() - 1, separator: "\n" }.source();
+        let code = javascript::compact(&code);
         let purpose = "Load it before the application: it collects one module's profile.";
         let exports = probe_exports(imports);
         format!("{LOADER_OPENING} {purpose}\n\nconst build = {build};\n\n{code}\n{exports}").into_bytes()
+    }
+
+    /// The modules that this build needs, each after those that it imports. The last one's exports are the loader's.
+    /// What the others import from a module that is left out, they must use only where `build` says that it is there.
+    fn modules(&self) -> Vec<&'static str> {
+        let (is_timed, has_imports) = (self.plan.options.probe == Probe::Trace, !self.imports.is_empty());
+        let modules = [
+            (true, template!("loader/host.mjs")),
+            (true, template!("loader/record.mjs")),
+            (true, template!("loader/intercept.mjs")),
+            (true, template!("loader/file.mjs")),
+            (true, template!("loader/endings.mjs")),
+            (true, template!("loader/workers.mjs")),
+            (!is_timed, template!("loader/watch.mjs")),
+            (!is_timed, template!("loader/counting.mjs")),
+            (is_timed, template!("loader/chunks.mjs")),
+            (is_timed, template!("loader/tracer.mjs")),
+            (is_timed, template!("loader/timing.mjs")),
+            (has_imports, template!("loader/imports.mjs")),
+            (has_imports, template!("loader/resolve.mjs")),
+            (true, template!("loader/session.mjs")),
+            (true, template!("loader/main.mjs")),
+        ];
+        modules.into_iter().filter_map(|(is_needed, module)| is_needed.then_some(module)).collect()
     }
 }
 
