@@ -57,8 +57,8 @@ fn a_file_holds_what_its_name_says() {
     folder.write("text.prof", "main:1:1\n 1: 1\n");
     let before = folder.files("");
     for (line, cause) in [
-        ("rewrite trio.wasm -o app.wasm.gz", "write `app.wasm`"),
-        ("rewrite trio.wasm -o app.wasm.br", "not compressed"),
+        ("rewrite trio.wasm -o app.wasm.xz", "write `app.wasm`"),
+        ("rewrite trio -o app.br", "not compressed"),
         ("rewrite trio -o app.zst", "not compressed"),
         ("report run.iprof -o report.json.xz", "only `.gz`"),
         ("merge run.iprof -o sum.profdata", "not one of LLVM's"),

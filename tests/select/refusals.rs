@@ -34,13 +34,13 @@ fn other_formats_and_processors_are_named() {
 #[test]
 fn what_is_no_binary_is_named() {
     let folder = Folder::new();
-    folder.sh("touch empty; mkdir folder; mkfifo pipe; gzip -k trio.wasm; echo '#!/bin/sh' >script");
+    folder.sh("touch empty; mkdir folder; mkfifo pipe; gzip -k trio.c; echo '#!/bin/sh' >script");
     for (file, what) in [
         ("empty", "is empty"),
         ("folder", "a folder"),
         ("pipe", "a pipe"),
         ("absent", "No such file"),
-        ("trio.wasm.gz", "compressed"),
+        ("trio.c.gz", "compressed"),
         ("script", "a script"),
         ("trio.wat", "text format"),
         ("trio.c", "a text file"),

@@ -2,6 +2,7 @@
 
 mod bindgen;
 mod budget;
+mod compressed;
 mod coverage;
 mod folder;
 mod generated;

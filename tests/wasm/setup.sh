@@ -1,6 +1,11 @@
 # shellcheck shell=bash disable=SC2154
 # Sourced by scripts/setup. The wasm-bindgen version is the one that examples/wasm-page pins.
 
+# Its scripts would download engines that the tests do not use. It mostly waits for the network, so it goes on the side.
+[ -x "$tools/jco/node_modules/.bin/jco" ] ||
+  npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$tools/jco" @bytecodealliance/jco@1.42.0 &
+jco_job=$!
+
 if [ ! -x "$tools/wasm-bindgen/bin/wasm-bindgen" ]; then
   # Unoptimised, and without the test runner's TLS stack, it compiles several times sooner.
   CARGO_PROFILE_DEV_DEBUG=false env -u CARGO_TARGET_DIR cargo install -q --debug --no-default-features \
@@ -38,3 +43,4 @@ wasi_std() {
   rm -rf "$work"
 }
 wasi_std
+wait "$jco_job"

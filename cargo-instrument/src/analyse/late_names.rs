@@ -34,7 +34,7 @@ struct SymbolFile {
 impl LateNames {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let open = |path: &PathBuf| {
-            let bytes = files::map(path)?;
+            let bytes = files::map_module(path)?;
             Elf::parse_debug_file(&bytes).with_context(|| cannot_use(path))?;
             Ok(SymbolFile { path: path.clone(), bytes, is_used: false, mismatch: None })
         };

@@ -16,7 +16,7 @@ use crate::rewrite::Artifact;
 /// Lists the functions of an artifact, a symbol map, a profile or a list of symbols.
 pub fn read_inventory(path: &Path, profdata: &mut Profdata, warnings: &mut Vec<String>) -> Result<Inventory> {
     let name = path.display();
-    let mapped = path.is_file().then(|| files::map(path)).transpose()?;
+    let mapped = path.is_file().then(|| files::map_module(path)).transpose()?;
     let bytes = mapped.as_deref().unwrap_or_default();
     let inventory = match Format::of(bytes) {
         Ok(format) => of_artifact(format, bytes).with_context(|| format!("cannot read `{name}`"))?,

@@ -43,7 +43,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let modules: Vec<_> = args.wasm.iter().chain(&args.more_wasm).map(|argument| split_url(argument)).collect();
-    let contents: Vec<_> = modules.iter().map(|(_, file)| files::map(file)).collect::<Result<_>>()?;
+    let contents: Vec<_> = modules.iter().map(|(_, file)| files::map_module(file)).collect::<Result<_>>()?;
     let mut resolver = Resolver::new(Options { demangle: !args.no_demangle, check_offsets: !args.ignore_offsets });
     for (&(url, file), bytes) in modules.iter().zip(&contents) {
         let symbols = Symbols::parse(bytes).with_context(|| format!("cannot take names from `{}`", file.display()))?;

@@ -4,4 +4,5 @@ pub mod files;
 pub mod gzip;
 pub mod lines;
 pub mod message;
+pub mod packed;
 pub mod threads;

@@ -19,7 +19,7 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        let bytes = files::map(path)?;
+        let bytes = files::map_module(path)?;
         let format = Format::of(&bytes).with_context(|| cannot_instrument(path))?;
         Ok(Self { path, bytes, format, digest: OnceLock::new() })
     }

@@ -99,7 +99,7 @@ fn locate(module: &Path, link: &str) -> Option<PathBuf> {
 
 impl SeparateDwarf {
     fn read(path: &Path, module: &Outline) -> Result<Self> {
-        let bytes = files::map(path)?;
+        let bytes = files::map_module(path)?;
         let file = Outline::read(&bytes)?;
         ensure!(file.custom(".debug_info").is_some(), "it has no DWARF");
         let [own, other] = [module, &file].map(|it| it.custom("build_id").map(|section| section.data()));

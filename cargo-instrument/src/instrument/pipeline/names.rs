@@ -41,7 +41,7 @@ impl Names {
     pub fn read(path: &Path, input: &Input) -> Result<Self> {
         let module = Outline::read(&input.bytes)?;
         let functions = module.functions();
-        let bytes = files::map(path)?;
+        let bytes = files::map_module(path)?;
         if Format::of(&bytes).is_ok_and(|format| format == Format::Wasm) {
             let copy = Outline::read(&bytes)?;
             copies::check_same_code(&module, &copy)?;

@@ -69,7 +69,7 @@ fn artifact(job: &Job, input: &Input, rewritten: &Rewritten) -> Result<Outputs> 
     let mode = if is_program { Mode::Program } else { Mode::Data };
     let mut outputs = Outputs::default();
     if files::replaces(job.output, job.input) {
-        outputs.add_pieces(&files::with_suffix(job.output, ORIGINAL), mode, &[&input.bytes])?;
+        outputs.add_pieces(&files::with_suffix(job.output, ORIGINAL), mode, &[&files::map(job.input)?])?;
     }
     outputs.add_pieces(job.output, mode, &rewritten.contents.pieces(&input.bytes))?;
     Ok(outputs)

@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::packed::{Packing, WASM_MAGIC};
 #[cfg(unix)]
 pub use interrupt::is_ignored;
 pub use interrupt::leave_interrupts_to_child;
@@ -28,6 +29,18 @@ pub fn map(path: &Path) -> Result<memmap2::Mmap> {
         Ok(unsafe { memmap2::MmapOptions::new().map_copy_read_only(&File::open(path)?) }?)
     };
     map().with_context(|| format!("cannot read `{}`", path.display()))
+}
+
+/// As [`map`], for a file that may be a wasm module. A compressed one is expanded.
+pub fn map_module(path: &Path) -> Result<memmap2::Mmap> {
+    let file = map(path)?;
+    // A browser that downloads such a file expands it and keeps its name. Otherwise the name stands in for first bytes
+    // that are too damaged to tell.
+    let promised = Packing::of_name(path).filter(|_| content_extension(path) == Some("wasm"));
+    match Packing::of_module(&file).or(promised.filter(|_| !file.is_empty() && !file.starts_with(WASM_MAGIC))) {
+        Some(packing) => packing.expand(&file).with_context(|| format!("cannot read `{}`", path.display())),
+        None => Ok(file),
+    }
 }
 
 /// Replaces `path` with what `fill` writes, or leaves it as it was. A device or pipe is written to instead.
@@ -67,7 +80,7 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 /// The extension that says what a file holds, which for `x.json.gz` is `json`.
 pub fn content_extension(path: &Path) -> Option<&str> {
-    let path = if crate::io::gzip::is_asked_for(path) { Path::new(path.file_stem()?) } else { path };
+    let path = if Packing::of_name(path).is_some() { Path::new(path.file_stem()?) } else { path };
     path.extension()?.to_str()
 }
 

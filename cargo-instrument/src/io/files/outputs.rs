@@ -14,9 +14,10 @@ use tempfile::TempPath;
 
 use super::interrupt;
 use crate::io::gzip;
+use crate::io::packed::{Packing, WASM_MAGIC};
 
 const TEMPORARY_PREFIX: &str = ".instrument-";
-/// Extensions that promise a compressed file or an archive. Only gzip is written.
+/// Extensions that promise a compressed file or an archive.
 const PACKED: [&str; 12] = ["gz", "br", "zst", "zstd", "xz", "bz2", "lz4", "lzma", "zip", "7z", "tar", "tgz"];
 
 /// Changes that [`Outputs::commit`] makes. Dropping it leaves every file as it was.
@@ -47,8 +48,13 @@ impl Outputs {
         self.add_with(path, |file| Ok(file.write_all(bytes)?))
     }
 
-    /// Adds an artifact, which the other files describe.
+    /// Adds an artifact, which the other files describe. A wasm module is compressed if the name asks for that.
     pub fn add_pieces(&mut self, path: &Path, mode: Mode, pieces: &[&[u8]]) -> Result<()> {
+        let is_module = pieces.iter().copied().flatten().take(WASM_MAGIC.len()).eq(WASM_MAGIC);
+        if let Some(packing) = Packing::of_name(path).filter(|_| is_module) {
+            self.artifacts.extend(stage(path, Mode::Data, 0, |file| Ok(packing.compress(pieces, file)?))?);
+            return Ok(());
+        }
         if let Some(extension) = packed_extension(path) {
             bail!(
                 "cannot write `{}`: the output is not compressed, as `.{extension}` would say\n  \
