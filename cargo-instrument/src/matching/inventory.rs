@@ -1,6 +1,6 @@
 //! What is known of one build's functions, whichever kind of file it came from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use index_vec::IndexVec;
 
@@ -73,6 +73,13 @@ impl Inventory {
         inventory.extend(map.functions.iter().map(|MappedFunction { id, symbol, aliases, unit, shape, .. }| {
             (*id, Candidate::new(symbol, aliases, unit, shape.hash), Some(shape))
         }));
+        inventory
+    }
+
+    /// Every function that its DWARF names, with no code.
+    pub(super) fn of_debug_names(&self) -> Self {
+        let mut inventory = Self { debug_names: self.debug_names.clone(), ..Self::default() };
+        BTreeSet::from_iter(self.debug_names.keys()).into_iter().for_each(|symbol| inventory.add_symbol(symbol, None));
         inventory
     }
 

@@ -7,6 +7,7 @@
 //! 2. `functions` pairs the addresses. This is a step of its own because one symbol may stand at several addresses,
 //!    and one address may have several symbols.
 //! 3. For a remap file, `spellings` writes out each pair, except those that `merged_instances` puts in doubt.
+//!    `inlined` adds the functions that only DWARF names.
 //!
 //! Our own profiles are related by [`Program`], which `report`, `merge` and `hot-only` all use, and a [`Registry`] of
 //! programs gives each function one row.
@@ -14,6 +15,7 @@
 mod evidence;
 mod functions;
 mod groups;
+mod inlined;
 mod inventory;
 mod itanium;
 mod merged_instances;
@@ -44,7 +46,9 @@ pub use rules::Rules;
 
 pub fn between(old: &Inventory, new: &Inventory, rules: &mut Rules) -> Outcome {
     let pairing = Pairing::new(old, new, rules);
-    spellings::pair(&pairing, rules.has_equivalences())
+    let mut outcome = spellings::pair(&pairing, rules.has_equivalences());
+    inlined::pair(old, new, rules, &mut outcome);
+    outcome
 }
 
 /// `OUT.remap`, from the build that `old` describes to that of `new`.

@@ -11,6 +11,8 @@ pub struct Outcome {
     pub pairs: Vec<(String, String)>,
     pub renamed: usize,
     pub unchanged: usize,
+    /// Changed symbols that one build or both have only in DWARF.
+    pub inlined: usize,
     /// Old symbols for which the evidence leaves several candidates.
     pub ambiguous: Vec<String>,
     /// Old symbols with no candidate.
@@ -21,7 +23,10 @@ impl Outcome {
     pub fn summary(&self) -> String {
         let Self { renamed, unchanged, ambiguous, unmatched, .. } = self;
         let (ambiguous, unmatched) = (ambiguous.len(), unmatched.len());
-        let renamed = counted(*renamed, "changed symbol");
+        let mut renamed = counted(*renamed, "changed symbol");
+        if self.inlined > 0 {
+            renamed += &format!(" and {}", counted(self.inlined, "inlined function"));
+        }
         format!("{renamed} ({unchanged} unchanged, {ambiguous} ambiguous, {unmatched} unmatched)")
     }
 }
