@@ -50,6 +50,7 @@ const REPORTS: &[&str] = &[
     "report input --format folded",
     "report input --format flamegraph",
     "report input --format functions",
+    "report input --format order",
     "report input input fixed/count.iprof",
     "merge input --weighted-input 3,input fixed/count.iprof -o out/merged --llvm-profdata false",
     "list fixed/module.wasm --hot-only input",
@@ -65,6 +66,8 @@ const LINE_REPORTS: &[&str] = &[
     "report input --format html",
     "report input --format lcov",
     "report input --format cobertura",
+    "report input --format llvm-sample",
+    "report input --format order",
     "merge input input fixed/lines.iprof -r fixed/renames.txt -o out/merged",
 ];
 
@@ -113,6 +116,7 @@ pub const ALL: &[Target] = &[
     target("catalog", Form::Catalog, REPORTS),
     target("blocks", Form::Section, LINE_REPORTS),
     target("source", Form::Section, LINE_REPORTS),
+    target("flow", Form::Section, &["report input --format fdata", "report input --format llvm-sample"]),
     target("config", Form::Paths, &["list fixed/module.wasm --instrument-config input", "init --manifest-path input"]),
     target(
         "argument",

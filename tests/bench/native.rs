@@ -46,6 +46,7 @@ pub fn run() {
     traces(&bench);
     let ripgrep_cost = rewriting(&bench);
     searching(&bench);
+    optimising(&bench);
     scaling(&bench, ripgrep_cost);
 }
 
@@ -120,6 +121,27 @@ fn searching(bench: &Bench) {
             row(&format!("ripgrep searches for {name}, with {by}"), "s", cost.seconds, "the original", plain.seconds);
         }
     }
+}
+
+/// BOLT optimises ripgrep for one search, from its own profile and from ours.
+fn optimising(bench: &Bench) {
+    let search = |program: &str| format!("{program} -j1 --no-config -n \\w+_t\\s+\\w+ /usr/include /usr/lib/gcc");
+    bench.sh("rm -rf profiles bolt.fdata");
+    bench.sh(&search("./rg.bolt"));
+    bench.sh(&search("./rg.lines"));
+    bench.sh("tool report profiles -o ours.fdata");
+    let [ours, own] = ["ours", "bolt"].map(|profile| {
+        let passes = "-reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions -split-all-cold -dyno-stats";
+        let log = bench.sh(&format!("bolt rg -o rg.by-{profile} -data {profile}.fdata {passes}"));
+        let taken = log.lines().filter_map(|line| line.split_once(" : taken branches")?.0.trim().parse().ok());
+        let [before, after]: [f64; 2] = Vec::from_iter(taken).try_into().unwrap();
+        100.0 * (1.0 - after / before)
+    });
+    row("Fall in taken branches when BOLT optimises ripgrep by our profile", "%", ours, "by its own", own);
+    let programs = ["./rg", "./rg.by-ours", "./rg.by-bolt"].map(|program| bench.command(&search(program)));
+    let [plain, ours, own] = compare(21, programs.each_ref());
+    row("That search, optimised by our profile", "s", ours.seconds, "the original", plain.seconds);
+    row("That search, optimised by BOLT's own", "s", own.seconds, "the original", plain.seconds);
 }
 
 fn scaling(bench: &Bench, ripgrep: [f64; 2]) {

@@ -30,7 +30,9 @@ fn line_count(report: &Value, line: u64) -> Value {
 
 #[test]
 fn a_profile_of_version_2_opens_whole() {
-    let report = report(&folder(), "stored");
+    let folder = folder();
+    assert_has_all(&folder.tool("report stored --format fdata").succeeds().stdout, &[" 1 work 0 0 10\n"]);
+    let report = report(&folder, "stored");
     assert_eq!(calls(&report), json!({"main": 1, "work": 10, "twice": 10, "never": 0}));
     assert_eq!(report["files"][0]["path"], "lines.c");
     assert_eq!([5, 13, 15].map(|line| line_count(&report, line)), [10, 5, 0]);

@@ -9,6 +9,7 @@ mod formats;
 #[allow(dead_code)]
 #[path = "../../cargo-instrument/src/formats/profile/layout.rs"]
 mod layout;
+mod optimisers;
 mod programs;
 mod records;
 mod regressions;

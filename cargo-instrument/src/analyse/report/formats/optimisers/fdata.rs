@@ -12,6 +12,9 @@ use crate::analyse::report::text::printable;
 use crate::formats::profile::catalog::CatalogFunction;
 use crate::model::function::Address;
 
+/// A place in no function of the profile.
+const ELSEWHERE: &str = "0 [unknown] 0";
+
 struct Function {
     name: String,
     code: Range<Address>,
@@ -44,9 +47,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             let own = &by_entry[&flow.main_part.start];
             let is_inner = own.code.contains(&edge.to) && !edge.is_call;
             let target = if is_inner { Some(own) } else { by_entry.get(&edge.to) };
-            let Some(target) = target.filter(|_| own.code.contains(&edge.from)) else { continue };
-            let (from, to) = (edge.from - own.code.start, edge.to - target.code.start);
-            writeln!(out, "1 {} {from:x} 1 {} {to:x} 0 {}", own.name, target.name, edge.count)?;
+            // To BOLT a part that the compiler split off is a function of its own, whose name we do not have.
+            if !own.code.contains(&edge.from) {
+                continue;
+            }
+            let to = target.map_or(ELSEWHERE.to_owned(), |it| format!("1 {} {:x}", it.name, edge.to - it.code.start));
+            writeln!(out, "1 {} {:x} {to} 0 {}", own.name, edge.from - own.code.start, edge.count)?;
             if let Some(callee) = by_entry.get_mut(&edge.to).filter(|_| !is_inner) {
                 callee.other_calls = callee.other_calls.saturating_sub(edge.count);
             }
@@ -54,7 +60,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     }
     for function in flows.iter().map(|(_, flow)| &by_entry[&flow.main_part.start]) {
         if function.other_calls > 0 {
-            writeln!(out, "0 [unknown] 0 1 {} 0 0 {}", function.name, function.other_calls)?;
+            writeln!(out, "{ELSEWHERE} 1 {} 0 0 {}", function.name, function.other_calls)?;
         }
     }
     Ok(())
