@@ -97,6 +97,16 @@ pub const ALL: &[Target] = &[
             "remap input input -o out/remap --llvm-profdata false",
         ],
     ),
+    target(
+        "debug-file",
+        Form::Binary,
+        &[
+            "rewrite fixed/stripped -o out/file --names input",
+            "rewrite fixed/stripped -o out/file --names input --probe lines",
+            "report fixed/stripped.iprof --symbols input",
+        ],
+    ),
+    target("split-dwarf", Form::Binary, &["rewrite split -o out/file", "rewrite split -o out/file --probe lines"]),
     target("wasm", Form::Binary, REWRITES),
     target(
         "wasm-names",

@@ -89,7 +89,8 @@ fn a_debug_file_is_found_where_gdb_and_debuginfod_keep_it() {
     split(&shop, "gcc -O2 -g -Wl,--build-id=none ipa_ra.c");
     shop.sh("cp kept/program.debug .debug");
     shop.sh("objcopy --add-gnu-debuglink=kept/program.debug stripped");
-    assert!(shop.rewrite("stripped -o by-checksum").stderr.contains(".debug/program.debug"));
+    assert!(shop.rewrite("stripped -o by-checksum --depfile deps").stderr.contains(".debug/program.debug"));
+    assert!(shop.sh("cat deps").stdout.contains(".debug/program.debug"));
     has_names("by-checksum");
 
     let libc = shop.tool("list /usr/lib/x86_64-linux-gnu/libc.so.6 --functions _int_malloc").succeeds();

@@ -57,7 +57,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Prepared { summary, mut outputs } = pipeline::prepare(&job, &Input::open(job.input)?, &extras)?;
     drop(progress);
     if let Some(path) = &args.depfile {
-        outputs.add(path, depfile::rule(job.output, [job.input].into_iter().chain(config.files()))?.as_bytes())?;
+        let found = summary.debug_file.as_deref().filter(|found| !config.files().contains(found));
+        let inputs = [job.input].into_iter().chain(config.files()).chain(found);
+        outputs.add(path, depfile::rule(job.output, inputs)?.as_bytes())?;
     }
     summary::print_warnings(&summary);
     summary::review(&[&summary], config.strict)?;

@@ -1,5 +1,7 @@
 //! What a rewrite did, for the user to be told.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::analysis::Analysis;
@@ -28,6 +30,9 @@ pub struct Summary {
     pub warnings: Vec<String>,
     /// These are true only once the outputs are in place.
     pub notes: Vec<String>,
+    /// Where a stripped input's symbols came from.
+    #[serde(skip)]
+    pub debug_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +63,7 @@ impl Summary {
             unmatched: analysis.unmatched.clone(),
             warnings: [&analysis.warnings[..], &rewritten.warnings].concat(),
             notes: debug_file.into_iter().chain(advise_names(plan)).collect(),
+            debug_file: analysis.debug_file.clone(),
         }
     }
 }
