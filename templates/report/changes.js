@@ -16,7 +16,9 @@ const CHANGES_SHOWN = data.limit ?? 30;
  */
 function compared(change, key, show) {
   const [old, now] = [change.old, change.new].map((side) => (side === null ? 0 : (side[key] ?? null)));
-  const mark = key === "calls" && (change.old?.estimated || change.new?.estimated) ? "~" : "";
+  // With times, it is they that may be estimates.
+  const isUncertain = key === "self_ns" || !("self_ns" in (change.old ?? change.new ?? {}));
+  const mark = isUncertain && (change.old?.estimated || change.new?.estimated) ? "~" : "";
   const cells = [old === null || now === null ? null : signed(now - old, show), ...[old, now].map((figure) => (figure === null ? null : show(figure)))];
   return cells.map((cell) => element("td", "number", cell === null ? "?" : mark + cell));
 }

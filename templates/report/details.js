@@ -1,6 +1,7 @@
 // The panel with all that is known of one function.
-import { frames } from "./flame.js";
-import { captionsOf, data, describe, functions, ofSource, sourceOf, textAt } from "./model.js";
+import { frames, markOf } from "./flame.js";
+import { histogramOf } from "./histogram.js";
+import { callNoun, captionsOf, data, describe, functions, ofSource, sourceOf, textAt } from "./model.js";
 import { button, byId, bytes, count, counted, duration, element } from "./text.js";
 import { chosenFrom, go, view } from "./view.js";
 /** @import { Frame } from "./flame.js" */
@@ -46,12 +47,15 @@ function relativesOf(heading, calls, relativeOf) {
       return outer === undefined;
     };
     const ns = own.filter(isOutermost).reduce((total, frame) => total + frame.total, 0);
-    return item ? [{ item, ns, calls: own.reduce((total, frame) => total + frame.calls, 0) }] : [];
+    const calls = own.reduce((total, frame) => total + frame.calls, 0);
+    const estimates = own.reduce((most, frame) => Math.max(most, frame.estimates), 0);
+    const figures = `${markOf(estimates, 2)}${counted(calls, callNoun(own[0].item))} · ${markOf(estimates, 1)}${duration(ns)}`;
+    return item ? [{ item, ns, figures }] : [];
   });
   const shown = sums.sort((a, b) => b.ns - a.ns).slice(0, RELATIVES_SHOWN);
-  return listOf(heading, shown.map(({ item, ns, calls }) => [
+  return listOf(heading, shown.map(({ item, figures }) => [
     button("link", captionsOf(item)[0], () => go({ function: String(item.index) })),
-    `${counted(calls, "call")} · ${duration(ns)}`,
+    figures,
   ]), sums.length);
 }
 
@@ -84,6 +88,7 @@ export function drawDetails() {
     ...[...describe(item), sourceOf(item)].filter(Boolean).map((line) => element("p", "", line)),
     hasFile ? jump("Show the source", { file: item.file, line: String(item.line) }, "source-section") : "",
     heaviest ? jump("Find in the flame graph", { frame: String(heaviest.index) }, "flame-section") : "",
+    ...histogramOf(item),
     ...copiesOf(item),
     ...relativesOf("Callers", own, (frame) => frame.caller?.item),
     ...relativesOf("Callees", frames.filter((frame) => frame.caller?.item === item), (frame) => frame.item),

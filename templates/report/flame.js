@@ -1,6 +1,6 @@
-// A trace's call tree as a flame graph, with callers above their callees.
+// The call tree as a flame graph, with callers above their callees.
 import { Chart, colour, isDark } from "./canvas.js";
-import { captionsOf, data, functions, sourceOf } from "./model.js";
+import { callNoun, captionsOf, data, functions, sourceOf } from "./model.js";
 import { byId, counted, duration, percent, signed } from "./text.js";
 import { chosenFrom, go, view } from "./view.js";
 /** @import { Item } from "./model.js" */
@@ -14,6 +14,7 @@ import { chosenFrom, go, view } from "./view.js";
  * @property {number} start
  * @property {number} total
  * @property {number} calls
+ * @property {number} estimates 1 if its time is an estimate, and 2 if its calls are too.
  */
 
 const FRAME_HEIGHT = 19;
@@ -25,13 +26,22 @@ const flame = new Chart("flame", () => go({ frame: String(chosenFrom(frames, vie
 const nextStart = [0, 0];
 /** @type {Frame[]} The latest frame of each depth. */
 const openFrames = [];
-export const frames = data.frames.map(([item, depth, total, calls], index) => {
+export const frames = data.frames.map(([item, depth, total, calls, estimates], index) => {
   const start = nextStart[depth];
   nextStart[depth] += total;
   nextStart[depth + 1] = start;
-  return (openFrames[depth] = { index, item: functions[item], caller: openFrames[depth - 1], depth, start, total, calls });
+  return (openFrames[depth] = { index, item: functions[item], caller: openFrames[depth - 1], depth, start, total, calls, estimates });
 });
 const wholeTrace = { depth: 1, start: 0, total: nextStart[1] };
+
+/**
+ * The sign of an estimate, if a frame's `estimates` reach this level.
+ * @param {number} estimates
+ * @param {1 | 2} level
+ */
+export function markOf(estimates, level) {
+  return estimates >= level ? "~" : "";
+}
 
 /** The frames that the search matches, and their callers. */
 function framesOnAMatch() {
@@ -76,12 +86,12 @@ export function drawFlame() {
   flame.context.font = "11px system-ui, sans-serif";
   const [dark, onAMatch] = [isDark(colour("card")), framesOnAMatch()];
   for (const { frame, box } of visible) {
-    const { index, item, total, calls } = frame;
+    const { index, item, total, calls, estimates } = frame;
     flame.context.globalAlpha = onAMatch[index] ? 1 : 0.25;
     flame.fill(box, fillOfFrame(frame, dark));
     flame.context.globalAlpha = onAMatch[index] ? 1 : 0.55;
-    if (box.width >= 36) flame.caption(box, captionsOf(item), dark ? "#fff" : "#10151c");
-    const time = () => `${duration(total)} (${percent(total, wholeTrace.total)}) in ${counted(calls, "call")}`;
+    if (box.width >= 36) flame.caption(box, captionsOf(item).map((caption) => markOf(estimates, 1) + caption), dark ? "#fff" : "#10151c");
+    const time = () => `${markOf(estimates, 1)}${duration(total)} (${percent(total, wholeTrace.total)}) in ${markOf(estimates, 2)}${counted(calls, callNoun(item))}`;
     const old = data.oldTotals?.[index];
     const change = () => (old === undefined ? "" : `${signed(total - old, duration)} from ${duration(old)} in the old run`);
     const lines = () => [item.name, time(), change(), `Label: ${item.label}`, sourceOf(item)].filter(Boolean);
@@ -92,4 +102,5 @@ export function drawFlame() {
 }
 
 if (data.oldTotals) byId("flame-legend").textContent = "Width is time in the new run. Orange is slower than in the old, blue is faster.";
+if (frames.some((frame) => frame.estimates > 0)) byId("flame-legend").append(" A time marked ~ is an estimate.");
 byId("flame-back").onclick = () => go({ frame: "" });

@@ -3,7 +3,7 @@ import { colour, isDark } from "./canvas.js";
 import { drawChanges } from "./changes.js";
 import { drawDetails } from "./details.js";
 import { drawFlame } from "./flame.js";
-import { STATUS_NAMES, data, functions, labels, traced } from "./model.js";
+import { STATUS_NAMES, data, functions, labels } from "./model.js";
 import { applySearch, prepareSearch } from "./search.js";
 import { drawFileTree, drawSource } from "./source.js";
 import { filterTable, sortTable } from "./table.js";
@@ -15,15 +15,15 @@ import { go, view, watch } from "./view.js";
 function lastFigure() {
   const { lines, calls, ns, partlyTimed } = data.whole;
   if (lines !== null) return ["Lines that ran", coverage(lines), `${count(lines.ran)} of ${count(lines.ran + lines.unused)}`];
-  if (data.threads === null) return ["Calls", count(calls), ""];
-  return [`Time on ${counted(data.threads, "thread")}`, (partlyTimed ? "≥" : "") + duration(ns), counted(calls, "call")];
+  if (!data.timed) return ["Calls", count(calls), ""];
+  return [data.threads === null ? "Time" : `Time on ${counted(data.threads, "thread")}`, (partlyTimed ? "≥" : "") + duration(ns), counted(calls, "call")];
 }
 
 function fillInText() {
   const { whole } = data;
   document.title = `${data.title} · cargo instrument`;
   byId("title").textContent = data.title;
-  byId("subtitle").textContent = `${traced ? "trace" : whole.lines ? "line counts" : "call counts"} from ${counted(data.profiles, "profile")}`;
+  byId("subtitle").textContent = `${data.kind} from ${counted(data.profiles, "profile")}`;
   byId("caveats").append(...data.caveats.map((caveat) => element("p", "", caveat)));
   byId("unknown-name").textContent = STATUS_NAMES.unknown;
 

@@ -4,11 +4,14 @@ import { byId, bytes, count, counted, duration } from "./text.js";
 /** @typedef {"ran" | "never_ran" | "never_called" | "unknown"} Status */
 /** @typedef {{ran: number, unused: number, unknown: number}} Share */
 /** @typedef {[number, number | null, number | null, boolean, number]} Copy */
+/** @typedef {{percentiles: ([number, string] | null)[], bins: [number, number][]}} Lengths */
 
 /**
  * @typedef {object} Data What `Data` in the tool's `html/data.rs` writes. That file explains the fields.
  * @property {string} title
  * @property {number} profiles
+ * @property {boolean} timed
+ * @property {string} kind
  * @property {number | null} threads
  * @property {string[]} caveats
  * @property {Record<"functions" | "ran" | "size" | "unusedSize" | "labels" | "unusedLabels" | "calls" | "ns", number>
@@ -17,13 +20,13 @@ import { byId, bytes, count, counted, duration } from "./text.js";
  * @property {[string, string] | null} exclude
  * @property {string} sort
  * @property {number | null} limit
- * @property {{name: string, total: number, status: Status, partlyTimed: boolean}[]} labels
- * @property {Record<"label" | "status" | "size" | "unusedSize" | "total" | "self", number[]>
- *   & Record<"calls" | "remark" | "file" | "line", (number | null)[]> & Record<"partlyTimed" | "estimated", boolean[]>
+ * @property {{name: string, total: number, status: Status, totalMark: string, selfMark: string}[]} labels
+ * @property {Record<"label" | "status" | "size" | "unusedSize" | "total" | "self" | "polled", number[]>
+ *   & Record<"calls" | "remark" | "file" | "line", (number | null)[]> & {estimated: boolean[], marks: [string, string][]}
  *   & {name: string[], shortNames: [string | null, number, string, string][], lines: [number, number][],
- *     copies: [number, Copy[]][]}} functions
+ *     copies: [number, Copy[]][], lengths: (Lengths | null)[]}} functions
  * @property {string[]} texts
- * @property {[number, number, number, number][]} frames
+ * @property {[number, number, number, number, number][]} frames
  * @property {SourceFile[]} files
  * @property {Record<"newly_ran" | "no_longer_runs" | "changed" | "unknown", Change[]>
  *   & {lines?: Record<"newly_ran" | "no_longer_run", {file: string, lines: number[]}[]> & {edited: string[]}} | null} diff
@@ -54,7 +57,8 @@ import { byId, bytes, count, counted, duration } from "./text.js";
  * @property {boolean} estimated
  * @property {number} total
  * @property {number} self
- * @property {boolean} partlyTimed Whether its times are lower bounds.
+ * @property {string} totalMark The sign of an estimate or a bound, if the total is one.
+ * @property {string} selfMark
  * @property {string} remark
  * @property {string} file
  * @property {number} line
@@ -64,8 +68,10 @@ import { byId, bytes, count, counted, duration } from "./text.js";
 
 /** @type {Data} */
 export const data = JSON.parse(byId("data").textContent ?? "");
-export const traced = data.threads !== null;
+export const { timed } = data;
 export const ofSource = data.whole.lines !== null;
+
+export const PERCENTILES = ["p50", "p90", "p99", "max"];
 
 export const STATUS_NAMES = {
   ran: "ran",
@@ -91,9 +97,10 @@ export const functions = data.functions.name.map((name, index) => {
     unusedSize: fields.unusedSize[index],
     calls: fields.calls[index] ?? 0,
     estimated: ofSource && fields.estimated[index],
-    total: traced ? fields.total[index] : 0,
-    self: traced ? fields.self[index] : 0,
-    partlyTimed: traced && fields.partlyTimed[index],
+    total: timed ? fields.total[index] : 0,
+    self: timed ? fields.self[index] : 0,
+    totalMark: timed ? fields.marks[index][0] : "",
+    selfMark: timed ? fields.marks[index][1] : "",
     remark: textAt(fields.remark[index]),
     file: textAt(fields.file[index]),
     line: fields.line[index] ?? 0,
@@ -159,7 +166,24 @@ export function sourceOf({ file, line }) {
  * @param {"total" | "self"} key
  */
 export function timeOf(item, key) {
-  return (item.partlyTimed ? "≥" : "") + duration(item[key]);
+  return item[`${key}Mark`] + duration(item[key]);
+}
+
+/**
+ * One of a function's `PERCENTILES` with its mark, or nothing if it is unknown.
+ * @param {Item} item
+ * @param {number} position
+ */
+export function percentileOf({ index }, position) {
+  const figure = data.functions.lengths[index]?.percentiles[position];
+  return figure ? figure[1] + duration(figure[0]) : "";
+}
+
+const polled = new Set(data.functions.polled);
+
+/** @param {Item} item */
+export function callNoun({ index, members }) {
+  return !members && polled.has(index) ? "poll" : "call";
 }
 
 /**
@@ -167,13 +191,14 @@ export function timeOf(item, key) {
  * @param {Item} item
  */
 export function describe(item) {
-  const calls = item.status === "ran" ? (item.estimated ? "about " : "") + counted(item.calls, "call") : STATUS_NAMES[item.status];
+  const calls = item.status === "ran" ? (item.estimated ? "about " : "") + counted(item.calls, callNoun(item)) : STATUS_NAMES[item.status];
   const [linesRan, lines] = ofSource && !item.members ? data.functions.lines[item.index] : [0, 0];
   return [
     `${calls} · ${bytes(item.size)}`,
     item.members ? `${count(countRan(item.members))} of ${counted(item.members.length, "function")} ran` : `Label: ${item.label}`,
     lines > 0 ? `${count(linesRan)} of ${counted(lines, "line")} ran` : "",
     item.total > 0 ? `${timeOf(item, "total")} in total, ${timeOf(item, "self")} in its own code` : "",
+    item.totalMark === "~" ? "Its times are estimates: only a sample of the calls was timed" : "",
     item.remark === "inlined too" ? "Inlined too: those copies are not counted" : item.remark,
   ].filter(Boolean);
 }

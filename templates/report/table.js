@@ -1,5 +1,8 @@
 // The table of functions or labels. Only the rows in view exist, so it is as quick with 100,000 as with 10.
-import { STATUS_NAMES, captionsOf, countRan, data, describe, functions, labelOver, labels, ofSource, sourceOf, sum, timeOf, traced } from "./model.js";
+import {
+  PERCENTILES, STATUS_NAMES, callNoun, captionsOf, countRan, data, describe, functions, labelOver, labels, ofSource, percentileOf, sourceOf, sum,
+  timeOf, timed,
+} from "./model.js";
 import { byId, bytes, count, counted, element } from "./text.js";
 import { go, view } from "./view.js";
 /** @import { Item } from "./model.js" */
@@ -32,7 +35,8 @@ const hasSources = functions.some((item) => item.file);
 function nameCell(item) {
   const [listed] = item.members ? [item.name] : captionsOf(item);
   const split = item.members ? 0 : -data.functions.shortNames[item.index][1];
-  const remark = item.remark && item.status !== "unknown" ? element("small", "", item.remark) : "";
+  const remarks = [callNoun(item) === "poll" && "polls", item.status !== "unknown" && item.remark].filter(Boolean);
+  const remark = remarks.length > 0 ? element("small", "", remarks.join(", ")) : "";
   return element("div", "", element("i", item.status), element("span", "path", listed.slice(0, split)), element("span", "", listed.slice(split)), remark);
 }
 
@@ -63,9 +67,14 @@ const COLUMNS = [
     key: (item) => linesOf(item)[0] / (linesOf(item)[1] || Infinity), show: (item) => (linesOf(item)[1] ? linesOf(item).join(" of ") : ""),
   },
   .../** @type {const} */ ([["total", "Total"], ["self", "Self"]]).map(([id, heading]) => ({
-    id, heading, width: 92, wanted: () => traced,
+    id, heading, width: 92, wanted: () => timed,
     key: (/** @type {Item} */ item) => item[id],
     show: (/** @type {Item} */ item) => (item[id] > 0 || item.total > 0 && id === "self" ? timeOf(item, id) : ""),
+  })),
+  ...PERCENTILES.map((id, position) => ({
+    id, heading: id === "max" ? "Max" : id, width: 92, wanted: (/** @type {boolean} */ ofLabels) => timed && !ofLabels && (id !== "p90" || data.sort === id),
+    key: (/** @type {Item} */ item) => data.functions.lengths[item.index]?.percentiles[position]?.[0] ?? -1,
+    show: (/** @type {Item} */ item) => percentileOf(item, position),
   })),
   { id: "size", heading: "Size", width: 92, key: (item) => item.size, show: (item) => bytes(item.size) },
   {
@@ -104,7 +113,7 @@ function sorted(items) {
 export function sortTable() {
   const ofLabels = view.rows === "labels";
   shownColumns = COLUMNS.filter((column) => column.wanted?.(ofLabels) ?? true);
-  [sortedBy] = [view.sort, data.sort].flatMap((id) => shownColumns.filter((column) => column.id === id));
+  [sortedBy] = [view.sort, data.sort, "self"].flatMap((id) => shownColumns.filter((column) => column.id === id));
   if (!ofLabels) sortedFunctions = sorted(functions);
   byId("columns").replaceChildren(...shownColumns.map(columnHeading));
   byId("table").style.minWidth = `${shownColumns.reduce((total, column) => total + (column.width ?? NAME_WIDTH), 0)}px`;

@@ -13,7 +13,9 @@ mod optimisers;
 mod programs;
 mod records;
 mod regressions;
+mod timings;
 mod traces;
+mod windows;
 
 use std::path::Path;
 use std::process::Command;

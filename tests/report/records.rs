@@ -15,6 +15,8 @@ pub struct Record {
     pub catalog: Value,
     calls: Vec<u64>,
     chunks: Vec<Vec<u64>>,
+    /// The section of that name, which makes it a record of version 2.
+    recorder: Option<Value>,
 }
 
 impl Record {
@@ -28,6 +30,7 @@ impl Record {
             catalog: json!({"module": module, "build": build, "functions": listed.collect::<Vec<_>>()}),
             calls: functions.iter().map(|function| function.2).collect(),
             chunks: Vec::new(),
+            recorder: None,
         }
     }
 
@@ -63,6 +66,32 @@ impl Record {
         self
     }
 
+    pub fn recorder(mut self, recorder: Value) -> Self {
+        (self.header.version, self.recorder) = (2, Some(recorder));
+        self
+    }
+
+    /// Makes it a record of `time`, with one tree. Each path is its parent's number, a function, its calls, its timed
+    /// calls and its self time. Each length is a function, a time and the calls that took it. Times are nanoseconds.
+    pub fn timings(mut self, paths: &[(u64, u64, u64, u64, u64)], lengths: &[(u64, u64, u64)], cost: u64) -> Self {
+        let mut chunk = vec![1, 0, cost, 0, 0];
+        for &(parent, function, calls, timed_calls, self_ns) in paths {
+            chunk.extend([layout::event(1, function, parent), calls, timed_calls, self_ns, 0]);
+        }
+        for of_function in lengths.chunk_by(|one, next| one.0 == next.0) {
+            chunk.extend(
+                of_function.iter().flat_map(|&(function, ns, calls)| [layout::event(3, function, 0), ns, calls]),
+            );
+            let (function, longest, _) = *of_function.iter().max().unwrap();
+            chunk.extend([layout::event(4, function, 0), longest]);
+        }
+        let (chunk_size, ticks_per_second) = (8 * chunk.len() as u64, 1_000_000_000);
+        self.header =
+            Header { chunk_size, chunk_limit: 1, chunks_taken: 1, tracks_taken: 1, ticks_per_second, ..self.header };
+        self.chunks = vec![chunk];
+        self.recorder(json!({"chunks": "timings"}))
+    }
+
     /// Deals the chunks out of two halves in turn, as two threads would, with an unused chunk after each.
     pub fn interleaved(mut self) -> Self {
         let (first, second): (Vec<_>, Vec<_>) = self.chunks.iter().cloned().partition(|chunk| chunk[0] == 1);
@@ -74,7 +103,15 @@ impl Record {
     }
 
     pub fn bytes(&self, is_last: bool) -> Vec<u8> {
-        self.bytes_around(&gzip(self.catalog.to_string().as_bytes()), is_last)
+        let packed = |content: &Value| gzip(content.to_string().as_bytes());
+        let section = |tag: &[u8], content: Vec<u8>| [tag, &(content.len() as u64).to_le_bytes(), &content].concat();
+        let catalog = match &self.recorder {
+            Some(recorder) => {
+                [section(b"function", packed(&self.catalog)), section(b"recorder", packed(recorder))].concat()
+            }
+            None => packed(&self.catalog),
+        };
+        self.bytes_around(&catalog, is_last)
     }
 
     /// The same with these bytes for its catalog.
@@ -86,7 +123,7 @@ impl Record {
         h.shard_stride = 8 * (self.calls.len() as u64 + 1);
         let counters_end = h.counters_offset + 2 * h.shard_stride;
         h.chunks_offset = if h.chunk_size == 0 { 0 } else { counters_end };
-        h.length = if is_last { 0 } else { counters_end + (self.chunks.len() * CHUNK_SIZE) as u64 };
+        h.length = if is_last { 0 } else { counters_end + self.chunks.len() as u64 * h.chunk_size };
         let mut bytes = zerocopy::IntoBytes::as_mut_bytes(&mut h).to_vec();
         bytes.extend(catalog);
         bytes.resize(h.counters_offset as usize, 0);
@@ -94,7 +131,7 @@ impl Record {
         let rests = self.calls.iter().map(|calls| calls - calls / 2).chain([0]);
         bytes.extend(rests.chain(halves).flat_map(u64::to_le_bytes));
         for chunk in &self.chunks {
-            let end = bytes.len() + CHUNK_SIZE;
+            let end = bytes.len() + h.chunk_size as usize;
             bytes.extend(chunk.iter().flat_map(|word| word.to_le_bytes()));
             bytes.resize(end, 0);
         }

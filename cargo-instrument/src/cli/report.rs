@@ -3,13 +3,14 @@
 use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use terminal_size::{Height, Width};
 
 use super::shell;
 use crate::analyse::late_names::LateNames;
-use crate::analyse::report::{Format, Gates, Limits, Report, Screen, Summary, View};
+use crate::analyse::report::{Format, Gates, Limits, Report, Screen, Snapshot, Summary, View};
 use crate::build::cargo;
 use crate::formats::profile;
 use crate::io::files;
@@ -19,6 +20,8 @@ Examples:
   cargo instrument report                          The last `run` or `test` of this project
   cargo instrument report profiles/ -o report.html
   cargo instrument report --unused --sort size     The largest functions that never ran
+  cargo instrument report --callers parse          With times, who calls a function
+  cargo instrument report profiles/ --window 10s   The next ten seconds of a running program
   cargo instrument report --format chrome -o trace.json
   cargo instrument report --source src/main.rs     Under `lines`, a count beside each line
   cargo instrument report -o lcov.info --fail-under-lines 80
@@ -35,7 +38,46 @@ pub struct Args {
     #[arg(value_name = "PROFILE|DIR")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
+    window: Window,
+    #[command(flatten)]
     options: Options,
+}
+
+#[derive(Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[group(skip)]
+struct Window {
+    /// Only what happened after this earlier copy of the profile, or of its folder
+    #[arg(long, value_name = "PROFILE")]
+    since: Vec<PathBuf>,
+    /// Only what a running program does from now, for this long, such as `10s`
+    #[arg(long, value_name = "DURATION", conflicts_with = "since", value_parser = parse_window)]
+    window: Option<Duration>,
+}
+
+impl Window {
+    fn read(&self, paths: &[PathBuf], names: &mut LateNames) -> Result<Summary> {
+        let (earlier, extent) = match self.window {
+            Some(length) => (paths, format!("a window of {}", humantime::format_duration(length))),
+            None if self.since.is_empty() => return read(paths, names),
+            None => {
+                let since = Vec::from_iter(self.since.iter().map(|path| path.display().to_string()));
+                (&self.since[..], format!("what followed `{}`", since.join("` and `")))
+            }
+        };
+        let start = Instant::now();
+        let snapshot = printing_warnings(|warnings| Snapshot::read(earlier, names, warnings))?;
+        if let Some(length) = self.window {
+            shell::status("Watching", format_args!("for {}", humantime::format_duration(length)));
+            std::thread::sleep(length.saturating_sub(start.elapsed()));
+        }
+        printing_warnings(|warnings| snapshot.until(paths, extent, names, warnings))
+    }
+}
+
+fn parse_window(text: &str) -> Result<Duration, &'static str> {
+    let length = humantime::parse_duration(text.trim()).ok().filter(|length| !length.is_zero());
+    length.ok_or("expected a duration above 0 with its unit, such as `500ms`, `10s` or `2m`")
 }
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -75,7 +117,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     args.options.format()?;
     let paths = if args.paths.is_empty() { vec![cargo::last_run_folder()?] } else { args.paths };
-    args.options.write(&paths, false).map(|()| ExitCode::SUCCESS)
+    args.options.write(&paths, &args.window, false).map(|()| ExitCode::SUCCESS)
 }
 
 /// The same options for a command that builds and runs, where `--label` and `--all` have other meanings.
@@ -100,7 +142,7 @@ impl AfterRun {
 
     pub fn write(mut self, folder: &Path) -> Result<()> {
         ensure!(has_profiles(folder)?, NO_PROFILE);
-        self.options.write(&[folder.to_owned()], true)
+        self.options.write(&[folder.to_owned()], &Window::default(), true)
     }
 }
 
@@ -111,10 +153,10 @@ impl Options {
         Ok(format)
     }
 
-    fn write(&mut self, paths: &[PathBuf], after_run: bool) -> Result<()> {
+    fn write(&mut self, paths: &[PathBuf], window: &Window, after_run: bool) -> Result<()> {
         let format = self.format()?;
         let mut names = LateNames::open(&self.symbols)?;
-        let summary = read(paths, &mut names)?;
+        let summary = window.read(paths, &mut names)?;
         let old_summary = (!self.diff.is_empty()).then(|| read(&self.diff, &mut names)).transpose()?;
         printing_warnings(|warnings| names.finish(warnings))?;
         if let Some(old) = &old_summary {
@@ -130,7 +172,7 @@ impl Options {
 
         let written = if let Some(path) = self.output.as_ref().filter(|&path| path != "-") {
             let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));
-            let inputs = inputs.chain(&self.symbols);
+            let inputs = inputs.chain(&self.symbols).chain(&window.since);
             files::write_output(path, inputs, |out| {
                 if format != Format::Table {
                     return report.write(old.as_ref(), Screen::PLAIN, out);

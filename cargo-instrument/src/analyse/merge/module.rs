@@ -10,11 +10,15 @@ use crate::formats::profile::Record;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::matching::{Member, MemberId, Program};
 use crate::model::function::{FunctionId, Shape};
+use crate::model::timings::TimingSum;
 
 #[derive(Default)]
 pub struct Module {
     pub program: Program,
     pub totals: IndexVec<MemberId, Total>,
+    /// Functions are numbered as members. A module has only records with timings, or only records without.
+    pub timings: Option<TimingSum>,
+    pub probe_cost_ps: u64,
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +68,12 @@ impl Module {
         };
         let mut rows: Vec<_> = self.program.members.iter().zip(self.totals).zip(&ids).map(describe).collect();
         rows.sort_by_key(|(function, _)| function.id);
+        let position = |member: usize| rows.partition_point(|(function, _)| function.id < ids[member]);
+        let timings = self.timings.map(|of_members| {
+            let mut sum = TimingSum::default();
+            sum.add(of_members.timings(), 1, position);
+            sum.into_timings()
+        });
         let mut build = build.clone();
         if kept.len() < rows.len() {
             // These are no longer the ids of any one build.
@@ -76,6 +86,7 @@ impl Module {
         }
         let (functions, calls) = rows.into_iter().unzip();
         let module = self.program.name().to_owned();
-        Record::of_calls(Arc::new(Catalog { module, build, functions, coverage: None }), calls)
+        let catalog = Arc::new(Catalog { module, build, functions, coverage: None });
+        Record { timings, probe_cost_ps: self.probe_cost_ps, ..Record::of_calls(catalog, calls) }
     }
 }

@@ -18,7 +18,8 @@ const REMEMBERED_ROUTES: usize = 4;
 
 #[derive(Default)]
 pub struct Sum {
-    modules: Vec<Module>,
+    /// The sums without timings, and those with. Kept apart, they let a report say which calls the times cover.
+    modules: [Vec<Module>; 2],
     routes: VecDeque<Route>,
     blocks: BlockSums,
     had_traces: bool,
@@ -27,6 +28,7 @@ pub struct Sum {
 /// Where the counts that come with one catalog go.
 struct Route {
     catalog: Arc<Catalog>,
+    is_timed: bool,
     module: usize,
     members: Vec<MemberId>,
 }
@@ -40,12 +42,19 @@ impl Sum {
                 self.blocks.add(&record, weight, warnings);
                 continue;
             }
-            let known = self.routes.iter().position(|route| Arc::ptr_eq(&route.catalog, &record.catalog));
+            let is_timed = record.timings.is_some();
+            let is_same = |route: &Route| Arc::ptr_eq(&route.catalog, &record.catalog) && route.is_timed == is_timed;
+            let known = self.routes.iter().position(is_same);
             let route = known.and_then(|position| self.routes.remove(position));
-            let route = route.unwrap_or_else(|| self.route(&record.catalog, renames, warnings));
+            let route = route.unwrap_or_else(|| self.route(&record.catalog, is_timed, renames, warnings));
+            let module = &mut self.modules[usize::from(is_timed)][route.module];
+            if let Some(timings) = &record.timings {
+                module.timings.get_or_insert_default().add(timings, weight, |function| route.members[function].index());
+                module.probe_cost_ps = module.probe_cost_ps.max(record.probe_cost_ps);
+            }
             for (&member, (function, calls)) in route.members.iter().zip(record.functions()) {
                 let mut adder = Adder::new(weight);
-                adder.add(&mut self.modules[route.module].totals[member].calls, calls.unwrap_or(0));
+                adder.add(&mut module.totals[member].calls, calls.unwrap_or(0));
                 if adder.saturated {
                     warnings.saturated(&function.name);
                 }
@@ -55,24 +64,32 @@ impl Sum {
         }
     }
 
-    fn route(&mut self, catalog: &Arc<Catalog>, renames: &Renames, warnings: &mut Warnings) -> Route {
+    fn route(&mut self, catalog: &Arc<Catalog>, is_timed: bool, renames: &Renames, warnings: &mut Warnings) -> Route {
+        let modules = &mut self.modules[usize::from(is_timed)];
         let (renamed, indices) = rename(catalog, renames);
         let build = Program::of(&renamed);
-        let module = build.position_among(self.modules.iter().map(|module| &module.program)).unwrap_or_else(|| {
-            self.modules.push(Module::default());
-            self.modules.len() - 1
+        let module = build.position_among(modules.iter().map(|module| &module.program)).unwrap_or_else(|| {
+            modules.push(Module::default());
+            modules.len() - 1
         });
-        let members = self.modules[module].admit(build, warnings);
-        Route { catalog: Arc::clone(catalog), module, members: indices.iter().map(|&index| members[index]).collect() }
+        let members = modules[module].admit(build, warnings);
+        Route {
+            catalog: Arc::clone(catalog),
+            is_timed,
+            module,
+            members: indices.iter().map(|&index| members[index]).collect(),
+        }
     }
 
     /// The sum, unless no input had a record.
     pub fn finish(self, renames: &Renames, warnings: &mut Warnings) -> Option<Profile> {
         if self.had_traces {
-            let text = "a merged profile holds calls but no times: for those, give the traces themselves to `report`";
+            let text = "a merged trace holds calls but no times: for those, give the traces themselves to `report`, or \
+                record with `--probe time`, whose times `merge` keeps";
             warnings.general.push(text.to_owned());
         }
-        let records: Vec<_> = self.modules.into_iter().map(Module::finish).chain(self.blocks.finish(renames)).collect();
+        let records: Vec<_> =
+            self.modules.into_iter().flatten().map(Module::finish).chain(self.blocks.finish(renames)).collect();
         (!records.is_empty()).then_some(Profile { records, warnings: Vec::new() })
     }
 }

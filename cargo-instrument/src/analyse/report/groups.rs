@@ -6,9 +6,11 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 
+use super::times::{Figure, Mark, Percentiles, Time};
 use super::totals::{Count, FunctionTotals, Functions, Share, Status, greater};
 use crate::matching::RowId;
 use crate::model::source::Line;
+use crate::model::timings::Histogram;
 
 index_vec::define_index_type! {
     /// A group among those of one [`Grouping`].
@@ -42,25 +44,11 @@ pub struct Group {
     pub time: Time,
     /// The time with any of its functions on the stack.
     pub total_ns: u64,
-}
-
-/// What the traces say of a function. Unlike the total time, it adds up over functions.
-#[derive(Clone, Copy, Default)]
-pub struct Time {
-    /// The calls that have events.
-    pub calls: u64,
-    /// The time with the function innermost.
-    pub self_ns: u64,
-    /// Whether a call was under way when events began to be lost.
-    pub lost_end: bool,
-}
-
-impl Time {
-    pub fn add(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.self_ns = self.self_ns.saturating_add(other.self_ns);
-        self.lost_end |= other.lost_end;
-    }
+    /// Of the calls to any of its functions.
+    pub lengths: Histogram,
+    pub percentiles: Percentiles,
+    /// Those of its functions that poll a future.
+    polls: usize,
 }
 
 impl Group {
@@ -90,8 +78,34 @@ impl Group {
 
     /// Its total and self time, unless none of its calls was timed.
     pub fn known_times(&self) -> Option<[u64; 2]> {
-        let is_known = self.time.calls > 0 || self.total_ns > 0 || self.known_calls() == Some(0);
+        let is_known = self.time.timed_calls > 0 || self.total_ns > 0 || self.known_calls() == Some(0);
         is_known.then_some([self.total_ns, self.time.self_ns])
+    }
+
+    /// The same with their marks.
+    pub fn times(&self) -> Option<[Figure; 2]> {
+        self.known_times().map(|[total, own]| {
+            let total = Mark::new(self.is_partly_timed(), self.time.is_estimated()).on(total);
+            // What is left for its own code is no lower bound if the callees' time may be too low as well.
+            let is_bound = self.is_partly_timed() && !self.time.callees_estimated;
+            [total, Mark::new(is_bound, self.is_self_estimated()).on(own)]
+        })
+    }
+
+    pub fn is_self_estimated(&self) -> bool {
+        self.time.is_estimated() || self.time.callees_estimated
+    }
+
+    pub fn is_async(&self) -> bool {
+        self.polls > 0 && self.polls == self.functions
+    }
+
+    pub fn call_noun(&self) -> &'static str {
+        if self.is_async() { "poll" } else { "call" }
+    }
+
+    pub fn poll_remark(&self) -> Option<String> {
+        self.is_async().then(|| "polls".to_owned())
     }
 
     /// Whether it took longer than its times say.
@@ -105,6 +119,7 @@ impl Group {
 
     fn add(&mut self, function: &FunctionTotals) {
         self.functions += 1;
+        self.polls += usize::from(function.is_async);
         self.status = self.status.max(function.status);
         self.inlined |= function.inlined;
         self.size = self.size.saturating_add(function.size);
@@ -128,12 +143,31 @@ pub enum Sort {
     /// Most time without callees first
     #[value(name = "self")]
     SelfTime,
+    /// Longest median call first
+    P50,
+    /// Longest 90th percentile first
+    P90,
+    /// Longest 99th percentile first
+    P99,
+    /// Longest call first
+    Max,
     /// Most bytes first
     Size,
     /// Most bytes that never ran first
     Unused,
     /// Alphabetical
     Name,
+}
+
+impl Sort {
+    pub fn needs_times(self) -> bool {
+        !matches!(self, Self::Calls | Self::Size | Self::Unused | Self::Name)
+    }
+
+    /// Its position among the percentiles, if it is one.
+    pub fn percentile(self) -> Option<usize> {
+        [Self::P50, Self::P90, Self::P99, Self::Max].iter().position(|&sort| sort == self)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -211,6 +245,10 @@ impl Grouping {
                 Sort::Calls => [group.calls, group.calls, group.size],
                 Sort::Total => [group.total_ns, group.calls, group.size],
                 Sort::SelfTime => [group.time.self_ns, group.calls, group.size],
+                Sort::P50 | Sort::P90 | Sort::P99 | Sort::Max => {
+                    let figure = sort.percentile().and_then(|position| group.percentiles[position]);
+                    [figure.map_or(0, |figure| figure.ns), group.total_ns, group.calls]
+                }
                 Sort::Size => [group.size, group.calls, 0],
                 Sort::Unused => [group.bytes.unused, group.calls, group.size],
                 Sort::Name => [0; 3],

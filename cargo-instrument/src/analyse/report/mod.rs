@@ -1,22 +1,29 @@
 //! Sums profiles and shows them. A [`Summary`] has a row for each function, a [`View`] filters and groups the rows,
-//! one replay of any traces times the groups, and a [`Format`] writes the resulting [`Report`].
+//! the call paths of timings and traces time the groups, and a [`Format`] writes the resulting [`Report`].
 
 mod coverage;
 mod diff;
+mod fold;
 mod formats;
 mod gates;
 mod groups;
 mod markdown;
+mod neighbours;
 mod notes;
 mod replay;
 mod shorten;
+mod slowest;
 mod summary;
 mod table;
 mod text;
+mod time_notes;
+mod times;
 mod timing;
 mod totals;
+mod traced;
 mod tree;
 mod view;
+mod window;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -30,14 +37,21 @@ pub use diff::Limits;
 pub use formats::Format;
 pub use gates::Gates;
 use groups::{Group, Grouping, Sort};
+use neighbours::{Neighbourhood, Neighbours, Side};
 use replay::Thread;
+use slowest::SlowCall;
 pub use summary::Summary;
 use table::Printer;
 pub use text::Screen;
+use timing::Measure;
 use totals::{FunctionTotals, Functions};
 use tree::CallTree;
 use view::By;
 pub use view::View;
+pub use window::Snapshot;
+
+const FROM_SUMS: &str = "\n  = help: `--sort max`, `--tree`, `--callers` and the formats `html` and `flamegraph` \
+    work from the sums\n  = help: `--trace-keep last` or `--trace-min 1ms` keeps a long trace small";
 
 pub struct Report<'a> {
     summary: &'a Summary,
@@ -57,19 +71,30 @@ pub struct Report<'a> {
     shown: Group,
     /// Over [`Self::chosen`]. It is empty where the format has no use for it.
     tree: CallTree,
+    /// `None` unless the view asks for callers or callees.
+    neighbours: Option<Neighbours>,
+    slowest: Vec<SlowCall>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(summary: &'a Summary, view: &'a View, format: Format) -> Result<Self> {
-        let timed = view.tree || matches!(view.sort, Some(Sort::Total | Sort::SelfTime));
+        let needs_events = !view.slowest.is_empty() || format.is_timeline();
         ensure!(
-            summary.is_traced() || !(timed || matches!(format, Format::Chrome | Format::Firefox)),
-            "this report needs a trace, and the profiles hold only counts: record one with `--probe trace`"
+            summary.is_traced() || !needs_events,
+            "{} needs the events of single calls, and the profiles hold only {}: record them with `--probe trace`{}",
+            if format.is_timeline() { "a timeline" } else { "`--slowest`" },
+            if summary.is_timed() { "sums" } else { "counts" },
+            if summary.is_timed() { FROM_SUMS } else { "" }
+        );
+        ensure!(
+            summary.is_timed() || !view.needs_times(),
+            "this report needs times, and the profiles hold only counts: record them with `--probe time` or \
+             `--probe trace`"
         );
         let needs_lines = view.unfold || !view.source.is_empty() || matches!(format, Format::Lcov | Format::Cobertura);
         if needs_lines {
             summary.check_has_lines()?;
-            ensure!(view.source_functions(summary).is_some(), "lines cannot be shown together with a trace");
+            ensure!(view.source_functions(summary).is_some(), "lines cannot be shown together with times");
         }
         match format {
             Format::Fdata => summary.check_has_blocks()?,
@@ -90,13 +115,30 @@ impl<'a> Report<'a> {
         let mut other = view.other_grouping(subject, shown);
         // In a terminal, a chain of recursive calls would crowd out everything else.
         let mut tree = CallTree::new(view.folds_calls() || matches!(format, Format::Table | Format::Markdown));
+        let mut neighbours = Neighbours::new(view, subject)?;
         let mut groupings =
             if view.by() == By::Label { vec![&mut functions, &mut labels] } else { vec![&mut labels, &mut functions] };
         groupings.extend(&mut other);
-        let time = timing::measure(&threads, &mut groupings, format.shows_tree().then_some(&mut tree))?;
+        let (grown, related) = (format.shows_tree().then_some(&mut tree), neighbours.as_mut());
+        let time = Measure { groupings: &mut groupings, tree: grown, neighbours: related }.run(summary, &threads)?;
         let shown = groupings.last().map(|chosen| chosen.sum(subject)).unwrap_or_default();
         let whole = Group::of(subject).timed(time);
-        let report = Self { summary, view, format, threads, subject, functions, labels, other, whole, shown, tree };
+        let slowest = slowest::find(view, subject, &threads, other.as_ref().unwrap_or(&functions))?;
+        let report = Self {
+            summary,
+            view,
+            format,
+            threads,
+            subject,
+            functions,
+            labels,
+            other,
+            whole,
+            shown,
+            tree,
+            neighbours,
+            slowest,
+        };
         ensure!(
             view.source.is_empty() || !report.source_files()?.is_empty(),
             "no source file with counts matches `{}`\n  = help: `report --by file` lists the files",
@@ -145,8 +187,19 @@ impl<'a> Report<'a> {
         Ok(files.into_iter().filter(|covered| matches(&covered.file.path)).collect())
     }
 
-    fn thread_count(&self) -> usize {
-        replay::count(&self.threads)
+    /// `None` if some profile does not say.
+    fn thread_count(&self) -> Option<usize> {
+        let timed = self.summary.timed.as_ref().map(|timed| timed.sum.timings().threads as usize);
+        (timed != Some(0)).then(|| replay::count(&self.threads).saturating_add(timed.unwrap_or(0)))
+    }
+
+    /// The functions whose neighbours the view asks for, with those neighbours that pass the filters.
+    fn neighbours_on(&self, side: Side) -> Vec<Neighbourhood> {
+        let Some(neighbours) = &self.neighbours else { return Vec::new() };
+        let shown: HashSet<_> = self.functions.members().map(|row| neighbours.grouping.group_of[row]).collect();
+        let mut all = neighbours.on(side);
+        all.iter_mut().for_each(|it| it.edges.retain(|(other, _)| other.is_none() || shown.contains(other)));
+        all
     }
 
     /// The rows that the view asks for.
@@ -155,7 +208,7 @@ impl<'a> Report<'a> {
     }
 
     fn sort(&self) -> Sort {
-        self.view.sort.unwrap_or(if self.summary.is_traced() { Sort::SelfTime } else { Sort::Calls })
+        self.view.sort.unwrap_or(if self.summary.is_timed() { Sort::SelfTime } else { Sort::Calls })
     }
 
     /// Groups in the view's order, up to its limit.
@@ -173,6 +226,9 @@ impl<'a> Report<'a> {
         if !self.format.shows_notes() {
             warnings.extend(self.dropped_detail().into_iter().chain(self.calls_only_note()).chain(self.pruned_paths()));
         }
+        if self.summary.timed.is_some() && (self.format.is_timeline() || !self.view.slowest.is_empty()) {
+            warnings.push("the profiles of `time` hold no single calls, so only the traces are shown".to_owned());
+        }
         let old_dropped = old.and_then(Report::dropped_detail);
         warnings.extend(old_dropped.map(|dropped| format!("the old run is not timed in full. {dropped}")));
         if self.format.feeds_an_optimiser() {
@@ -188,6 +244,13 @@ impl<'a> Report<'a> {
     pub fn asides(&self) -> Vec<String> {
         let filter = self.filter_note().filter(|_| !self.format.shows_notes());
         let mut asides = Vec::from_iter(filter.map(|note| format!("{note} In all, {}.", self.totals(Screen::PLAIN))));
+        asides.extend(self.window_note().filter(|_| !self.format.shows_notes()));
+        if matches!(self.format, Format::Csv | Format::Folded | Format::Flamegraph) {
+            asides.extend(self.overhead_note());
+        }
+        if self.format == Format::Folded {
+            asides.extend(self.sampling_note());
+        }
         if matches!(self.format, Format::Lcov | Format::Cobertura) {
             asides.extend(self.omissions());
         }
@@ -213,6 +276,7 @@ impl<'a> Report<'a> {
                 Ok(diff.print(&mut Printer { report: self, screen, out })?)
             }
             (Format::Json, diff) => formats::json::write(self, diff.as_ref(), out),
+            (Format::Csv, None) if self.view.shows_neighbours() => formats::csv::write_neighbours(self, out),
             (Format::Csv, None) => formats::csv::write(self, out),
             (Format::Csv, Some(diff)) => formats::csv::write_diff(diff, out),
             (Format::Html, diff) => formats::html::write(self, old.zip(diff.as_ref()), out),

@@ -1,11 +1,13 @@
 //! Turns trace events into each thread's balanced sequence of entries and exits, on one clock for all profiles.
 //! Memory follows the depth of the stack, not the number of events.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::summary::{Summary, Traced};
+use super::summary::Summary;
+use super::traced::Traced;
 use crate::formats::profile::layout::{Header, unseen};
 use crate::formats::profile::trace::{Event, EventKind, Events, Track};
 use crate::matching::RowId;
@@ -24,9 +26,15 @@ pub struct Step {
     pub lost_end: bool,
     /// Whether the call may have gone on after the frame closes, in code without probes.
     pub unseen_end: bool,
+    /// Whether the frame closes only because the events end.
+    pub is_under_way: bool,
 }
 
 impl Step {
+    fn new(kind: EventKind, row: RowId, ns: u64) -> Self {
+        Self { kind, row, ns, lost_end: false, unseen_end: false, is_under_way: false }
+    }
+
     pub fn opens(self) -> bool {
         matches!(self.kind, EventKind::Enter | EventKind::Inherited)
     }
@@ -49,6 +57,7 @@ pub fn threads(summary: &Summary) -> Result<Vec<Thread<'_>>> {
     for traced in &summary.traces {
         for track in traced.tolerating(traced.trace.tracks())? {
             let span = traced.tolerating(traced.trace.span(&track, traced.rows.len()))?;
+            let span = span.filter(|&(_, last)| Some(last) > traced.after_ticks);
             tracks.extend(span.map(|span| (span, traced, track)));
         }
     }
@@ -106,6 +115,16 @@ impl Thread<'_> {
         &self.tracks[0].0.module
     }
 
+    /// The name that the program gave it, or else its number.
+    pub fn name(&self) -> String {
+        let name = self.tracks.iter().find_map(|(_, track)| track.name.clone());
+        name.unwrap_or_else(|| format!("thread {}", self.id))
+    }
+
+    pub fn resolution_ns(&self) -> u64 {
+        self.tracks.iter().map(|(_, track)| track.resolution_ns).max().unwrap_or(0)
+    }
+
     /// When its profile began.
     pub fn origin_ns(&self) -> u64 {
         self.origin_ns
@@ -122,19 +141,31 @@ impl Thread<'_> {
             && (by_clock - by_date).abs() < 1e8 + 0.05 * by_date.abs()
     }
 
+    /// In a window, the frames that are open at its start come first, as inherited ones.
     pub fn replay(&self, mut visit: impl FnMut(Step) -> Result<()>) -> Result<()> {
         let header = &self.tracks[0].0.trace.header;
         let scale = ns_per_tick(header);
+        let ns_at = |ticks: u64| {
+            self.origin_ns.saturating_add((ticks.saturating_sub(header.start_ticks) as f64 * scale) as u64)
+        };
+        let after = self.tracks.iter().filter_map(|(traced, _)| traced.after_ticks).max();
+        let until = self.tracks.iter().filter_map(|(traced, _)| traced.until_ticks).max().unwrap_or(u64::MAX);
+        let has_begun = Cell::new(after.is_none());
+        let mut visit = |step| if has_begun.get() { visit(step) } else { Ok(()) };
         let mut cursors = self.tracks.iter().map(Cursor::new).collect::<Result<Vec<_>>>()?;
         let mut stack: Vec<Frame> = Vec::new();
         // How many frames, from the outermost, were open at the last throw.
         let mut thrown_through = 0;
         let mut ns = 0;
-        while let Some((index, event)) = earliest(&cursors) {
+        while let Some((index, event)) = earliest(&cursors).filter(|(_, event)| event.ticks <= until) {
+            if let Some(after) = after.filter(|&after| !has_begun.get() && event.ticks > after) {
+                has_begun.set(true);
+                ns = ns.max(ns_at(after));
+                stack.iter().try_for_each(|frame| visit(Step::new(EventKind::Inherited, frame.row, ns)))?;
+            }
             let cursor = &mut cursors[index];
             cursor.advance()?;
-            let elapsed = (event.ticks.saturating_sub(header.start_ticks) as f64 * scale) as u64;
-            let now = self.origin_ns.saturating_add(elapsed).max(ns);
+            let now = ns_at(event.ticks).max(ns);
             if event.is_throw {
                 ns = now;
                 close_thrown_frames(&mut stack, &mut cursors, ns, &mut visit)?;
@@ -145,7 +176,7 @@ impl Thread<'_> {
                 (ns, thrown_through) = (now, thrown_through.min(stack.len()));
                 cursor.open += 1;
                 stack.push(Frame { row, cursor: index as u32, unseen: unseen.copied().unwrap_or(0) });
-                visit(Step { kind: event.kind, row, ns, lost_end: false, unseen_end: false })?;
+                visit(Step::new(event.kind, row, ns))?;
             } else if cursor.closed_early > 0 {
                 cursor.closed_early -= 1;
             } else if cursor.open > 0 {
@@ -159,7 +190,7 @@ impl Thread<'_> {
                     let unseen_end = (is_late && stack.len() >= thrown_through) || unseen & unseen::TAIL_CALL != 0;
                     cursors[owner as usize].open -= 1;
                     cursors[owner as usize].closed_early += usize::from(is_foreign);
-                    visit(Step { kind, row, ns, lost_end: false, unseen_end })?;
+                    visit(Step { unseen_end, ..Step::new(kind, row, ns) })?;
                     if !is_foreign {
                         break;
                     }
@@ -167,7 +198,8 @@ impl Thread<'_> {
             }
         }
         let lost_end = self.tracks.iter().any(|(traced, _)| traced.has_lost_events());
-        let close = |frame: &Frame| Step { kind: EventKind::Unwound, row: frame.row, ns, lost_end, unseen_end: false };
+        let close =
+            |frame: &Frame| Step { lost_end, is_under_way: true, ..Step::new(EventKind::Unwound, frame.row, ns) };
         stack.iter().rev().map(close).try_for_each(visit)
     }
 }
@@ -202,7 +234,7 @@ fn close_thrown_frames(
             continue;
         }
         cursor.open -= 1;
-        visit(Step { kind: EventKind::Unwound, row: frame.row, ns, lost_end: false, unseen_end })?;
+        visit(Step { unseen_end, ..Step::new(EventKind::Unwound, frame.row, ns) })?;
         stack.pop();
     }
     Ok(())

@@ -1,7 +1,6 @@
 //! The sum of any number of profiles, read one at a time: a row for each function, and the traces to replay.
 
-use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,14 +13,15 @@ use super::coverage::{ArtifactId, BlockCounts, Coverage};
 
 use super::text::printable;
 use super::totals::{self, FunctionTotals, Functions, Share, Status};
+use super::traced::Traced;
 use crate::analyse::late_names::LateNames;
 use crate::formats::profile::catalog::Catalog;
-use crate::formats::profile::trace::Trace;
 use crate::formats::profile::{self, Reader, Record};
 use crate::matching::{Registry, RowId, RowsOf};
 use crate::model::function::FunctionId;
 use crate::model::names::generics;
 use crate::model::suggest;
+use crate::model::timings::TimingSum;
 
 #[derive(Default)]
 pub struct Summary {
@@ -33,6 +33,12 @@ pub struct Summary {
     /// Whether some profile is of another probe.
     pub has_calls_only: bool,
     pub traces: Vec<Traced>,
+    /// `None` unless some profile is of `time`.
+    pub timed: Option<Timed>,
+    /// If it holds only a part of the runs, which one.
+    pub window: Option<String>,
+    /// A module for each build and kind of record.
+    pub(super) sources: BTreeMap<(String, Recorded), String>,
     /// The number of files that held counts.
     pub profiles: usize,
     /// The number of files that could not be read.
@@ -41,47 +47,50 @@ pub struct Summary {
     files: BTreeSet<PathBuf>,
     saturated: bool,
     /// They become `coverage` once all are read.
-    artifacts: IndexVec<ArtifactId, Artifact>,
+    pub(super) artifacts: IndexVec<ArtifactId, Artifact>,
 }
 
 /// The records of `lines` that share a catalog, and the row of each selected function in it.
-struct Artifact {
-    counts: BlockCounts,
+pub(super) struct Artifact {
+    pub counts: BlockCounts,
     rows: HashMap<FunctionId, RowId>,
 }
 
-/// A trace, and the row of each function that its events name.
-pub struct Traced {
-    pub trace: Trace,
-    pub module: String,
-    pub rows: RowsOf,
-    /// Whether its file was found in a folder, where damage to one must not spoil the others.
-    in_folder: bool,
-    /// Why some of its events could not be read.
-    pub damage: OnceCell<String>,
+/// What the `time` probe recorded. Functions are numbered by their rows.
+#[derive(Default)]
+pub struct Timed {
+    pub sum: TimingSum,
+    /// The calls that were counted in the same records.
+    pub calls: IndexVec<RowId, u64>,
 }
 
-impl Traced {
-    /// Passes on what was read of the trace. Damage in a folder's profile reads as the end of the events.
-    pub fn tolerating<T: Default>(&self, read: Result<T>) -> Result<T> {
-        match read {
-            Err(error) if self.in_folder => {
-                self.damage.get_or_init(|| format!("{error:#}"));
-                Ok(T::default())
-            }
-            read => read,
-        }
-    }
-
-    pub fn has_lost_events(&self) -> bool {
-        self.trace.header.events_dropped != 0 || self.trace.cut_short || self.damage.get().is_some()
-    }
+/// What a record holds beside its calls.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Recorded {
+    Nothing,
+    Blocks,
+    Timings,
+    /// See [`Traced::run`].
+    Trace {
+        run: [u64; 2],
+    },
 }
 
 impl Summary {
     /// Sums profiles and folders of them.
     pub fn read(paths: &[PathBuf], names: &mut LateNames, warnings: &mut Vec<String>) -> Result<Self> {
         let mut summary = Self::default();
+        summary.add_files(paths, names, warnings)?;
+        summary.finish(warnings);
+        Ok(summary)
+    }
+
+    pub(super) fn add_files(
+        &mut self,
+        paths: &[PathBuf],
+        names: &mut LateNames,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
         let mut reader = Reader::default();
         for path in paths {
             let files = profile::find(path, warnings)?;
@@ -93,33 +102,22 @@ impl Summary {
             );
             for found in files {
                 let file = &found.path;
-                if !summary.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
+                if !self.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
                     warnings.push(format!("`{}` is given twice, and counts once", file.display()));
                     continue;
                 }
                 let Some(records) = reader.read_found(&found, warnings)? else {
-                    summary.unread += 1;
+                    self.unread += 1;
                     continue;
                 };
-                summary.profiles += usize::from(!records.is_empty());
+                self.profiles += usize::from(!records.is_empty());
                 for record in records {
-                    summary.add(Record { catalog: names.apply(&record.catalog)?, ..record }, found.in_folder);
+                    self.add(Record { catalog: names.apply(&record.catalog)?, ..record }, found.in_folder);
                 }
             }
         }
-        ensure!(summary.profiles > 0, "no profile holds any counts");
-        if summary.saturated {
-            warnings.push(format!("some counts are too large to sum, and stop at {}", u64::MAX));
-        }
-        summary.finish();
-        let files = summary.coverage.iter().flat_map(|coverage| &coverage.files.list);
-        warnings.extend(files.filter(|file| file.has_other_versions).map(|file| {
-            format!(
-                "`{}` was edited between the builds, so its lines are those of one version only",
-                printable(&file.path)
-            )
-        }));
-        Ok(summary)
+        ensure!(self.profiles > 0, "no profile holds any counts");
+        Ok(())
     }
 
     fn add(&mut self, record: Record, in_folder: bool) {
@@ -162,17 +160,30 @@ impl Summary {
         }
         let module = record.catalog.module.clone();
         self.modules.insert(module.clone());
-        self.traces.extend(record.trace.map(|trace| Traced {
-            trace,
-            module,
-            rows,
-            in_folder,
-            damage: OnceCell::new(),
-        }));
+        let mut recorded = if artifact.is_some() { Recorded::Blocks } else { Recorded::Nothing };
+        // Events and paths name functions by their position, which a host would shift.
+        let has_all_rows = rows.len() == catalog.functions.len();
+        if let Some(timings) = record.timings.as_ref().filter(|_| has_all_rows) {
+            let timed = self.timed.get_or_insert_default();
+            timed.sum.add(timings, 1, |function| rows[function].index());
+            timed.calls.resize(self.symbols.len(), 0);
+            for (&row, (_, calls)) in rows.iter().zip(record.functions()) {
+                timed.calls[row] = timed.calls[row].saturating_add(calls.unwrap_or(0));
+            }
+            recorded = Recorded::Timings;
+        }
+        if let Some(traced) = record.trace.map(|trace| Traced::new(trace, module.clone(), rows, in_folder)) {
+            recorded = Recorded::Trace { run: traced.run() };
+            self.traces.push(traced);
+        }
+        self.sources.insert((record.catalog.build.clone(), recorded), module);
     }
 
     /// Works out what needs all the profiles.
-    fn finish(&mut self) {
+    pub(super) fn finish(&mut self, warnings: &mut Vec<String>) {
+        if self.saturated {
+            warnings.push(format!("some counts are too large to sum, and stop at {}", u64::MAX));
+        }
         let artifacts = std::mem::take(&mut self.artifacts).into_iter();
         let (counts, rows): (IndexVec<_, _>, IndexVec<ArtifactId, _>) =
             artifacts.map(|it| (it.counts, it.rows)).unzip();
@@ -186,7 +197,7 @@ impl Summary {
             // Blocks that do not account for its calls, as beside a profile of `count`, say nothing of its bytes.
             let by_blocks = by_blocks.get(&row).filter(|bytes| bytes.ran > 0 && !self.has_calls_only);
             symbol.status = match Status::of(symbol.calls) {
-                _ if by_blocks.is_some() => Status::Ran,
+                _ if by_blocks.is_some() || symbol.took_time => Status::Ran,
                 Status::NeverRan if symbol.inlined => Status::NeverCalled,
                 status => status,
             };
@@ -200,6 +211,13 @@ impl Summary {
         if !counts.is_empty() {
             self.coverage = Some(Coverage::new(counts, |artifact, function| rows[artifact].get(&function).copied()));
         }
+        let files = self.coverage.iter().flat_map(|coverage| &coverage.files.list);
+        warnings.extend(files.filter(|file| file.has_other_versions).map(|file| {
+            format!(
+                "`{}` was edited between the builds, so its lines are those of one version only",
+                printable(&file.path)
+            )
+        }));
     }
 
     /// Finds the unused instances of generic functions that ran.
@@ -263,6 +281,25 @@ impl Summary {
 
     pub fn is_traced(&self) -> bool {
         !self.traces.is_empty()
+    }
+
+    /// Whether some profile has times, from either probe.
+    pub fn is_timed(&self) -> bool {
+        self.is_traced() || self.timed.is_some()
+    }
+
+    pub fn is_all_traced(&self) -> bool {
+        self.sources.keys().all(|(_, recorded)| matches!(recorded, Recorded::Trace { .. }))
+    }
+
+    /// Whether every call that was counted has events.
+    pub fn has_every_event(&self) -> bool {
+        self.is_all_traced() && self.min_ns() == 0 && self.traces.iter().all(Traced::has_every_long_call)
+    }
+
+    /// The greatest `trace-min` of the traces.
+    pub fn min_ns(&self) -> u64 {
+        self.traces.iter().map(|traced| traced.trace.min_ns).max().unwrap_or(0)
     }
 
     /// What the report is about, such as `rg` or `app, libm.so and 3 more`.

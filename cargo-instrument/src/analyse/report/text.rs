@@ -111,22 +111,35 @@ pub struct Column {
     heading: &'static str,
     /// Text is aligned left, and cut short; figures are neither.
     text: bool,
-    essential: bool,
+    /// A narrow screen loses the columns of least worth first, and of equal ones the last.
+    worth: Worth,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Worth {
+    Low,
+    Usual,
+    High,
+    Essential,
 }
 
 impl Column {
     pub const fn figure(heading: &'static str) -> Self {
-        Self { heading, text: false, essential: true }
+        Self { heading, text: false, worth: Worth::Essential }
     }
 
     /// A figure that a narrow screen does without.
     pub const fn detail(heading: &'static str) -> Self {
-        Self { heading, text: false, essential: false }
+        Self { heading, text: false, worth: Worth::Usual }
+    }
+
+    pub const fn worth(self, worth: Worth) -> Self {
+        Self { worth, ..self }
     }
 
     /// A text that a narrow screen does without.
     pub const fn text(heading: &'static str) -> Self {
-        Self { heading, text: true, essential: false }
+        Self { heading, text: true, worth: Worth::Usual }
     }
 }
 
@@ -204,10 +217,12 @@ impl Table {
             (row.indent + row.name.width()).min(NAME_WIDTH) + remarks.min(REMARK_WIDTH)
         };
         let needed = self.rows.iter().map(wanted).max().unwrap_or(0);
+        let mut columns = Vec::from_iter(self.columns.iter().enumerate().skip(1).rev());
+        columns.sort_by_key(|(_, column)| column.worth);
         for (spare_essentials, needed) in [(true, needed), (false, needed.min(12))] {
-            for (index, column) in self.columns.iter().enumerate().skip(1).rev() {
+            for &(index, column) in &columns {
                 let taken: usize = widths.iter().flatten().map(|width| width + GAP.len()).sum();
-                if taken + needed > screen && !(spare_essentials && column.essential) {
+                if taken + needed > screen && !(spare_essentials && column.worth == Worth::Essential) {
                     widths[index] = None;
                 }
             }

@@ -1,90 +1,116 @@
-//! Replays the traces once, to find each group's time and the call tree.
+//! Gives each group its times, and grows the call tree and the neighbours, from timings and from one replay of the traces.
 
 use anyhow::Result;
 use index_vec::{IndexVec, index_vec};
 
-use super::groups::{GroupId, Grouping, Time};
-use super::replay::{Step, Thread};
+use super::fold::Fold;
+use super::groups::Grouping;
+use super::neighbours::Neighbours;
+use super::replay::Thread;
+use super::summary::Summary;
+use super::times::{Missing, Precision, Time};
 use super::tree::CallTree;
-use crate::formats::profile::trace::EventKind;
 use crate::matching::RowId;
+use crate::model::timings::{PathId, Timings, Tour};
 
-/// Fills in the times of each grouping, and grows `tree` over the last of them. Returns the time of all
-/// functions, whether they are in a group or not.
-pub fn measure(threads: &[Thread], groupings: &mut [&mut Grouping], mut tree: Option<&mut CallTree>) -> Result<Time> {
-    let rows = groupings.first().map_or(0, |grouping| grouping.group_of.len());
-    let mut clocks: Vec<_> = groupings.iter().map(|grouping| Stopwatches::new(grouping)).collect();
-    let mut own: IndexVec<RowId, Time> = index_vec![Time::default(); rows];
-    let mut stack: Vec<RowId> = Vec::new();
-    let (mut now_ns, mut lost_end) = (0, false);
-    for thread in threads {
-        thread.replay(|step| {
-            if let Some(&innermost) = stack.last() {
-                own[innermost].self_ns = own[innermost].self_ns.saturating_add(step.ns - now_ns);
+/// What is to be filled in. The tree is over the last of the groupings.
+pub struct Measure<'a, 'g> {
+    pub groupings: &'a mut [&'g mut Grouping],
+    pub tree: Option<&'a mut CallTree>,
+    pub neighbours: Option<&'a mut Neighbours>,
+}
+
+impl Measure<'_, '_> {
+    /// Returns the time of all functions, whether they are in a group or not.
+    pub fn run(mut self, summary: &Summary, threads: &[Thread]) -> Result<Time> {
+        if !summary.is_timed() {
+            return Ok(Time::default());
+        }
+        let mut own = index_vec![Time::default(); summary.symbols.len()];
+        if let Some(timed) = &summary.timed {
+            self.take(timed.sum.timings(), &mut own);
+            // The counters are exact, where the calls of paths may be scaled up from a sample or read a moment apart.
+            for (time, &calls) in own.iter_mut().zip(&timed.calls) {
+                let is_sample = time.is_estimated() || time.calls == 0;
+                time.timed_calls = if is_sample { time.timed_calls.min(calls.saturating_sub(1)) } else { calls };
+                time.calls = calls;
             }
-            now_ns = step.ns;
-            if step.opens() {
-                own[step.row].calls += u64::from(step.kind == EventKind::Enter);
-                stack.push(step.row);
-            } else {
-                own[step.row].lost_end |= step.lost_end || step.unseen_end;
+        }
+        let (mut fold, mut lost_end) = (Fold::default(), false);
+        for thread in threads {
+            thread.replay(|step| {
                 lost_end |= step.lost_end;
-                stack.pop();
-            }
-            for (clock, grouping) in clocks.iter_mut().zip(&*groupings) {
-                clock.step(step, grouping);
-            }
-            if let (Some(tree), Some(grouping)) = (&mut tree, groupings.last()) {
-                tree.step(step, grouping);
-            }
-            Ok(())
-        })?;
-    }
-    for (grouping, clock) in groupings.iter_mut().zip(clocks) {
-        for (group, watch) in grouping.groups.iter_mut().zip(clock.0) {
-            group.total_ns = watch.total_ns;
+                fold.step(step, |batch| self.take(batch, &mut own));
+                Ok(())
+            })?;
         }
-        for (group, &time) in grouping.group_of.iter().zip(&own) {
-            if let Some(group) = group.map(|group| &mut grouping.groups[group]) {
-                group.time.add(time);
+        self.take(&fold.finish(), &mut own);
+
+        let precision = precision(summary, threads);
+        let is_whole_window = summary.window.is_some() && summary.has_every_event();
+        for (time, symbol) in own.iter_mut().zip(&summary.symbols) {
+            // A running program's counters and events are read a moment apart, which is no loss.
+            if is_whole_window && time.calls > 0 {
+                time.calls = time.calls.max(symbol.calls.unwrap_or(0));
+                time.timed_calls = time.calls;
+            }
+            // Any function may have had callees that were too short to leave events.
+            time.callees_estimated |= precision.missing != Missing::Alike;
+        }
+        for grouping in self.all_groupings() {
+            for (group, &time) in grouping.group_of.iter().zip(&own) {
+                group.iter().for_each(|&group| grouping.groups[group].time.add(time));
+            }
+            for group in &mut grouping.groups {
+                group.percentiles = precision.percentiles(&group.lengths, group.time, group.calls);
             }
         }
+        let mut whole = Time::default();
+        own.iter().for_each(|&time| whole.add(time));
+        // The time after an unseen end is not lost to the whole: it goes to the caller.
+        Ok(Time { lost_end, ..whole })
     }
-    let mut whole = Time::default();
-    own.iter().for_each(|&time| whole.add(time));
-    // The time after an unseen end is not lost to the whole: it goes to the caller.
-    Ok(Time { lost_end, ..whole })
+
+    fn all_groupings(&mut self) -> impl Iterator<Item = &mut Grouping> {
+        let unfiltered = self.neighbours.iter_mut().map(|neighbours| &mut neighbours.grouping);
+        self.groupings.iter_mut().map(|grouping| &mut **grouping).chain(unfiltered)
+    }
+
+    fn take(&mut self, timings: &Timings, own: &mut IndexVec<RowId, Time>) {
+        for path in &timings.paths {
+            let (calls, timed_calls, self_ns, lost_end) = (path.calls, path.timed_calls, path.self_ns, path.unseen_end);
+            own[path.function].add(Time { calls, timed_calls, self_ns, lost_end, callees_estimated: false });
+            if let Some(parent) = path.parent.filter(|_| path.is_estimated()) {
+                own[timings.paths[parent].function].callees_estimated = true;
+            }
+        }
+        let tour = Tour::of(timings);
+        for grouping in self.all_groupings() {
+            let Grouping { groups, group_of } = grouping;
+            // A group's time is that of its outermost frames, so recursion is not counted twice.
+            let group = |path: PathId| group_of[timings.paths[path].function];
+            for (id, path) in tour.outermost(group) {
+                groups[id].total_ns = groups[id].total_ns.saturating_add(tour.totals[path]);
+            }
+            for (&row, lengths) in &timings.durations {
+                group_of[row].iter().for_each(|&id| groups[id].lengths.absorb(lengths, 1));
+            }
+        }
+        if let (Some(tree), Some(grouping)) = (&mut self.tree, self.groupings.last()) {
+            tree.take(timings, &tour, grouping);
+        }
+        self.neighbours.iter_mut().for_each(|neighbours| neighbours.take(timings, &tour));
+    }
 }
 
-/// A group's watch runs while any frame of it is open, so recursion is not counted twice.
-struct Stopwatches(IndexVec<GroupId, Stopwatch>);
-
-#[derive(Clone, Default)]
-struct Stopwatch {
-    open: usize,
-    since_ns: u64,
-    total_ns: u64,
-}
-
-impl Stopwatches {
-    fn new(grouping: &Grouping) -> Self {
-        Self(index_vec![Stopwatch::default(); grouping.groups.len()])
-    }
-
-    #[inline]
-    fn step(&mut self, step: Step, grouping: &Grouping) {
-        let Some(group) = grouping.group_of[step.row] else { return };
-        let watch = &mut self.0[group];
-        if step.opens() {
-            if watch.open == 0 {
-                watch.since_ns = step.ns;
-            }
-            watch.open += 1;
-        } else {
-            watch.open -= 1;
-            if watch.open == 0 {
-                watch.total_ns = watch.total_ns.saturating_add(step.ns - watch.since_ns);
-            }
-        }
-    }
+pub fn precision(summary: &Summary, threads: &[Thread]) -> Precision {
+    let of_timings = summary.timed.iter().map(|timed| timed.sum.timings().resolution_ns);
+    let resolution_ns = threads.iter().map(Thread::resolution_ns).chain(of_timings).max().unwrap_or(0);
+    let is_like = |min_ns| summary.traces.iter().all(|it| it.trace.min_ns == min_ns && it.has_every_long_call());
+    let missing = match summary.min_ns() {
+        0 => Missing::Alike,
+        min_ns if is_like(min_ns) && summary.is_all_traced() => Missing::Shorter(min_ns),
+        _ => Missing::Unknown,
+    };
+    Precision { resolution_ns, missing }
 }

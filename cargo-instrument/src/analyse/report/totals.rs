@@ -46,6 +46,10 @@ pub struct FunctionTotals {
     pub calls: Count,
     /// Whether the calls are inferred from the code of inlined copies.
     pub estimated: bool,
+    /// Whether it was on the stack during a window, which it can be without a call.
+    pub took_time: bool,
+    /// Whether it polls the future of an `async fn` or an `async` block.
+    pub is_async: bool,
     /// Why some of its runs may have gone uncounted.
     pub skipped: Option<String>,
     pub inlined: bool,

@@ -2,13 +2,12 @@
 //! of a path that does not fit goes to the longest part of it that does.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
+use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
 
 use super::groups::{GroupId, Grouping};
-use super::replay::Step;
-use crate::formats::profile::trace::EventKind;
+use crate::model::timings::{PathId, Timings, Tour};
 
 pub const MAX_NODES: usize = 500_000;
 pub const MAX_DEPTH: usize = 1_000;
@@ -32,8 +31,18 @@ pub struct Node {
     pub self_ns: u64,
     /// Whether calls to itself were folded into it.
     pub recursive: bool,
-    /// The child that was entered last, which a loop is likely to enter again. It saves a look-up.
-    recent: NodeId,
+    /// Whether its time is scaled up from some of its calls, whether its calls are, and whether a child's time is.
+    pub estimated: bool,
+    pub calls_estimated: bool,
+    pub callees_estimated: bool,
+}
+
+/// Where a frame's time goes.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub node: NodeId,
+    /// Whether its path did not fit, so that its callees stay in the same node.
+    overflowed: bool,
 }
 
 pub struct CallTree {
@@ -42,71 +51,63 @@ pub struct CallTree {
     pub pruned: bool,
     fold_recursion: bool,
     children: HashMap<(NodeId, GroupId), NodeId>,
-    /// The node of each open frame, up to the first that did not fit.
-    stack: Vec<NodeId>,
-    /// The number of open frames that are not in `stack`.
-    excess: usize,
-    now_ns: u64,
 }
 
 impl CallTree {
     /// With `fold_recursion`, a direct call from a group to itself stays in its node.
     pub fn new(fold_recursion: bool) -> Self {
-        let (nodes, children) = (index_vec![Node::default()], HashMap::new());
-        Self { nodes, pruned: false, fold_recursion, children, stack: Vec::new(), excess: 0, now_ns: 0 }
+        Self { nodes: index_vec![Node::default()], pruned: false, fold_recursion, children: HashMap::default() }
     }
 
-    /// The node of the innermost open frame.
-    pub fn current(&self) -> NodeId {
-        self.stack.last().copied().unwrap_or(ROOT)
+    /// Adds paths whose functions are numbered by their rows.
+    pub fn take(&mut self, timings: &Timings, tour: &Tour, grouping: &Grouping) {
+        // In a window, most paths may have nothing left.
+        let mut is_used: IndexVec<PathId, _> = tour.totals.iter().map(|&total| total > 0).collect();
+        for (id, path) in timings.paths.iter_enumerated().rev() {
+            is_used[id] |= path.calls > 0;
+            if let Some(parent) = path.parent {
+                is_used[parent] |= is_used[id];
+            }
+        }
+        let mut places: IndexVec<PathId, Place> = IndexVec::with_capacity(timings.paths.len());
+        for (path, is_used) in timings.paths.iter().zip(is_used) {
+            let group = grouping.group_of[path.function].filter(|_| is_used);
+            let caller = path.parent.map(|parent| places[parent]).unwrap_or_default();
+            let place = self.place(caller, group);
+            places.push(place);
+            let node = &mut self.nodes[place.node];
+            node.self_ns = node.self_ns.saturating_add(path.self_ns);
+            if group.is_some() && !place.overflowed {
+                node.calls = node.calls.saturating_add(path.calls);
+                node.estimated |= path.is_estimated();
+                node.calls_estimated |= path.calls_estimated && path.calls > 0;
+                self.nodes[caller.node].callees_estimated |= path.is_estimated();
+            }
+        }
     }
 
-    /// Takes a thread's next step. A function outside every group counts as part of its caller.
+    /// The place of a call from `caller`. A function outside every group counts as part of its caller.
     #[inline]
-    pub fn step(&mut self, step: Step, grouping: &Grouping) {
-        let current = self.current();
-        if current != ROOT {
-            let node = &mut self.nodes[current];
-            node.self_ns = node.self_ns.saturating_add(step.ns - self.now_ns);
-        }
-        self.now_ns = step.ns;
-        if self.excess > 0 {
-            self.excess = if step.opens() { self.excess + 1 } else { self.excess - 1 };
-        } else if !step.opens() {
-            self.stack.pop();
-        } else if let Some(group) = grouping.group_of[step.row] {
-            let Some(child) = self.child(current, group) else {
-                (self.pruned, self.excess) = (true, 1);
-                return;
-            };
-            self.nodes[child].calls += u64::from(step.kind == EventKind::Enter);
-            self.stack.push(child);
-        } else {
-            self.stack.push(current);
-        }
-    }
-
-    fn child(&mut self, parent: NodeId, group: GroupId) -> Option<NodeId> {
-        let Node { recent, depth, .. } = self.nodes[parent];
-        if recent != ROOT && self.nodes[recent].group == group {
-            return Some(recent);
-        }
+    pub fn place(&mut self, caller: Place, group: Option<GroupId>) -> Place {
+        let Some(group) = group.filter(|_| !caller.overflowed) else { return caller };
+        let (parent, depth) = (caller.node, self.nodes[caller.node].depth);
         if self.fold_recursion && parent != ROOT && self.nodes[parent].group == group {
             self.nodes[parent].recursive = true;
-            return Some(parent);
+            return caller;
         }
-        let key = (parent, group);
-        let child = match self.children.get(&key) {
+        let node = match self.children.get(&(parent, group)) {
             Some(&child) => child,
-            None if self.nodes.len() > MAX_NODES || depth == MAX_DEPTH => return None,
+            None if self.nodes.len() > MAX_NODES || depth == MAX_DEPTH => {
+                self.pruned = true;
+                return Place { overflowed: true, ..caller };
+            }
             None => {
                 let child = self.nodes.push(Node { parent, group, depth: depth + 1, ..Node::default() });
-                self.children.insert(key, child);
+                self.children.insert((parent, group), child);
                 child
             }
         };
-        self.nodes[parent].recent = child;
-        Some(child)
+        Place { node, overflowed: false }
     }
 
     /// Each node's time with its descendants'.

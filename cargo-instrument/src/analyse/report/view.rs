@@ -33,6 +33,9 @@ impl By {
     }
 }
 
+/// The arguments that mean nothing for the calls of single functions.
+const WHOLE_RUN_VIEWS: [&str; 7] = ["by", "diff", "tree", "unused", "sort", "unfold", "source"];
+
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "What to show")]
 pub struct View {
@@ -52,7 +55,7 @@ pub struct View {
     /// Leave the text of source files out of an HTML report
     #[arg(long, conflicts_with = "source")]
     pub(super) no_source: bool,
-    /// The order of the rows [default: self for a trace, else calls]
+    /// The order of the rows [default: self where there are times, else calls]
     #[arg(long, value_name = "KEY")]
     pub(super) sort: Option<Sort>,
     /// Keep the functions that match this glob, or whose name contains this text
@@ -70,15 +73,24 @@ pub struct View {
     /// Keep the rows of which nothing ran
     #[arg(long)]
     pub(super) unused: bool,
-    /// Show only a trace's call tree
+    /// Show only the call tree
     #[arg(long, conflicts_with_all = ["diff", "unused", "sort"])]
     pub(super) tree: bool,
+    /// Show who calls the functions that match, with the calls and their time
+    #[arg(long, value_name = "GLOB", conflicts_with_all = WHOLE_RUN_VIEWS)]
+    pub(super) callers: Vec<String>,
+    /// Show what the functions that match call, with the calls and their time
+    #[arg(long, value_name = "GLOB", conflicts_with_all = WHOLE_RUN_VIEWS)]
+    pub(super) callees: Vec<String>,
+    /// Show the call trees of the 5 slowest traced calls to the functions that match, or of --limit many
+    #[arg(long, value_name = "GLOB", conflicts_with_all = WHOLE_RUN_VIEWS)]
+    pub(super) slowest: Vec<String>,
     /// The most rows in a table [default: 30 in the overview and with --diff, else all]
     #[arg(long, value_name = "N", visible_alias = "top")]
     limit: Option<usize>,
     /// Show every row
     #[arg(id = "all-rows", long = "all", conflicts_with = "limit")]
-    all: bool,
+    pub(super) all: bool,
     /// Set where source functions are not to be had on both sides of a comparison.
     #[arg(skip)]
     only_symbols: bool,
@@ -96,7 +108,7 @@ impl View {
 
     /// The source functions, if the rows are made of them and not of symbols. Only symbols have times.
     pub(super) fn source_functions<'a>(&self, summary: &'a Summary) -> Option<&'a Functions> {
-        summary.source_functions().filter(|_| !self.only_symbols && self.by != Some(By::Symbol) && !summary.is_traced())
+        summary.source_functions().filter(|_| !self.only_symbols && self.by != Some(By::Symbol) && !summary.is_timed())
     }
 
     /// A test of whether `--source` asks for a file.
@@ -111,6 +123,14 @@ impl View {
 
     pub(super) fn limit(&self) -> Option<usize> {
         self.limit.or(self.all.then_some(usize::MAX))
+    }
+
+    pub(super) fn shows_neighbours(&self) -> bool {
+        !self.callers.is_empty() || !self.callees.is_empty()
+    }
+
+    pub(super) fn needs_times(&self) -> bool {
+        self.tree || self.shows_neighbours() || self.sort.is_some_and(Sort::needs_times)
     }
 
     /// Whether each row is one function.
@@ -172,13 +192,18 @@ impl View {
 
     /// The crates, files or folded functions, if it asks for them. Every report has the functions and the labels already.
     pub(super) fn other_grouping(&self, functions: &Functions, shown: &Shown) -> Option<Grouping> {
+        self.named_grouping(functions, shown).map(|grouping| self.by_status(grouping))
+    }
+
+    /// The same, whether its rows ran or not.
+    pub(super) fn named_grouping(&self, functions: &Functions, shown: &Shown) -> Option<Grouping> {
         let name: fn(&FunctionTotals) -> String = match self.by() {
             By::Crate => |function| spellings(function).root().unwrap_or("(none)").to_owned(),
             By::Function if self.fold_generics => |function| generics::fold(&function.name),
             By::File => FunctionTotals::file_or_unknown,
             By::Function | By::Symbol | By::Label => return None,
         };
-        Some(self.by_status(Grouping::by(functions, shown, name)))
+        Some(Grouping::by(functions, shown, name))
     }
 }
 
@@ -187,7 +212,7 @@ fn spellings(function: &FunctionTotals) -> Spellings<'_> {
 }
 
 /// A test of whether any of the patterns takes a function.
-fn matcher(patterns: &[String]) -> Result<impl Fn(&FunctionTotals) -> bool> {
+pub(super) fn matcher(patterns: &[String]) -> Result<impl Fn(&FunctionTotals) -> bool> {
     let globs = Patterns::new(patterns.iter().map(String::as_str))?;
     Ok(move |function: &FunctionTotals| {
         patterns.iter().any(|text| function.name.contains(text))

@@ -3,6 +3,7 @@
 
 mod histogram;
 mod sum;
+mod tour;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use index_vec::IndexVec;
 
 pub use histogram::Histogram;
 pub use sum::TimingSum;
+pub use tour::Tour;
 
 index_vec::define_index_type! {
     /// A path among those of one [`Timings`].

@@ -18,6 +18,22 @@ impl TimingSum {
         &self.timings
     }
 
+    pub fn into_timings(self) -> Timings {
+        self.timings
+    }
+
+    /// The path of a function below a parent, which is added if it is new.
+    #[inline]
+    pub fn child(&mut self, parent: Option<PathId>, function: usize) -> PathId {
+        let add = || self.timings.paths.push(CallPath { parent, function, ..CallPath::default() });
+        *self.ids.entry((parent, function)).or_insert_with(add)
+    }
+
+    /// For changing a path's figures.
+    pub fn path_mut(&mut self, id: PathId) -> &mut CallPath {
+        &mut self.timings.paths[id]
+    }
+
     /// Adds `other` as if it had run `weight` times. `number` gives the number that each of its functions has here.
     pub fn add(&mut self, other: &Timings, weight: u64, number: impl Fn(usize) -> usize) {
         let add = |sum: &mut u64, figure: u64| *sum = sum.saturating_add(figure.saturating_mul(weight));
@@ -60,9 +76,7 @@ impl TimingSum {
     fn join(&mut self, other: &Timings, number: impl Fn(usize) -> usize) -> IndexVec<PathId, PathId> {
         let mut ours: IndexVec<PathId, PathId> = index_vec![];
         for path in &other.paths {
-            let (parent, function) = (path.parent.map(|parent| ours[parent]), number(path.function));
-            let add = || self.timings.paths.push(CallPath { parent, function, ..CallPath::default() });
-            ours.push(*self.ids.entry((parent, function)).or_insert_with(add));
+            ours.push(self.child(path.parent.map(|parent| ours[parent]), number(path.function)));
         }
         ours
     }

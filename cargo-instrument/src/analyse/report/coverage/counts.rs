@@ -89,6 +89,13 @@ impl BlockCounts {
         }
     }
 
+    /// Leaves what came after an earlier state of the same counters.
+    pub fn subtract(&mut self, earlier: &Self) {
+        for (count, before) in self.counters.iter_mut().zip(&earlier.counters) {
+            *count = count.zip(*before).map(|(count, before)| count.saturating_sub(before));
+        }
+    }
+
     fn coverage(&self) -> &Coverage {
         self.catalog.coverage.as_ref().expect("the catalog was checked for blocks")
     }

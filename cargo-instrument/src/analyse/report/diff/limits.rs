@@ -27,6 +27,7 @@ pub struct Limits {
 /// One thing that a gate compares.
 struct Measure {
     noun: &'static str,
+    is_time: bool,
     percent: f64,
     least_growth: u64,
     /// A row is at fault by the first of these that grew too much.
@@ -50,6 +51,7 @@ impl Limits {
         let diff = Diff::new(old, new);
         let calls = self.fail_if_calls_grow.map(|percent| Measure {
             noun: "calls",
+            is_time: false,
             percent,
             least_growth: 1,
             figures: &[("calls", |side| side.calls)],
@@ -58,10 +60,11 @@ impl Limits {
         });
         ensure!(
             diff.timed || self.fail_if_slower.is_none(),
-            "`--fail-if-slower` needs times, and one of the runs has only counts"
+            "`--fail-if-slower` needs times, and one of the runs has only counts: record both with `--probe time`"
         );
         let time = self.fail_if_slower.map(|percent| Measure {
             noun: "time",
+            is_time: true,
             percent,
             least_growth: LEAST_GROWTH_NS.max((old.shown.time.self_ns as f64 * LEAST_SHARE) as u64),
             figures: &[("self", Figures::self_ns), ("total", |side| side.times?.total_ns)],
@@ -95,8 +98,7 @@ impl Measure {
             };
             let Some(rank) = figures.iter().position(|&(_, both)| self.is_exceeded(both)) else { continue };
             let (label, [old, new]) = figures[rank];
-            let mark =
-                if [change.old, change.new].iter().flatten().any(|side| side.estimated) { ", estimated" } else { "" };
+            let mark = if change.is_estimated() && self.is_time == diff.timed { ", estimated" } else { "" };
             let line = format!("{}: {label} {}{mark}", name(change), self.growth([old, new]));
             // Most changes add or rename a function, so a new row is judged only as a part of the sum.
             let list = if change.old.is_some() { &mut grown } else { &mut added };

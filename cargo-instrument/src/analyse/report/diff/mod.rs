@@ -60,9 +60,10 @@ pub struct Change<'a> {
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Figures {
     pub calls: Option<u64>,
+    /// Whether its self time is an estimate, or without times its calls.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
-    /// `None` unless both runs are traces.
+    /// `None` unless both runs have times.
     #[serde(flatten)]
     pub times: Option<Times>,
     #[serde(skip)]
@@ -70,19 +71,25 @@ pub struct Figures {
 }
 
 /// A time that covers only some of the calls is unknown here: beside a whole one, it would read as a speed-up.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Times {
     pub total_ns: Option<u64>,
     pub self_ns: Option<u64>,
+    pub p50_ns: Option<u64>,
+    pub p90_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub max_ns: Option<u64>,
 }
 
 impl Figures {
     fn of(group: &Group, timed: bool) -> Self {
         let times = group.known_times().filter(|_| !group.is_partly_timed());
-        let times = Times { total_ns: times.map(|[total, _]| total), self_ns: times.map(|[_, own]| own) };
+        let [total_ns, self_ns] = times.map_or([None; 2], |times| times.map(Some));
+        let [p50_ns, p90_ns, p99_ns, max_ns] = group.percentiles.map(|figure| times.and(figure)?.known());
+        let times = Times { total_ns, self_ns, p50_ns, p90_ns, p99_ns, max_ns };
         Self {
             calls: group.known_calls(),
-            estimated: group.estimated,
+            estimated: if timed { group.is_self_estimated() } else { group.estimated },
             times: timed.then_some(times),
             status: if group.is_unused() { Status::NeverRan } else { group.status },
         }
@@ -93,6 +100,8 @@ impl Figures {
         let times = self.times.zip(other.times).map(|(one, other)| Times {
             total_ns: sum(one.total_ns, other.total_ns),
             self_ns: sum(one.self_ns, other.self_ns),
+            // Percentiles do not add up.
+            ..Times::default()
         });
         Self {
             calls: sum(self.calls, other.calls),
@@ -108,6 +117,10 @@ impl Figures {
 }
 
 impl Change<'_> {
+    pub fn is_estimated(&self) -> bool {
+        [self.old, self.new].iter().flatten().any(|side| side.estimated)
+    }
+
     /// A figure of the old run and of the new. A run that does not list the row spent nothing in it.
     fn both(&self, figure: impl Fn(Figures) -> Option<u64>) -> [Option<u64>; 2] {
         [self.old, self.new].map(|side| side.map_or(Some(0), &figure))
@@ -122,7 +135,7 @@ impl Change<'_> {
 
 impl<'a> Diff<'a> {
     pub fn new(old: &'a Report, new: &'a Report) -> Self {
-        let timed = old.summary.is_traced() && new.summary.is_traced();
+        let timed = old.summary.is_timed() && new.summary.is_timed();
         // For each old row, and for each new one, the new row that both stand for.
         let mut old_pairs = index_vec![None; old.subject.len()];
         let mut new_pairs: IndexVec<RowId, _> = index_vec![None; new.subject.len()];
@@ -180,16 +193,25 @@ impl<'a> Diff<'a> {
         diff
     }
 
+    pub fn has_estimates(&self) -> bool {
+        [&self.newly_ran, &self.no_longer_runs, &self.changed, &self.unknown]
+            .into_iter()
+            .flatten()
+            .any(Change::is_estimated)
+    }
+
     pub fn print(&self, printer: &mut Printer) -> io::Result<()> {
         let (screen, view) = (printer.screen, printer.report.view);
         let row = |change: &Change| {
             let mut cells = Vec::from(compared(change.both(|side| side.calls), |calls| screen.count(calls)));
-            let [old, new] = [change.old, change.new].map(|side| side.is_some_and(|side| side.estimated));
-            for (cell, _) in cells.iter_mut().zip([old || new, old, new]).filter(|(_, estimated)| *estimated) {
-                cell.insert(0, '~');
-            }
             if self.timed {
                 cells.extend(compared(change.both(Figures::self_ns), duration));
+            }
+            // The last three cells are the times, or else the calls.
+            let [old, new] = [change.old, change.new].map(|side| side.is_some_and(|side| side.estimated));
+            for (cell, _) in cells.iter_mut().rev().zip([new, old, old || new]).filter(|(cell, is)| *is && *cell != "?")
+            {
+                cell.insert(0, '~');
             }
             let mut remarks = Vec::from_iter(change.ids.iter().take(IDS_SHOWN).map(|id| format!("#{id}")));
             remarks.extend((change.ids.len() > IDS_SHOWN).then(|| "…".to_owned()));

@@ -34,7 +34,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     for thread in &report.threads {
         let (pid, tid) = (thread.process, thread.id);
         let process = processes.insert(pid).then(|| ("process_name", thread.module().to_owned()));
-        for (key, name) in process.into_iter().chain([("thread_name", format!("thread {tid}"))]) {
+        for (key, name) in process.into_iter().chain([("thread_name", thread.name())]) {
             let event = json!({"ph": "M", "cat": "__metadata", "name": key, "pid": pid, "tid": tid, "ts": 0, "args": {"name": name}});
             write!(out, "{separator}\n{event}")?;
             separator = ",";

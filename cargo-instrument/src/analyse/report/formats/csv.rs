@@ -7,7 +7,9 @@ use anyhow::Result;
 use crate::analyse::report::Report;
 use crate::analyse::report::coverage::CopyTotals;
 use crate::analyse::report::diff::Diff;
-use crate::analyse::report::groups::Group;
+use crate::analyse::report::groups::{Group, GroupId};
+use crate::analyse::report::neighbours::{Neighbourhood, Side};
+use crate::analyse::report::times::Figure;
 use crate::analyse::report::totals::{FunctionTotals, Status};
 
 /// Each cell of a row, under its heading.
@@ -37,7 +39,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
 
 pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(["change", "name", "old_calls", "new_calls", "old_self_ns", "new_self_ns"])?;
+    let (headings, has_estimates) =
+        (["change", "name", "old_calls", "new_calls", "old_self_ns", "new_self_ns"], diff.has_estimates());
+    csv.write_record(headings.into_iter().chain(has_estimates.then_some("estimated")))?;
     for (kind, changes) in [
         ("newly_ran", &diff.newly_ran),
         ("no_longer_runs", &diff.no_longer_runs),
@@ -48,14 +52,33 @@ pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
             let sides = [change.old, change.new];
             let calls = sides.map(|side| number(side.and_then(|figures| figures.calls)));
             let times = sides.map(|side| number(side.and_then(|figures| figures.self_ns())));
-            csv.write_record([[kind.to_owned(), text(change.name)], calls, times].concat())?;
+            let cells = [[kind.to_owned(), text(change.name)], calls, times].concat();
+            csv.write_record(cells.into_iter().chain(has_estimates.then(|| change.is_estimated().to_string())))?;
+        }
+    }
+    Ok(csv.flush()?)
+}
+
+/// A row for each pair of a caller and a callee.
+pub fn write_neighbours(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
+    csv.write_record(["function", "relation", "name", "calls", "total_ns", "calls_estimated", "estimated"])?;
+    let name = |group: GroupId| report.neighbours.as_ref().map(|it| text(&it.grouping.groups[group].name));
+    for side in Side::BOTH {
+        for Neighbourhood { subject, edges } in report.neighbours_on(side) {
+            for (other, edge) in edges.into_iter().take(report.view.limit().unwrap_or(usize::MAX)) {
+                let names = [name(subject), Some(side.noun().to_owned()), other.and_then(name)];
+                let figures = [edge.calls, edge.total_ns].map(|figure| figure.to_string());
+                let flags = [edge.calls_estimated, edge.estimated].map(|flag| flag.to_string());
+                csv.write_record(names.into_iter().map(Option::unwrap_or_default).chain(figures).chain(flags))?;
+            }
         }
     }
     Ok(csv.flush()?)
 }
 
 fn cells(report: &Report, group: &Group, function: &FunctionTotals) -> Cells {
-    let (is_function, is_traced) = (report.view.lists_functions(), report.summary.is_traced());
+    let (is_function, is_timed) = (report.view.lists_functions(), report.summary.is_timed());
     let mut cells = if is_function {
         let id = number(function.id.map(|id| id.0.into()));
         vec![
@@ -72,7 +95,7 @@ fn cells(report: &Report, group: &Group, function: &FunctionTotals) -> Cells {
         ]
     };
     cells.extend([("size", group.size.to_string()), ("calls", number(group.known_calls()))]);
-    if is_traced {
+    if is_timed {
         let [total, own] = group.known_times().map_or([None; 2], |times| times.map(Some));
         cells.extend([("total_ns", number(total)), ("self_ns", number(own))]);
     }
@@ -93,13 +116,23 @@ fn cells(report: &Report, group: &Group, function: &FunctionTotals) -> Cells {
         ]);
     }
     cells.push(("status", group.status.key().to_owned()));
-    cells.extend(is_traced.then(|| ("partly_timed", group.is_partly_timed().to_string())));
+    cells.extend(is_timed.then(|| ("partly_timed", group.is_partly_timed().to_string())));
     cells.extend(report.knows_bytes().then(|| ("bytes_ran", number(group.is_counted().then_some(group.bytes.ran)))));
     if report.is_of_source() {
         let lines = group.lines();
         cells.push(("estimated", group.estimated.to_string()));
         let lines = [("lines_ran", lines.ran), ("lines_unused", lines.unused), ("lines_unknown", lines.unknown)];
         cells.extend(lines.map(|(heading, lines)| (heading, lines.to_string())));
+    }
+    if is_timed {
+        let percentiles = group.percentiles.map(|figure| number(figure.and_then(Figure::known)));
+        cells.extend(["p50_ns", "p90_ns", "p99_ns", "max_ns"].into_iter().zip(percentiles));
+        cells.extend([
+            ("timed_calls", group.time.timed_calls.to_string()),
+            ("estimated", group.time.is_estimated().to_string()),
+            ("self_estimated", group.is_self_estimated().to_string()),
+            ("async", group.is_async().to_string()),
+        ]);
     }
     cells
 }

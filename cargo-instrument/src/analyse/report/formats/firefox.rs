@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::analyse::report::Report;
 use crate::analyse::report::replay::{self, Thread};
-use crate::analyse::report::tree::{CallTree, NodeId, ROOT};
+use crate::analyse::report::tree::{CallTree, NodeId, Place, ROOT};
 
 const FORMAT_VERSION: u32 = 47;
 const COLOURS: [&str; 8] = ["blue", "green", "orange", "purple", "yellow", "lightblue", "magenta", "brown"];
@@ -82,17 +82,22 @@ struct Document {
 fn write_thread(report: &Report, thread: &Thread, slice_steps: u64, out: &mut dyn Write) -> Result<()> {
     let mut tree = CallTree::new(report.view.folds_calls());
     let mut samples = Samples { weight_type: "tracing-ms", ..Samples::default() };
-    let mut slice = IndexMap::new();
+    let (mut slice, mut stack) = (IndexMap::new(), Vec::<Place>::new());
     let (mut first_ns, mut start_ns, mut now_ns, mut steps) = (None, 0, 0, 0);
     thread.replay(|step| {
         first_ns.get_or_insert(step.ns);
         if slice.is_empty() {
             start_ns = now_ns;
         }
-        if tree.current() != ROOT && step.ns > now_ns {
-            *slice.entry(tree.current()).or_default() += step.ns - now_ns;
+        let current = stack.last().copied().unwrap_or_default();
+        if current.node != ROOT && step.ns > now_ns {
+            *slice.entry(current.node).or_default() += step.ns - now_ns;
         }
-        tree.step(step, report.chosen());
+        if step.opens() {
+            stack.push(tree.place(current, report.chosen().group_of[step.row]));
+        } else {
+            stack.pop();
+        }
         (now_ns, steps) = (step.ns, steps + 1);
         if steps % slice_steps == 0 {
             samples.push(start_ns, &mut slice);
@@ -102,7 +107,7 @@ fn write_thread(report: &Report, thread: &Thread, slice_steps: u64, out: &mut dy
     samples.push(start_ns, &mut slice);
     let mut rest = tables(report, &tree);
     let description = json!({
-        "name": format!("thread {}", thread.id), "processName": thread.module(), "processType": "default",
+        "name": thread.name(), "processName": thread.module(), "processType": "default",
         "pid": thread.process.to_string(), "tid": thread.id, "isMainThread": thread.id == thread.process,
         "processStartupTime": 0, "processShutdownTime": null, "pausedRanges": [],
         "registerTime": ms(first_ns.unwrap_or(0)), "unregisterTime": ms(now_ns),

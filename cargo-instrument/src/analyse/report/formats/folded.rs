@@ -1,5 +1,5 @@
-//! Folded stacks, and the flame graph that inferno draws from them. A trace gives each call path's self time in
-//! nanoseconds. Counts have no paths, so they give each function's calls below its label.
+//! Folded stacks, and the flame graph that inferno draws from them. With times, they give each call path's self time
+//! in nanoseconds. Counts have no paths, so they give each function's calls below its label.
 
 use std::io::Write;
 
@@ -9,7 +9,7 @@ use inferno::flamegraph;
 
 use crate::analyse::report::text::printable;
 use crate::analyse::report::tree::NodeId;
-use crate::analyse::report::{By, Report};
+use crate::analyse::report::{By, Format, Report};
 
 /// More frames than a screen has room to tell apart.
 const DRAWN_FRAMES: usize = 20_000;
@@ -29,12 +29,16 @@ pub fn write_flame_graph(report: &Report, out: &mut dyn Write) -> Result<()> {
     ensure!(!stacks.is_empty(), "there is nothing to draw: no call was recorded");
     let mut options = flamegraph::Options::default();
     options.title = printable(&report.summary.title()).into();
-    let is_partial = report.summary.is_traced() && report.whole.is_partly_timed();
-    let remarks = Vec::from_iter(
-        is_partial.then(|| "Not all calls were timed.".to_owned()).into_iter().chain(report.filter_note()),
-    );
+    let is_partial = report.summary.is_timed() && report.whole.is_partly_timed();
+    let remarks = [
+        report.summary.window.as_ref().map(|extent| format!("Only {extent}.")),
+        is_partial.then(|| "Not all calls were timed.".to_owned()),
+        report.tree.nodes.iter().any(|node| node.estimated).then(|| "A time marked ~ is an estimate.".to_owned()),
+        report.filter_note(),
+    ];
+    let remarks = Vec::from_iter(remarks.into_iter().flatten());
     options.subtitle = (!remarks.is_empty()).then(|| printable(&remarks.join(" ")).into());
-    let unit = if report.summary.is_traced() { "ns" } else { "calls" };
+    let unit = if report.summary.is_timed() { "ns" } else { "calls" };
     let scale = stacks.iter().map(|(_, weight)| weight).sum::<u128>().div_ceil(DRAWN_WEIGHT);
     options.count_name = if scale > 1 { format!("× {scale} {unit}") } else { unit.to_owned() };
     options.deterministic = true;
@@ -45,7 +49,7 @@ pub fn write_flame_graph(report: &Report, out: &mut dyn Write) -> Result<()> {
 /// Visits the `limit` heaviest paths with their weights. The time of the others goes to their callers.
 fn each_stack(report: &Report, limit: usize, mut visit: impl FnMut(&str, u64) -> Result<()>) -> Result<()> {
     let groups = &report.chosen().groups;
-    if !report.summary.is_traced() {
+    if !report.summary.is_timed() {
         for group in groups.iter().filter(|group| group.calls > 0) {
             let mut path = frame(&group.name);
             if report.view.by() == By::Function {
@@ -70,6 +74,8 @@ fn each_stack(report: &Report, limit: usize, mut visit: impl FnMut(&str, u64) ->
         path.truncate(ends[node.depth - 1]);
         path += if node.depth > 1 { ";" } else { "" };
         path += &frame(&groups[node.group].name);
+        // Other tools compare folded stacks by their names, so those have no marks.
+        path += if node.estimated && report.format == Format::Flamegraph { " ~" } else { "" };
         ends.push(path.len());
         if total > below[index] {
             visit(&path, total - below[index])?;

@@ -85,6 +85,15 @@ impl Format {
             matches!(self, Self::Table | Self::Markdown) || !view.tree,
             "`--tree` works with the format `table`; try `--format folded`"
         );
+        ensure!(
+            is_tabular || !view.shows_neighbours(),
+            "`--callers` and `--callees` work with the formats `table`, `markdown`, `json` and `csv`; `html` has them in \
+             each function's details"
+        );
+        ensure!(
+            is_tabular && self != Self::Csv || view.slowest.is_empty(),
+            "`--slowest` works with the formats `table`, `markdown` and `json`"
+        );
         ensure!(self == Self::Table || view.source.is_empty(), "`--source` works with the format `table`");
         ensure!(is_tabular || !view.unfold, "`--unfold` works with the formats `table`, `markdown`, `json` and `csv`");
         ensure!(
@@ -110,6 +119,11 @@ impl Format {
     /// The format to prepare the old run of a comparison for. Only the page needs its call tree.
     pub fn for_old_run(self) -> Self {
         if self == Self::Html { self } else { Self::Json }
+    }
+
+    /// Whether it shows single calls in order, which only a trace has.
+    pub(super) fn is_timeline(self) -> bool {
+        matches!(self, Self::Chrome | Self::Firefox)
     }
 
     pub(super) fn shows_tree(self) -> bool {

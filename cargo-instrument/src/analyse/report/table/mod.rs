@@ -1,5 +1,6 @@
 //! The report for a terminal.
 
+mod calls;
 mod rows;
 mod unused;
 
@@ -8,10 +9,9 @@ use std::io::{self, Write};
 use anstyle::Style;
 
 use super::groups::{Group, Grouping, Sort};
-use super::notes::EXCLUDE_ADVICE;
-use super::text::{CAVEAT, Column, FAINT, HEADING, Row, Screen, Table, duration, percent};
+use super::text::{CAVEAT, FAINT, HEADING, Screen, Table, duration};
+use super::time_notes::EXCLUDE_ADVICE;
 use super::totals::FunctionTotals;
-use super::tree::NodeId;
 use super::{By, Report};
 use crate::model::wording::counted;
 
@@ -29,8 +29,13 @@ impl Printer<'_> {
     pub fn print(&mut self) -> io::Result<()> {
         let (report, view) = (self.report, self.report.view);
         self.headline()?;
-        if view.tree {
-            self.tree(view.limit().unwrap_or(usize::MAX))?;
+        if view.shows_neighbours() || !view.slowest.is_empty() {
+            report.neighbours.iter().try_for_each(|neighbours| self.neighbours(neighbours))?;
+            if !view.slowest.is_empty() {
+                self.slowest()?;
+            }
+        } else if view.tree {
+            self.tree(&report.tree, report.whole.time.self_ns, view.limit().unwrap_or(usize::MAX))?;
         } else if view.unused && view.lists_functions() && !view.unfold {
             self.never_ran(report.sort(), view.limit().unwrap_or(usize::MAX))?;
         } else if view.is_particular() {
@@ -50,14 +55,18 @@ impl Printer<'_> {
         }
         self.never_ran(Sort::Size, 5)?;
         self.notes()?;
-        let options = if self.report.is_of_source() { "`--source` or `-o report.html`" } else { "`-o report.html`" };
+        let options = match self.report {
+            report if report.is_of_source() => "`--source` or `-o report.html`",
+            report if report.summary.is_timed() => "`--tree`, `--callers NAME` or `-o report.html`",
+            _ => "`-o report.html`",
+        };
         self.screen.paragraph(self.out, FAINT, &format!("For more: `cargo instrument report`, or add {options}."))
     }
 
     fn overview(&mut self, limit: usize) -> io::Result<()> {
         self.ran(limit)?;
-        if self.report.summary.is_traced() {
-            self.tree(limit)?;
+        if self.report.summary.is_timed() {
+            self.tree(&self.report.tree, self.report.whole.time.self_ns, limit)?;
         }
         self.labels(limit)?;
         if self.report.is_of_source() {
@@ -90,10 +99,10 @@ impl Printer<'_> {
         }
         let (summary, whole) = (self.report.summary, &self.report.whole);
         let mut text = format!("{}: {}", summary.title(), self.report.totals(self.screen));
-        if summary.is_traced() {
+        if summary.is_timed() {
             let bound = if whole.is_partly_timed() { "at least " } else { "" };
-            let threads = counted(self.report.thread_count(), "thread");
-            text += &format!(", {bound}{} on {threads}", duration(whole.time.self_ns));
+            text += &format!(", {bound}{}", duration(whole.time.self_ns));
+            text.extend(self.report.thread_count().map(|threads| format!(" on {}", counted(threads, "thread"))));
         }
         if summary.profiles > 1 {
             text += &format!(", from {} profiles", summary.profiles);
@@ -155,27 +164,6 @@ impl Printer<'_> {
             0 => Ok(()),
             more => self.screen.paragraph(self.out, FAINT, &format!("… and {more} more (`report --all`)")),
         }
-    }
-
-    fn tree(&mut self, limit: usize) -> io::Result<()> {
-        let Report { tree, .. } = self.report;
-        let whole_ns = self.report.whole.time.self_ns;
-        let row = |(index, total_ns): (NodeId, u64)| {
-            let node = &tree.nodes[index];
-            let share = percent(total_ns, whole_ns);
-            let recursive = node.recursive && self.report.view.by() == By::Function;
-            Row {
-                cells: vec![duration(total_ns), duration(node.self_ns), self.screen.count(node.calls), share],
-                indent: 2 * (node.depth - 1),
-                name: self.report.chosen().groups[node.group].name.clone(),
-                remarks: Vec::from_iter(recursive.then(|| "recursive".to_owned())),
-                ..Row::default()
-            }
-        };
-        let rows = tree.heaviest(limit).into_iter().map(row).collect();
-        let columns =
-            vec![Column::figure("total"), Column::figure("self"), Column::figure("calls"), Column::detail("total%")];
-        self.section(None, &Table { columns, name_heading: "call tree", rows }, tree.nodes.len() - 1)
     }
 
     pub fn notes(&mut self) -> io::Result<()> {

@@ -8,15 +8,20 @@ use anstyle::Style;
 use super::Printer;
 use crate::analyse::report::coverage::CopyTotals;
 use crate::analyse::report::groups::{Group, Sort};
-use crate::analyse::report::text::{Column, Row, Table, UNUSED, bytes, duration, percent, rate};
+use crate::analyse::report::text::{Column, Row, Table, UNUSED, Worth, bytes, percent, rate};
+use crate::analyse::report::times::PERCENTILES;
 use crate::analyse::report::totals::{Count, Status};
 
 impl Printer<'_> {
     /// The columns that every table of groups opens with.
     fn figure_columns(&self) -> Vec<Column> {
         let mut columns = vec![Column::figure("calls")];
-        if self.report.summary.is_traced() {
-            columns.extend([Column::figure("total"), Column::figure("self"), Column::detail("self%")]);
+        if self.report.summary.is_timed() {
+            columns.extend([
+                Column::figure("total"),
+                Column::figure("self"),
+                Column::detail("self%").worth(Worth::High),
+            ]);
         } else if self.report.is_of_source() {
             columns.push(Column::figure("lines"));
         } else if self.report.knows_bytes() {
@@ -27,12 +32,10 @@ impl Printer<'_> {
 
     fn figures(&self, group: &Group) -> Vec<String> {
         let mut cells = vec![self.calls(group.known_calls(), group.estimated)];
-        if self.report.summary.is_traced() {
-            let bound = if group.is_partly_timed() { "≥" } else { "" };
-            cells.extend(match group.known_times() {
-                Some([total, own]) if group.calls > 0 || total > 0 => {
-                    let share = percent(own, self.report.whole.time.self_ns);
-                    [format!("{bound}{}", duration(total)), format!("{bound}{}", duration(own)), share]
+        if self.report.summary.is_timed() {
+            cells.extend(match group.times() {
+                Some([total, own]) if group.calls > 0 || total.ns > 0 => {
+                    [total.to_string(), own.to_string(), percent(own.ns, self.report.whole.time.self_ns)]
                 }
                 _ => ["-"; 3].map(String::from),
             });
@@ -45,7 +48,26 @@ impl Printer<'_> {
         cells
     }
 
-    fn calls(&self, calls: Count, estimated: bool) -> String {
+    /// The positions of the percentiles that a table has. Over a label's different functions they say little.
+    fn percentiles(&self, of_functions: bool) -> impl Iterator<Item = usize> {
+        let (is_timed, key) = (self.report.summary.is_timed(), self.report.sort().percentile());
+        (0..PERCENTILES.len()).filter(move |&position| is_timed && (of_functions || key == Some(position)))
+    }
+
+    fn percentile_columns(&self, of_functions: bool) -> impl Iterator<Item = Column> {
+        self.percentiles(of_functions).map(|position| {
+            let column = Column::figure(PERCENTILES[position].0);
+            let worth = [Worth::Usual, Worth::Low, Worth::High, Worth::High][position];
+            if self.report.sort().percentile() == Some(position) { column } else { column.worth(worth) }
+        })
+    }
+
+    fn figures_and_percentiles(&self, group: &Group, of_functions: bool) -> Vec<String> {
+        let cell = |position: usize| group.percentiles[position].map_or_else(|| "-".to_owned(), |it| it.to_string());
+        self.figures(group).into_iter().chain(self.percentiles(of_functions).map(cell)).collect()
+    }
+
+    pub(super) fn calls(&self, calls: Count, estimated: bool) -> String {
         let mark = if estimated { "~" } else { "" };
         calls.map_or_else(|| "-".to_owned(), |calls| format!("{mark}{}", self.screen.count(calls)))
     }
@@ -53,7 +75,8 @@ impl Printer<'_> {
     /// A narrow screen does without it, unless it explains the order.
     fn size_column(&self) -> Column {
         let is_key = matches!(self.report.sort(), Sort::Size | Sort::Unused);
-        if is_key { Column::figure("size") } else { Column::detail("size") }
+        let worth = if self.report.summary.is_timed() { Worth::Low } else { Worth::Usual };
+        Column::figure("size").worth(if is_key { Worth::Essential } else { worth })
     }
 
     /// Where a function is, and its label.
@@ -63,8 +86,9 @@ impl Printer<'_> {
 
     pub(super) fn function_table(&self, groups: &[&Group]) -> Table {
         let mut columns = self.figure_columns();
+        columns.extend(self.percentile_columns(true));
         columns.extend([self.size_column()].into_iter().chain(self.text_columns()));
-        self.functions_under(columns, groups, |group| self.figures(group))
+        self.functions_under(columns, groups, |group| self.figures_and_percentiles(group, true))
     }
 
     /// The same without the figures, which are all zero.
@@ -101,7 +125,7 @@ impl Printer<'_> {
 
     fn remarks(&self, group: &Group, has_namesake: bool) -> Vec<String> {
         let function = self.report.first(group);
-        let mut remarks = Vec::new();
+        let mut remarks = Vec::from_iter(group.poll_remark());
         if group.functions > 1 {
             remarks.push(format!("{} of {} instances ran", group.called, group.functions));
         } else {
@@ -130,7 +154,7 @@ impl Printer<'_> {
 
     pub(super) fn group_table(&self, groups: &[&Group], name_heading: &'static str) -> Table {
         let row = |group: &&Group| {
-            let mut cells = self.figures(group);
+            let mut cells = self.figures_and_percentiles(group, false);
             cells.extend([
                 format!("{}/{}", group.called, group.functions),
                 bytes(group.size),
@@ -147,6 +171,7 @@ impl Printer<'_> {
             Row { cells, name: group.name.clone(), remarks, style: style(group.status), ..Row::default() }
         };
         let mut columns = self.figure_columns();
+        columns.extend(self.percentile_columns(false));
         columns.extend([Column::figure("ran"), self.size_column(), Column::figure("unused")]);
         Table { columns, name_heading, rows: groups.iter().map(row).collect() }
     }

@@ -9,11 +9,12 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::source::{Copies, File};
+use super::times::Lengths;
 use crate::analyse::report::Report;
 use crate::analyse::report::diff::Diff;
 use crate::analyse::report::groups::{Group, GroupId};
-use crate::analyse::report::notes::EXCLUDE_ADVICE;
 use crate::analyse::report::shorten::{abridge, last_parts};
+use crate::analyse::report::time_notes::EXCLUDE_ADVICE;
 use crate::analyse::report::totals::{Count, Share, Status};
 use crate::analyse::report::tree::NodeId;
 
@@ -27,7 +28,9 @@ const NAME_WIDTH: usize = 100;
 pub struct Data<'a> {
     title: String,
     profiles: usize,
-    /// `None` without a trace.
+    timed: bool,
+    /// What was recorded, such as `trace`.
+    kind: &'static str,
     threads: Option<usize>,
     /// What stands above the figures.
     caveats: Vec<String>,
@@ -42,8 +45,9 @@ pub struct Data<'a> {
     functions: Functions<'a>,
     /// The paths and names that many functions share. Others refer to them by position.
     texts: IndexSet<&'a str>,
-    /// Each before its children: function, depth, total time and calls.
-    frames: Vec<(GroupId, usize, u64, u64)>,
+    /// Each before its children: function, depth, total time and calls, and 1 if the time is an estimate or 2 if the calls
+    /// are too.
+    frames: Vec<(GroupId, usize, u64, u64, u8)>,
     files: Vec<File<'a>>,
     diff: Option<&'a Diff<'a>>,
     /// For each frame, the time of its call path in the old run. `None` unless both runs are timed in full.
@@ -73,7 +77,8 @@ struct Label<'a> {
     name: &'a str,
     total: u64,
     status: &'static str,
-    partly_timed: bool,
+    total_mark: &'static str,
+    self_mark: &'static str,
 }
 
 /// A list for each field, since an object for each function would repeat the keys. Those that do not apply are empty.
@@ -91,10 +96,14 @@ struct Functions<'a> {
     remark: Vec<Option<usize>>,
     file: Vec<Option<usize>>,
     line: Vec<Option<u32>>,
+    /// The positions of those whose calls are polls.
+    polled: Vec<usize>,
     total: Vec<u64>,
     #[serde(rename = "self")]
     own: Vec<u64>,
-    partly_timed: Vec<bool>,
+    /// The signs before the total and the self time.
+    marks: Vec<[&'static str; 2]>,
+    lengths: Vec<Option<Lengths>>,
     estimated: Vec<bool>,
     /// The number that ran, and the number whose count is known.
     lines: Vec<[u64; 2]>,
@@ -117,18 +126,26 @@ impl<'a> Data<'a> {
         groups.iter().for_each(|group| functions.push(report, group, &mut texts));
         let frame = |(id, total_ns): (NodeId, u64)| {
             let node = &report.tree.nodes[id];
-            (node.group, node.depth, total_ns, node.calls)
+            (node.group, node.depth, total_ns, node.calls, if node.calls_estimated { 2 } else { node.estimated.into() })
         };
         let label = |label: &'a Group| Label {
             name: &label.name,
             total: label.total_ns,
             status: label.status.key(),
-            partly_timed: label.is_partly_timed(),
+            total_mark: marks(label)[0],
+            self_mark: marks(label)[1],
         };
         Self {
             title: report.summary.title(),
             profiles: report.summary.profiles,
-            threads: report.summary.is_traced().then(|| report.thread_count()),
+            timed: report.summary.is_timed(),
+            kind: match report.summary {
+                summary if summary.timed.is_some() => "timings",
+                summary if summary.is_traced() => "trace",
+                _ if report.is_of_source() => "line counts",
+                _ => "call counts",
+            },
+            threads: report.thread_count(),
             caveats: report.caveats().into_iter().chain(report.filter_note()).collect(),
             whole: Whole::of(report),
             notes: report.notes(),
@@ -146,10 +163,14 @@ impl<'a> Data<'a> {
     }
 }
 
+fn marks(group: &Group) -> [&'static str; 2] {
+    group.times().map_or([""; 2], |times| times.map(|time| time.mark.sign()))
+}
+
 /// Call paths are paired by the names along them. Namesakes below one caller cannot be told apart, so they share the
 /// old time in the proportions of the new.
 fn old_totals(old: &Report, new: &Report, frames: &[(NodeId, u64)]) -> Option<Vec<u64>> {
-    let is_whole = |run: &Report| run.summary.is_traced() && !run.whole.is_partly_timed() && !run.tree.pruned;
+    let is_whole = |run: &Report| run.summary.is_timed() && !run.whole.is_partly_timed() && !run.tree.pruned;
     if !is_whole(old) || !is_whole(new) {
         return None;
     }
@@ -204,6 +225,7 @@ impl<'a> Functions<'a> {
             _ if function.inlined && !report.is_of_source() => Some("inlined too"),
             _ => None,
         };
+        self.polled.extend(function.is_async.then_some(self.name.len()));
         self.name.push(&group.name);
         self.label.push(report.labels.group_of[group.first]);
         self.status.push(text(group.status.key()));
@@ -213,10 +235,11 @@ impl<'a> Functions<'a> {
         self.remark.push(function.skipped.as_deref().or(remark).map(&mut text));
         self.file.push(function.file.as_deref().map(&mut text));
         self.line.push(function.line);
-        if report.summary.is_traced() {
+        if report.summary.is_timed() {
             self.total.push(group.total_ns);
             self.own.push(group.time.self_ns);
-            self.partly_timed.push(group.is_partly_timed());
+            self.marks.push(marks(group));
+            self.lengths.push(Lengths::of(group));
         }
         if let Some(coverage) = report.summary.coverage.as_ref().filter(|_| report.is_of_source()) {
             let lines = group.lines();

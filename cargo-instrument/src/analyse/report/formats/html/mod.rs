@@ -2,6 +2,7 @@
 
 mod data;
 mod source;
+mod times;
 
 use std::io::Write;
 
@@ -13,7 +14,7 @@ use crate::formats::javascript::{Bundle, template};
 use data::Data;
 
 /// Each module after those that it imports.
-const SCRIPTS: [&str; 12] = [
+const SCRIPTS: [&str; 13] = [
     template!("report/text.js"),
     template!("report/model.js"),
     template!("report/view.js"),
@@ -23,6 +24,7 @@ const SCRIPTS: [&str; 12] = [
     template!("report/flame.js"),
     template!("report/table.js"),
     template!("report/source.js"),
+    template!("report/histogram.js"),
     template!("report/details.js"),
     template!("report/changes.js"),
     template!("report/main.js"),

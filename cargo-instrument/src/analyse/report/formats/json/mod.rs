@@ -1,6 +1,7 @@
 //! The report as JSON.
 
 mod coverage;
+mod times;
 
 use std::io::Write;
 
@@ -12,6 +13,7 @@ use crate::analyse::report::diff::Diff;
 use crate::analyse::report::groups::{Group, Grouping};
 use crate::analyse::report::totals::Share;
 use crate::model::function::FunctionId;
+use times::Times;
 
 const VERSION: u32 = 1;
 
@@ -20,6 +22,9 @@ struct Document<'a> {
     version: u32,
     /// The flags that chose the rows of the lists.
     filter: Option<String>,
+    /// Which part of the runs it covers, unless that is all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<&'a str>,
     /// Of every function, whatever the filter.
     totals: Totals,
     functions: Vec<Function<'a>>,
@@ -29,8 +34,8 @@ struct Document<'a> {
     /// The crates, files or folded functions, if the view asks for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<Label<'a>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    trace: Option<Trace<'a>>,
+    #[serde(flatten)]
+    timing: times::Sections<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<&'a Diff<'a>>,
     notes: Vec<String>,
@@ -62,6 +67,9 @@ struct Function<'a> {
     inlined: bool,
     status: &'static str,
     other_instance_ran: bool,
+    /// Whether its calls are polls.
+    #[serde(rename = "async", skip_serializing_if = "std::ops::Not::not")]
+    is_async: bool,
     /// Under `lines`.
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<Share>,
@@ -97,34 +105,11 @@ struct OfSource {
     lines: Share,
 }
 
-#[derive(Serialize)]
-struct Times {
-    total_ns: Option<u64>,
-    self_ns: Option<u64>,
-    /// Whether the times are lower bounds.
-    partly_timed: bool,
-}
-
-#[derive(Serialize)]
-struct Trace<'a> {
-    threads: usize,
-    timed_calls: u64,
-    dropped_calls: u64,
-    probe_cost_ns: Option<f64>,
-    exclude: Vec<&'a str>,
-}
-
 pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Result<()> {
     let symbols = report.symbols()?;
     let functions = report.listed(&symbols).into_iter().map(|group| function(report, group)).collect();
     let whole = &report.whole;
-    let trace = report.summary.is_traced().then(|| Trace {
-        threads: report.thread_count(),
-        timed_calls: whole.time.calls,
-        dropped_calls: whole.calls.saturating_sub(whole.time.calls),
-        probe_cost_ns: report.probe_cost_ns(),
-        exclude: report.worth_excluding(),
-    });
+    let (timing, window) = (times::Sections::of(report), report.summary.window.as_deref());
     let groups = report.other.as_ref().map(|grouping| labels(report, grouping));
     let labels = labels(report, &report.labels);
     let totals = {
@@ -142,7 +127,7 @@ pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Resul
     let (filter, notes) = (report.view.filters(), report.all_notes());
     let coverage = report.summary.coverage.as_ref().map(|it| coverage::Lists::new(report, it)).transpose()?;
     let document =
-        Document { version: VERSION, filter, totals, functions, labels, coverage, groups, trace, diff, notes };
+        Document { version: VERSION, filter, window, totals, functions, labels, coverage, groups, timing, diff, notes };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     Ok(writeln!(out)?)
 }
@@ -161,6 +146,7 @@ fn function<'a>(report: &'a Report, group: &Group) -> Function<'a> {
         inlined: function.inlined,
         status: function.status.key(),
         other_instance_ran: function.other_instance_ran,
+        is_async: function.is_async,
         bytes: report.summary.coverage.as_ref().map(|_| function.bytes),
         skipped: function.skipped.as_deref(),
         file: function.file.as_deref(),
@@ -193,7 +179,5 @@ fn of_source(report: &Report, group: &Group) -> Option<OfSource> {
 }
 
 fn times(report: &Report, group: &Group) -> Option<Times> {
-    let [total_ns, self_ns] = group.known_times().map_or([None; 2], |times| times.map(Some));
-    let times = Times { total_ns, self_ns, partly_timed: group.is_partly_timed() };
-    report.summary.is_traced().then_some(times)
+    report.summary.is_timed().then(|| Times::of(group))
 }
