@@ -12,8 +12,8 @@ export interface Build {
   importsTable: boolean;
   /** Whether wasm-bindgen had yet to process the module. */
   beforeBindgen: boolean;
-  /** The most bytes of trace events in a profile, or null if the probe is not `trace`. */
-  traceLimit: number | null;
+  /** Null unless the probe is `trace` or `time`. */
+  timing: Timing | null;
   /** The id of each function of the catalog. */
   ids: number[];
   /** Under `lines`, the number of counters: one for each of `ids`, and then those of blocks. Otherwise null. */
@@ -22,6 +22,17 @@ export interface Build {
   version: number;
   /** The catalog as a profile holds it, in base64. */
   catalog: string;
+}
+
+export interface Timing {
+  /** Whether the probe is `time`. The other fields are for `trace`. */
+  addsUp: boolean;
+  /** The most bytes of events in a thread's profile. */
+  limit: number;
+  /** Whether later events then take the place of earlier ones. */
+  keepsLast: boolean;
+  /** A call that ends sooner has no events. */
+  minNs: number;
 }
 
 export const build: Build;

@@ -7,7 +7,7 @@ import { build } from "./build.mjs";
  * module asks of them is copied to new ones.
  * @param {WebAssembly.Module} module
  * @param {import("./intercept.mjs").Imports | undefined} given
- * @param {import("./tracer.mjs").Tracer | undefined} tracer
+ * @param {import("./timing.mjs").TimedProbe | undefined} tracer
  */
 export function completeImports(module, given, tracer) {
   const imports = Object.create(null);
@@ -22,7 +22,7 @@ export function completeImports(module, given, tracer) {
     if (Object(host) !== host) continue;
     const value = host[name];
     const isScript = kind === "function" && typeof value === "function" && !isWasmFunction(value);
-    supply(namespace, name, tracer && isScript ? tracer.watch(value) : value);
+    supply(namespace, name, tracer && isScript ? tracer.frames.watch(value) : value);
   }
   for (const { module: namespace, name } of build.imports) {
     const host = given?.[namespace] ?? {};

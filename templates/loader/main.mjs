@@ -39,8 +39,8 @@ function install() {
     checkpoint: () => session.checkpoint(),
 
     /** One of the probes' imports, for a host that takes it from this file's exports. */
-    [Symbol.for("probe")]: (/** @type {string} */ name) => (/** @type {number} */ one, /** @type {number} */ other) =>
-      session.tracer?.probes[name](one, other),
+    [Symbol.for("probe")]: (/** @type {string} */ name) => (/** @type {number[]} */ ...values) =>
+      session.tracer?.probes[name](...values),
 
     /** Starts again from zero, and has a page's workers do so too. */
     reset() {

@@ -19,14 +19,14 @@ import { coordinateWorkers } from "./workers.mjs";
  * @property {boolean} sawModule Whether the module was instantiated. If not, the calls say nothing.
  * @property {{[id: number]: number}} calls The calls of each function that ran.
  * @property {{[counter: number]: number}} [blocks] Under `lines`, the counters of blocks that are not 0.
- * @property {{tracks: Uint8Array[][], isPartial: boolean, probeCostPs: number}} [trace]
+ * @property {{tracks: Uint8Array[][], overwritten: number, isPartial: boolean, probeCostPs: number}} [trace]
  */
 
 /**
  * What differs between probes. A loader holds only the recorder that its probe needs.
  * @typedef {object} Recorder
  * @property {import("./record.mjs").Record} record
- * @property {import("./tracer.mjs").Tracer} [tracer] Supplies the probes' imports, once started.
+ * @property {import("./timing.mjs").TimedProbe} [tracer] Supplies the probes' imports, once started.
  * @property {(folder: string) => void} start
  * @property {import("./intercept.mjs").Observer["notice"]} [notice]
  * @property {(instance: WebAssembly.Instance) => void} attach
@@ -53,7 +53,7 @@ const newSource = () => (globalThis.crypto?.getRandomValues(new Uint32Array(4)) 
 
 export class Session {
   /** @type {Recorder} */
-  recorder = build.traceLimit === null ? new Counting() : new Timing(build.traceLimit);
+  recorder = build.timing ? new Timing(build.timing) : new Counting();
   #sawModule = false;
   #attached = new WeakSet();
   #source = newSource();
@@ -84,7 +84,7 @@ export class Session {
 
   /** The tracer, if the probe takes times. The module's start function needs it before there is an instance. */
   get tracer() {
-    if (build.traceLimit !== null) this.#start();
+    if (build.timing) this.#start();
     return this.recorder.tracer;
   }
 

@@ -1,58 +1,79 @@
-// The recorder of the probes that take times. The tracer counts in the record itself, so no instance is kept.
+// The recorder of the probes that take times. It carries their chunks in snapshots, and from those into a profile.
 
-import { createChunkedRecord, keepInFile, keepInMemory } from "./chunks.mjs";
-import { hasFiles } from "./host.mjs";
+import { build } from "./build.mjs";
 import { Field } from "./record.mjs";
+import { Timer } from "./timer.mjs";
 import { Tracer } from "./tracer.mjs";
 
 /** @typedef {import("./session.mjs").Recorder} Recorder */
 /** @typedef {import("./session.mjs").Snapshot} Snapshot */
 
+/**
+ * The loader's half of `trace` or of `time`. Members without a comment are as in a Recorder.
+ * @typedef {object} TimedProbe
+ * @property {import("./chunks.mjs").ChunkedRecord} record
+ * @property {import("./frames.mjs").Frames} frames
+ * @property {{[name: string]: Function}} probes What the module imports.
+ * @property {() => {chunks: Uint8Array[], overwritten: number}} copy This thread's chunks, and how many are gone.
+ * @property {Recorder["start"]} start
+ * @property {Recorder["notice"]} [notice]
+ * @property {Recorder["attach"]} attach
+ * @property {Recorder["release"]} [release]
+ * @property {Recorder["update"]} [update]
+ * @property {Recorder["save"]} save
+ * @property {Recorder["reset"]} reset
+ */
+
 /** @implements {Recorder} */
 export class Timing {
-  /** @type {import("./chunks.mjs").Sink | undefined} */
-  #sink;
-  /** @type {Tracer | undefined} */
-  tracer;
-
-  /** @param {number} limit */
-  constructor(limit) {
-    this.record = createChunkedRecord(limit);
+  /** @param {import("./build.mjs").Timing} options */
+  constructor(options) {
+    /** @type {TimedProbe} */
+    this.tracer = options.addsUp ? new Timer() : new Tracer(options);
+    this.record = this.tracer.record;
+    this.notice = this.tracer.notice;
   }
 
   /** @param {string} folder */
   start(folder) {
-    this.#sink = hasFiles ? keepInFile(this.record, folder) : keepInMemory(this.record);
-    this.tracer = new Tracer(this.record, this.#sink);
+    this.tracer.start(folder);
   }
 
   /** @param {WebAssembly.Instance} instance */
-  attach({ exports }) {
-    this.tracer?.attach(exports);
+  attach(instance) {
+    this.tracer.frames.attach(instance.exports);
+    this.tracer.attach(instance);
+  }
+
+  /** @param {Function} accessor */
+  release(accessor) {
+    this.tracer.release?.(accessor);
   }
 
   update() {
-    this.tracer?.settle();
+    this.tracer.frames.settle();
+    this.tracer.update?.();
   }
 
   save() {
-    this.#sink?.save?.();
+    this.tracer.save();
   }
 
   finish() {
-    this.tracer?.finish();
+    this.tracer.frames.finish();
   }
 
   reset() {
-    this.tracer?.reset();
+    this.update();
+    this.tracer.reset();
   }
 
   /** @param {Snapshot} snapshot */
   describe(snapshot) {
-    const { header, chunk, used } = this.record;
-    const track = [...(this.#sink?.chunks() ?? []), ...(used[0] > 0 ? [chunk.slice()] : [])];
-    const probeCostPs = Number(header[Field.probeCostPs]);
-    snapshot.trace = { tracks: [track], isPartial: header[Field.eventsDropped] !== 0n, probeCostPs };
+    const { header } = this.record;
+    const { chunks, overwritten } = this.tracer.copy();
+    const [isPartial, probeCostPs] = [header[Field.eventsDropped] !== 0n, Number(header[Field.probeCostPs])];
+    snapshot.trace = { tracks: [chunks], overwritten, isPartial, probeCostPs };
   }
 
   /**
@@ -62,6 +83,7 @@ export class Timing {
   join({ trace: total }, { trace }) {
     if (!total || !trace) return;
     total.tracks.push(...trace.tracks);
+    total.overwritten += trace.overwritten;
     total.isPartial ||= trace.isPartial;
     total.probeCostPs ||= trace.probeCostPs;
   }
@@ -72,23 +94,27 @@ export class Timing {
    */
   complete(head, { trace }) {
     if (!trace) return head;
-    const { header, chunk } = this.record;
-    const chunks = trace.tracks.flatMap((track, n) => track.map((bytes) => ({ bytes, track: BigInt(n + 1) })));
-    const file = new Uint8Array(head.length + chunks.length * chunk.length);
+    const { header } = this.record;
+    const tracks = trace.tracks.filter((track) => track.length > 0);
+    const chunks = tracks.flatMap((track, n) => track.map((bytes) => ({ bytes, track: BigInt(n + 1) })));
+    const size = Number(header[Field.chunkSize]);
+    const file = new Uint8Array(head.length + chunks.length * size);
     const words = new BigUint64Array(file.buffer);
     file.set(head);
     chunks.forEach(({ bytes, track }, n) => {
-      const offset = head.length + n * chunk.length;
+      const offset = head.length + n * size;
       file.set(bytes, offset);
+      words[offset / 8] = track;
+      if (build.timing?.addsUp) return;
       // A page's threads have no numbers, so each goes by its track's.
-      words[offset / 8] = words[offset / 8 + 2] = track;
+      words[offset / 8 + 2] = track;
       if (words[offset / 8 + 3] < words[Field.startTicks]) {
         words[Field.startTicks] = words[Field.startUnixNs] = words[offset / 8 + 3];
       }
     });
-    words[Field.tracksTaken] = BigInt(trace.tracks.length);
-    words[Field.chunkLimit] = header[Field.chunkLimit] * words[Field.tracksTaken];
-    words[Field.chunksTaken] = BigInt(chunks.length);
+    words[Field.tracksTaken] = BigInt(tracks.length);
+    words[Field.chunksTaken] = BigInt(chunks.length + trace.overwritten);
+    words[Field.chunkLimit] = trace.overwritten ? BigInt(chunks.length) : header[Field.chunkLimit] * BigInt(tracks.length || 1);
     words[Field.eventsDropped] = BigInt(trace.isPartial);
     words[Field.probeCostPs] = BigInt(trace.probeCostPs);
     return file;

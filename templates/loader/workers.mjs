@@ -49,8 +49,8 @@ function askBeforeEnding() {
     const deadline = performance.now() + WORKER_PATIENCE_MS;
     for (const thread of ending.filter((id) => Atomics.compareExchange(states, id, recording, asked) === recording)) {
       const isBusy = Atomics.wait(states, thread, asked, Math.max(0, deadline - performance.now())) === "timed-out";
-      // A trace is saved from the side, however busy its thread is.
-      if (isBusy && build.traceLimit === null) {
+      // Times are saved from the side, however busy their thread is.
+      if (isBusy && !build.timing) {
         warn(`worker ${thread} was busy when it was ended, so the profile of ${build.file} may lack its last calls`);
       }
       Atomics.store(states, thread, idle);

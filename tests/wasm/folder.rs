@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use support::{Outcome, Run, TempDir};
 
-pub const PROBES: [&str; 5] = ["count", "lines", "log", "hooks", "trace"];
+pub const PROBES: [&str; 6] = ["count", "lines", "log", "hooks", "trace", "time"];
 
 /// Calls by function name, of the functions that ran.
 pub type Calls = BTreeMap<String, u64>;

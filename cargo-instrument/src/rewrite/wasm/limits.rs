@@ -14,7 +14,7 @@ use crate::rewrite::interface::Skip;
 pub const MAX_BLOCK_COUNTERS: usize = 32_000_000;
 const MAX_GLOBALS: usize = 1_000_000;
 /// The most that a probe adds besides its counters.
-const OTHER_GLOBALS: usize = 3;
+const OTHER_GLOBALS: usize = 5;
 const MAX_MODULE_SIZE: usize = 1 << 30;
 const MAX_FUNCTION_SIZE: usize = 7_654_321;
 const MAX_LOCALS: u64 = 50_000;

@@ -9,7 +9,7 @@ use crate::formats::profile;
 use crate::formats::wasm::Outline;
 use crate::model::blocks::Blocks;
 use crate::model::plan::Plan;
-use crate::model::probe::Probe;
+use crate::model::probe::{Probe, TraceKeep};
 
 /// A function import that the rewriter added.
 #[derive(Debug, Serialize)]
@@ -28,11 +28,20 @@ struct ModuleDescription<'a> {
     relocatable: bool,
     imports_table: bool,
     before_bindgen: bool,
-    trace_limit: Option<u64>,
+    timing: Option<Timing>,
     ids: Vec<u32>,
     counters: Option<u32>,
     version: u64,
     catalog: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Timing {
+    adds_up: bool,
+    limit: u64,
+    keeps_last: bool,
+    min_ns: u64,
 }
 
 /// The export by which a loader recognises its module. Tools that strip or renumber a module keep its exports.
@@ -59,7 +68,12 @@ impl Loader<'_> {
             relocatable: input.is_relocatable(),
             imports_table: input.imports_table,
             before_bindgen: super::bindgen::is_pending(input),
-            trace_limit: (plan.options.probe == Probe::Trace).then_some(plan.options.trace_limit),
+            timing: matches!(plan.options.probe, Probe::Trace | Probe::Time).then_some(Timing {
+                adds_up: plan.options.probe == Probe::Time,
+                limit: plan.options.trace_limit,
+                keeps_last: plan.options.trace_keep == TraceKeep::Last,
+                min_ns: plan.options.trace_min_ns,
+            }),
             ids: plan.selected().map(|(entry, _)| entry.function.id.0).collect(),
             counters: (plan.options.probe == Probe::Lines).then_some(blocks.counters),
             version: profile::version_of(catalog),
@@ -77,7 +91,8 @@ impl Loader<'_> {
     /// The modules that this build needs, each after those that it imports. The last one's exports are the loader's.
     /// What the others import from a module that is left out, they must use only where `build` says that it is there.
     fn modules(&self) -> Vec<&'static str> {
-        let (is_timed, has_imports) = (self.plan.options.probe == Probe::Trace, !self.imports.is_empty());
+        let [traces, adds_up] = [Probe::Trace, Probe::Time].map(|probe| self.plan.options.probe == probe);
+        let (is_timed, has_imports) = (traces || adds_up, !self.imports.is_empty());
         let modules = [
             (true, template!("loader/host.mjs")),
             (true, template!("loader/record.mjs")),
@@ -85,10 +100,17 @@ impl Loader<'_> {
             (true, template!("loader/file.mjs")),
             (true, template!("loader/endings.mjs")),
             (true, template!("loader/workers.mjs")),
-            (!is_timed, template!("loader/watch.mjs")),
-            (!is_timed, template!("loader/counting.mjs")),
+            (!traces, template!("loader/watch.mjs")),
+            (!traces, template!("loader/counting.mjs")),
             (is_timed, template!("loader/chunks.mjs")),
-            (is_timed, template!("loader/tracer.mjs")),
+            (is_timed, template!("loader/clock.mjs")),
+            (is_timed, template!("loader/frames.mjs")),
+            (traces, template!("loader/events.mjs")),
+            (traces, template!("loader/tracer.mjs")),
+            (adds_up, template!("loader/tree.mjs")),
+            (adds_up, template!("loader/pace.mjs")),
+            (adds_up, template!("loader/stopwatch.mjs")),
+            (adds_up, template!("loader/timer.mjs")),
             (is_timed, template!("loader/timing.mjs")),
             (has_imports, template!("loader/imports.mjs")),
             (has_imports, template!("loader/resolve.mjs")),

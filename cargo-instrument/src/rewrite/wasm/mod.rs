@@ -36,7 +36,7 @@ use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
 use crate::model::function::Location;
 use crate::model::plan::Plan;
-use crate::model::probe::{Probe, TraceKeep};
+use crate::model::probe::Probe;
 use crate::rewrite::interface::{CatalogSource, Contents, HashSource, LinkedFiles, Rewritten, Skip};
 
 pub fn rewrite(
@@ -49,12 +49,6 @@ pub fn rewrite(
     ensure!(
         input.exports.iter().all(|export| export.name != accessor::CALLS),
         "this wasm module is already instrumented; rewrite the original instead"
-    );
-    ensure!(
-        plan.options.probe != Probe::Time
-            && plan.options.trace_keep == TraceKeep::First
-            && plan.options.trace_min_ns == 0,
-        "`time`, `trace-keep` and `trace-min` do not work for wasm yet"
     );
     limits::check_input(input)?;
     let signatures = Signatures::read(input).context(validate::INVALID)?;

@@ -12,6 +12,7 @@ use crate::formats::wasm::Outline;
 use crate::model::blocks::CounterId;
 use crate::model::function::{FunctionId, WasmIndex};
 use crate::model::plan::{LabelId, Plan};
+use crate::model::probe::Probe;
 use crate::rewrite::interface::Skip;
 
 /// A function that gets a probe.
@@ -51,10 +52,12 @@ impl<'a> Sites<'a> {
         }
         left_alone.extend(oversized.iter().map(|skip| (WasmIndex(skip.function.0), skip.reason.as_str())));
 
+        // `time` gives a function a countdown besides its counter.
+        let globals_each = if plan.options.probe == Probe::Time { 2 } else { 1 };
         let (mut chosen, mut skipped) = (Vec::new(), Vec::new());
         for (calls, (entry, label)) in plan.selected().enumerate() {
             let (function, index) = (&entry.function, WasmIndex(entry.function.id.0));
-            let is_full = chosen.len() >= limits::free_globals(module);
+            let is_full = chosen.len() >= limits::free_globals(module) / globals_each;
             let reason = (left_alone.get(&index).copied())
                 .or_else(|| callbacks.skip_reason(module, index, &function.symbol))
                 .or(is_full.then_some("engines allow the module no more globals to count in"));

@@ -64,6 +64,11 @@ pub fn is_tail_call(instruction: &Instr) -> bool {
     matches!(instruction, Instr::ReturnCall(_) | Instr::ReturnCallIndirect(_) | Instr::ReturnCallRef(_))
 }
 
+pub fn makes_calls(function: &LocalFunction) -> bool {
+    instructions(function)
+        .any(|step| is_tail_call(step) || matches!(step, Instr::Call(_) | Instr::CallIndirect(_) | Instr::CallRef(_)))
+}
+
 pub fn import_function(
     module: &mut Module,
     namespace: &str,

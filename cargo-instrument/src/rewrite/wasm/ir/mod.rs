@@ -4,6 +4,7 @@ mod callbacks;
 mod code;
 mod labels;
 mod probes;
+mod sampler;
 mod stack;
 mod trace;
 

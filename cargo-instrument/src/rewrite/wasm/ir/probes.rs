@@ -10,11 +10,9 @@ use walrus::{FunctionId, GlobalId, InstrSeqBuilder, LocalFunction, Module, TypeI
 use super::callbacks::Callee;
 use super::code::{self, Exceptions, Exit};
 use super::labels::Labels;
-use super::trace::Tracer;
-use crate::formats::profile::layout;
+use super::trace::{Traced, Tracer};
 use crate::formats::wasm::{GlobalIndex, Outline};
 use crate::model::plan::Plan;
-use crate::model::probe::Probe;
 use crate::rewrite::wasm::bindgen;
 use crate::rewrite::wasm::callbacks::{Callback, Callbacks};
 use crate::rewrite::wasm::counters::Counters;
@@ -66,7 +64,7 @@ pub fn insert(
             import.name
         ));
     }
-    let tracer = (plan.options.probe == Probe::Trace).then(|| Tracer::new(module, before_bindgen, &mut imports));
+    let tracer = Tracer::new(module, plan.options.probe, sites, before_bindgen, &mut imports);
     let has_exits = tracer.is_some() || exit.is_some();
     let exceptions = if has_exits { exceptions(module, tracer.is_some(), warnings) } else { None };
     let block_types = if has_exits { block_types(module) } else { HashMap::new() };
@@ -92,6 +90,8 @@ impl Probes<'_> {
     /// `site` is the function's position among the sites. `results` is the type of a block around the function's code,
     /// if the probe has exits.
     fn edit(&self, id: FunctionId, function: &mut LocalFunction, site: Option<usize>, results: Option<InstrSeqType>) {
+        let traced = self.tracer.as_ref().zip(site);
+        let traced = traced.map(|(tracer, n)| (tracer, tracer.traced(n, self.sites.list[n].calls, function)));
         if let Some(tracer) = &self.tracer {
             tracer.announce_calls(function);
         }
@@ -103,24 +103,24 @@ impl Probes<'_> {
         let site = site.map(|n| &self.sites.list[n]);
         if let Some(results) = results {
             code::on_exit(function, results, site.and(self.exceptions), |code, exit| {
-                site.inspect(|site| self.exit(code, site, exit));
+                site.inspect(|site| self.exit(code, site, traced, exit));
                 entry_point.inspect(|tracer| tracer.leave_entry_point(code, exit));
             });
         }
         code::prepend(function, |code| {
             entry_point.inspect(|tracer| tracer.enter_entry_point(code));
             code.instrs_mut().extend(counting.into_iter().flatten());
-            site.inspect(|site| self.enter(code, site));
+            site.inspect(|site| self.enter(code, site, traced));
         });
     }
 
-    fn enter(&self, code: &mut InstrSeqBuilder, site: &Site) {
+    fn enter(&self, code: &mut InstrSeqBuilder, site: &Site, traced: Option<(&Tracer, Traced)>) {
         let fresh = |code: &mut InstrSeqBuilder| {
             self.enter.inspect(|callee| callee.call(code, site, &self.labels));
-            self.tracer.as_ref().inspect(|tracer| tracer.open_frame(code, site.calls, layout::ENTER));
+            traced.inspect(|&(tracer, traced)| tracer.open_frame(code, traced, true));
         };
         let resumed = |code: &mut InstrSeqBuilder| {
-            self.tracer.as_ref().inspect(|tracer| tracer.open_frame(code, site.calls, layout::INHERITED));
+            traced.inspect(|&(tracer, traced)| tracer.open_frame(code, traced, false));
         };
         match self.counters.counted.filter(|_| self.counters.is_conditional(site)) {
             Some(counted) => _ = code.global_get(self.global(counted)).if_else(None, fresh, resumed),
@@ -130,10 +130,8 @@ impl Probes<'_> {
 
     /// When Go or Asyncify suspends a function, a trace closes its frame, because a trace follows the real stack. The
     /// exit hook does not run then, because the call has not finished.
-    fn exit(&self, code: &mut InstrSeqBuilder, site: &Site, exit: Exit) {
-        if let Some(tracer) = &self.tracer {
-            tracer.close_frame(code, exit);
-        }
+    fn exit(&self, code: &mut InstrSeqBuilder, site: &Site, traced: Option<(&Tracer, Traced)>, exit: Exit) {
+        traced.inspect(|&(tracer, traced)| tracer.close_frame(code, traced, exit));
         let Some(callee) = self.exit else { return };
         let (resumable, busy) = (site.resumable.filter(|_| exit == Exit::Return), self.counters.busy);
         resumable.inspect(|&resumable| self.push_is_finished(code, resumable));

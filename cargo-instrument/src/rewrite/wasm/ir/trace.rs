@@ -1,4 +1,4 @@
-//! The module's half of the `trace` probe. The loader has the clock and keeps the stack of open frames.
+//! The module's half of the `trace` and `time` probes. The loader has the clock and keeps the stack of open frames.
 //!
 //! wasm cannot catch a trap, so the loader must learn afterwards that a trap has removed frames. It learns this at the
 //! *entry points*, the functions that the host can call as well as the module. The module sets a global, `calling`,
@@ -15,48 +15,83 @@ use walrus::{
 };
 
 use super::code::{self, Exit};
+use super::sampler::Sampler;
 use crate::formats::profile::layout;
 use crate::model::blocks::CounterId;
+use crate::model::probe::Probe;
 use crate::rewrite::wasm::loader::ProbeImport;
+use crate::rewrite::wasm::sites::Sites;
 
 const NAMESPACE: &str = "cargo-instrument";
 /// wasm-bindgen turns a namespace into a JavaScript `import`, and this one is an empty module everywhere.
 const IMPORTABLE_NAMESPACE: &str = "data:text/javascript,";
 
 pub struct Tracer {
-    /// `(function, kind) -> depth`
+    /// `(function, kind) -> frame`. Under `time`, the sampler has its own way to call it.
     enter: FunctionId,
-    /// `(depth, kind)`
+    /// `(frame, kind)`
     exit: FunctionId,
     host_called: FunctionId,
     trapping: FunctionId,
     calling: GlobalId,
     /// The entry points, and the imports, which lead to the host.
     entry_points: HashSet<FunctionId>,
-    depth: LocalId,
+    imports: HashSet<FunctionId>,
+    frame: LocalId,
     was_calling: LocalId,
+    /// Under `time`.
+    sampler: Option<Sampler>,
+}
+
+/// A function whose calls get frames.
+#[derive(Clone, Copy)]
+pub struct Traced {
+    site: usize,
+    /// The loader knows a function by the counter of its calls.
+    function: CounterId,
+    /// Whether the sampler must list its skipped calls for its callees.
+    has_callees: bool,
 }
 
 impl Tracer {
-    pub fn new(module: &mut Module, before_bindgen: bool, imports: &mut Vec<ProbeImport>) -> Self {
-        let entry_points = entry_points(module);
+    /// Gives `None` for a probe that has no frames.
+    pub fn new(
+        module: &mut Module,
+        probe: Probe,
+        sites: &Sites,
+        before_bindgen: bool,
+        imports: &mut Vec<ProbeImport>,
+    ) -> Option<Self> {
+        let enter_parameters: &[ValType] = match probe {
+            Probe::Trace => &[ValType::I32; 2],
+            Probe::Time => &[ValType::I32; 4],
+            Probe::Count | Probe::Lines | Probe::Log | Probe::Hooks => return None,
+        };
+        let own_imports = module.funcs.iter().map(walrus::Function::id).filter(|&id| is_import(module, id)).collect();
+        let entry_points = entry_points(module, &own_imports);
         let namespace = if before_bindgen { IMPORTABLE_NAMESPACE } else { NAMESPACE };
         let mut import = |name: &str, parameters: &[ValType], results: &[ValType]| {
             imports.push(ProbeImport { module: namespace.to_owned(), name: name.to_owned() });
             code::import_function(module, namespace, name, parameters, results)
         };
-        let tracer = Self {
-            enter: import("enter", &[ValType::I32; 2], &[ValType::I32]),
+        let mut tracer = Self {
+            enter: import("enter", enter_parameters, &[ValType::I32]),
             exit: import("exit", &[ValType::I32; 2], &[]),
             host_called: import("hostCalled", &[], &[]),
             trapping: import("trapping", &[], &[]),
             calling: module.globals.add_local(ValType::I32, true, false, ConstExpr::Value(Value::I32(0))),
             entry_points,
-            depth: module.locals.add(ValType::I32),
+            imports: own_imports,
+            frame: module.locals.add(ValType::I32),
             was_calling: module.locals.add(ValType::I32),
+            sampler: None,
         };
+        if probe == Probe::Time {
+            let functions = (sites.list.len() + sites.skipped.len()) as u32;
+            tracer.sampler = Some(Sampler::new(module, tracer.enter, tracer.frame, sites.list.len(), functions));
+        }
         tracer.export_helpers(module);
-        tracer
+        Some(tracer)
     }
 
     fn export_helpers(&self, module: &mut Module) {
@@ -70,8 +105,11 @@ impl Tracer {
         let mut rehearse = FunctionBuilder::new(&mut module.types, &[ValType::I32], &[]);
         rehearse.func_body().loop_(None, |code| {
             let again = code.id();
-            self.open_frame(code, CounterId::new(0), layout::ENTER);
-            self.close_frame(code, Exit::Return);
+            match &self.sampler {
+                Some(sampler) => sampler.rehearse(code),
+                None => self.call_enter(code, CounterId::new(0), layout::ENTER),
+            }
+            self.call_exit(code, Exit::Return);
             code.local_get(rounds).i32_const(1).binop(BinaryOp::I32Sub).local_tee(rounds).br_if(again);
         });
         let rehearse = rehearse.finish(vec![rounds], &mut module.funcs);
@@ -88,6 +126,13 @@ impl Tracer {
             Instr::Call(Call { func }) => self.is_entry_point(*func),
             other => matches!(other, Instr::CallIndirect(_) | Instr::CallRef(_)),
         };
+        if let Some(sampler) = &self.sampler {
+            let may_reach_host = |instruction: &Instr| match instruction {
+                Instr::Call(Call { func }) => self.imports.contains(func),
+                other => reaches_entry_point(other),
+            };
+            code::surround(function, may_reach_host, |code| sampler.before_host(code), |code| sampler.after_host(code));
+        }
         code::surround(
             function,
             reaches_entry_point,
@@ -104,7 +149,10 @@ impl Tracer {
 
     pub fn enter_entry_point(&self, code: &mut InstrSeqBuilder) {
         code.global_get(self.calling).local_tee(self.was_calling).unop(UnaryOp::I32Eqz);
-        code::when(code, |code| _ = code.call(self.host_called));
+        code::when(code, |code| {
+            code.call(self.host_called);
+            self.sampler.as_ref().inspect(|sampler| sampler.clear_hidden(code));
+        });
         self.set_calling(code, false);
     }
 
@@ -115,27 +163,49 @@ impl Tracer {
         }
     }
 
-    /// Events name a function by the counter of its calls. `kind` is the kind of the event.
-    pub fn open_frame(&self, code: &mut InstrSeqBuilder, function: CounterId, kind: u64) {
-        code.i32_const(function.raw().cast_signed()).i32_const(kind as i32).call(self.enter).local_set(self.depth);
+    /// Call this before anything is added to the function's code.
+    pub fn traced(&self, site: usize, calls: CounterId, function: &LocalFunction) -> Traced {
+        Traced { site, function: calls, has_callees: self.sampler.is_some() && code::makes_calls(function) }
     }
 
-    pub fn close_frame(&self, code: &mut InstrSeqBuilder, exit: Exit) {
+    /// `is_fresh` tells a new call from one that Go or Asyncify resumes.
+    pub fn open_frame(&self, code: &mut InstrSeqBuilder, traced: Traced, is_fresh: bool) {
+        let Traced { site, function, has_callees } = traced;
+        match &self.sampler {
+            Some(sampler) if is_fresh => sampler.enter(code, site, function, has_callees),
+            Some(sampler) => sampler.resume(code, function, has_callees),
+            None => self.call_enter(code, function, if is_fresh { layout::ENTER } else { layout::INHERITED }),
+        }
+    }
+
+    pub fn close_frame(&self, code: &mut InstrSeqBuilder, traced: Traced, exit: Exit) {
+        match &self.sampler {
+            Some(sampler) => sampler.leave(code, traced.has_callees, |code| self.call_exit(code, exit)),
+            None => self.call_exit(code, exit),
+        }
+    }
+
+    /// `kind` is the kind of the event.
+    fn call_enter(&self, code: &mut InstrSeqBuilder, function: CounterId, kind: u64) {
+        code.i32_const(function.raw().cast_signed()).i32_const(kind as i32).call(self.enter).local_set(self.frame);
+    }
+
+    fn call_exit(&self, code: &mut InstrSeqBuilder, exit: Exit) {
         let kind = if exit == Exit::Exception { layout::UNWOUND } else { layout::EXIT };
-        code.local_get(self.depth).i32_const(kind as i32).call(self.exit);
+        code.local_get(self.frame).i32_const(kind as i32).call(self.exit);
     }
 }
 
 /// The imports, the functions that the host can get a reference to, and the caller and callee of each tail call, since
 /// no code runs after one to clear `calling`. The code's `ref.func` instructions need no search: validation lets them
 /// name only functions that an export, an element segment or a global also names.
-fn entry_points(module: &Module) -> HashSet<FunctionId> {
+fn entry_points(module: &Module, imports: &HashSet<FunctionId>) -> HashSet<FunctionId> {
     let referenced = |expression: &ConstExpr| match *expression {
         ConstExpr::RefFunc(function) => Some(function),
         _ => None,
     };
     let mut entry_points: HashSet<FunctionId> = module.start.into_iter().collect();
-    entry_points.extend(module.funcs.iter().map(walrus::Function::id).filter(|&id| is_import(module, id)));
+    entry_points.extend(imports);
     entry_points.extend(module.exports.iter().filter_map(|export| match export.item {
         ExportItem::Function(function) => Some(function),
         _ => None,
