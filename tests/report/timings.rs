@@ -67,7 +67,7 @@ fn timings_give_every_view_and_mark_their_estimates() {
     assert_has_all(&table, &rows);
     assert_has_all(&table, &["17.0 µs on 1 thread", "1 tiny hot function are estimates", "cost was 3.0 µs, 15.0%"]);
     assert!(!table.contains("exclude"), "{table}");
-    assert_has_all(&in_terminal(&folder, ". --sort max --limit 1", 80), &["p99", "3.8 µs  serve"]);
+    assert_has_all(&in_terminal(&folder, ". --sort max --limit 1", 80), &["p99     max  label", "3.8 µs  app    serve"]);
     assert_has_all(&report(&folder, ". --format md").succeeds().stdout, &["| p99 | max |", r"| \~2 ns | ≥2 ns |"]);
     assert_has_all(
         &report(&folder, ". --format csv").succeeds().stdout,
