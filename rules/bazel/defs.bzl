@@ -46,6 +46,7 @@ _WORDS = [
     "hooks_enter",
     "hooks_exit",
     "profile_per",
+    "collect_url",
     "source_root",
 ]
 _LISTS = {"functions": "--functions", "exclude": "--exclude-functions"}
@@ -93,6 +94,8 @@ def _flags(ctx):
         flags.append("--min-size={}".format(ctx.attr.min_size))
     if ctx.attr.labels_in_data:
         flags.append("--labels-in-data=true")
+    if not ctx.attr.embed_names:
+        flags.append("--embed-names=false")
     return flags
 
 def _tool(ctx):
@@ -222,6 +225,8 @@ _ATTRS = {
     "trace_keep": _word("Which events a trace keeps past its limit.", [_UNSET, "first", "last"]),
     "trace_min": _word("The duration of the shortest call that a trace keeps, such as `100us`."),
     "profile_per": _word("Which processes share a profile.", [_UNSET, "process", "build"]),
+    "embed_names": attr.bool(doc = "False keeps names out of the output and its profiles.", default = True),
+    "collect_url": _word("Where a page posts the profile of a wasm module."),
     "source_root": _word("The folder that source paths are shown relative to, as the debug information spells it."),
     "logger_module": _word("The module that wasm imports the logger from."),
     "logger_name": _word("The logger's name."),

@@ -6,7 +6,7 @@
 #     [BASELINE <file>] [NAMES <file>] [TRACE_LIMIT <size>] [TRACE_KEEP first|last] [TRACE_MIN <duration>]
 #     [LOGGER_MODULE <module>] [LOGGER_NAME <name>]
 #     [HOOKS_MODULE <module>] [HOOKS_ENTER <name>] [HOOKS_EXIT <name>] [PROFILE_PER process|build]
-#     [SOURCE_ROOT <folder>] [STRICT]
+#     [EMBED_NAMES <bool>] [COLLECT_URL <url>] [SOURCE_ROOT <folder>] [STRICT]
 #     [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
 #
 # The new target is <target>_instrumented, and the variable <target>_instrumented_FILE is its output.
@@ -29,11 +29,11 @@ function(instrument_target target)
       "Put it on PATH, or set CARGO_INSTRUMENT_EXECUTABLE to its full path.")
   endif()
 
-  set(switches STRICT EXCLUDE_FROM_ALL LABELS_IN_DATA)
+  set(switches STRICT EXCLUDE_FROM_ALL LABELS_IN_DATA EMBED_NAMES)
   set(lists FUNCTIONS EXCLUDE LABEL)
   set(paths CONFIG FUNCTIONS_FILE HOT_ONLY BASELINE NAMES)
   set(words PROBE MIN_SIZE TRACE_LIMIT TRACE_KEEP TRACE_MIN LOGGER_MODULE LOGGER_NAME
-    HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT PROFILE_PER SOURCE_ROOT)
+    HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT PROFILE_PER COLLECT_URL SOURCE_ROOT)
   set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
 
   string(REPLACE "::" "_" name "${target}_instrumented")
@@ -147,7 +147,7 @@ function(_cargo_instrument_add_setting)
     set(all "" PARENT_SCOPE)
   elseif(keyword STREQUAL "STRICT")
     _cargo_instrument_add_flag("${flag}")
-  elseif(keyword STREQUAL "LABELS_IN_DATA")
+  elseif(keyword MATCHES "^(LABELS_IN_DATA|EMBED_NAMES)$")
     string(TOUPPER "${value}" truth)
     if(truth MATCHES "^(1|ON|YES|TRUE)?$")
       _cargo_instrument_add_flag("${flag}=true")

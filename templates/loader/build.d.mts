@@ -14,14 +14,24 @@ export interface Build {
   beforeBindgen: boolean;
   /** Null unless the probe is `trace` or `time`. */
   timing: Timing | null;
-  /** The id of each function of the catalog. */
+  /** Whether the catalog is the real one, and not a stub. */
+  embedsNames: boolean;
+  /** The id of each function of the catalog. Without names it starts empty, and the first instance fills it. */
   ids: number[];
+  /** The number of functions in the catalog. */
+  functions: number;
   /** Under `lines`, the number of counters: one for each of `ids`, and then those of blocks. Otherwise null. */
   counters: number | null;
   /** The version of the profile format that the catalog belongs to. */
   version: number;
   /** The catalog as a profile holds it, in base64. */
   catalog: string;
+  /** Where a page posts its profile. */
+  collectUrl: string | null;
+  /** If a post has names, what takes the catalog's place when there is no room for them, in base64. */
+  stub: string | null;
+  /** The key of such a catalog, or else 0, in hexadecimal. */
+  key: string;
 }
 
 export interface Timing {

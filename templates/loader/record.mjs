@@ -32,7 +32,7 @@ const MAGIC = 0x0a0d464f52504989n;
  * @property {BigUint64Array} counters
  */
 
-export const COUNTERS = build.counters ?? build.ids.length;
+export const COUNTERS = build.counters ?? build.functions;
 
 /**
  * @param {ArrayBufferConstructor | SharedArrayBufferConstructor} Storage

@@ -5,7 +5,9 @@ import { Counting } from "./counting.mjs";
 import { saveRegularly } from "./endings.mjs";
 import { profileFolder } from "./file.mjs";
 import { hasFiles, isNode, tryTo, warn } from "./host.mjs";
+import { learnIds } from "./ids.mjs";
 import { completeImports } from "./imports.mjs";
+import { postRegularly } from "./post.mjs";
 import { Field } from "./record.mjs";
 import { resolveProbeNamespace } from "./resolve.mjs";
 import { Timing } from "./timing.mjs";
@@ -18,6 +20,7 @@ import { coordinateWorkers } from "./workers.mjs";
  * @property {string} source Which thread took it, and since which reset.
  * @property {boolean} sawModule Whether the module was instantiated. If not, the calls say nothing.
  * @property {{[id: number]: number}} calls The calls of each function that ran.
+ * @property {number[]} [ids] Without names, the selected functions, for a thread that has no instance to ask.
  * @property {{[counter: number]: number}} [blocks] Under `lines`, the counters of blocks that are not 0.
  * @property {{tracks: Uint8Array[][], overwritten: number, isPartial: boolean, probeCostPs: number}} [trace]
  */
@@ -61,6 +64,7 @@ export class Session {
   #added = new Map();
   #folder = hasFiles ? profileFolder() : "";
   #announce = hasFiles ? tryTo("have workers save before they end", coordinateWorkers) : undefined;
+  #posts = build.collectUrl && !hasFiles ? tryTo("post the profile", () => postRegularly(this)) : undefined;
   /** Saves the profile if that is due. */
   checkpoint = () => {};
 
@@ -74,7 +78,7 @@ export class Session {
     this.#sawModule = true;
     const { recorder } = this;
     recorder.start(this.#folder);
-    if (!hasFiles) return;
+    if (!hasFiles) return this.#posts?.start();
     const save = () => (recorder.update(), recorder.save());
     tryTo("save when the program ends", () => {
       this.checkpoint = saveRegularly(save, () => recorder.finish?.());
@@ -102,6 +106,7 @@ export class Session {
   attach(instance) {
     if (this.#attached.has(instance)) return;
     this.#attached.add(instance);
+    if (build.ids.length < build.functions) learnIds(instance);
     this.#start();
     this.recorder.attach(instance);
   }
@@ -128,9 +133,10 @@ export class Session {
     /** @type {Snapshot["calls"]} */
     const blocks = {};
     if (build.counters !== null) total.blocks = blocks;
+    if (!build.embedsNames) total.ids = build.ids;
     recorder.record.counters.forEach((count, counter) => {
       if (count === 0n) return;
-      if (counter < build.ids.length) total.calls[build.ids[counter]] = Number(count);
+      if (counter < build.functions) total.calls[build.ids[counter]] = Number(count);
       else blocks[counter] = Number(count);
     });
     recorder.describe?.(total);
@@ -146,10 +152,12 @@ export class Session {
   /** @param {Snapshot} snapshot */
   add(snapshot) {
     if (snapshot?.build !== build.marker) throw new TypeError(`this is not a snapshot of this build of ${build.file}`);
+    if (snapshot.sawModule) Object.assign(build.ids, snapshot.ids);
     if (snapshot.source !== this.#source) this.#added.set(snapshot.source, snapshot);
   }
 
   reset() {
+    this.#posts?.endVisit();
     this.#added.clear();
     this.#source = newSource();
     this.recorder.reset();

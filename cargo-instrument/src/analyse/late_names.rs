@@ -1,16 +1,18 @@
-//! Gives names to the profile of a stripped ELF file, from a debug file that the rewrite did not have.
+//! Gives names to profiles that hold none: from the symbol map of a build that withheld them, or from a debug file that
+//! the rewrite of a stripped ELF file did not have.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use foldhash::HashMap;
+use anyhow::{Context, Result, ensure};
+use foldhash::{HashMap, HashSet};
 use memmap2::Mmap;
 
 use crate::formats::dwarf::{DebugInfo, DwarfFile};
 use crate::formats::elf::Elf;
 use crate::formats::elf::debug_link::DebugId;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
+use crate::formats::profile::withheld::MapCatalogs;
 use crate::io::files;
 use crate::model::function::{Address, Location};
 use crate::model::names::{self, generics, path};
@@ -18,6 +20,11 @@ use crate::model::plan::UNLABELED;
 
 #[derive(Default)]
 pub struct LateNames {
+    /// Those that were named come first, and then those of folders, which need not fit any profile.
+    maps: Vec<Arc<MapCatalogs>>,
+    named_maps: usize,
+    /// The hash of the input of each build that has come up.
+    builds: HashSet<String>,
     files: Vec<SymbolFile>,
     /// Each catalog that has come up, and the same with names.
     named: Vec<[Arc<Catalog>; 2]>,
@@ -33,16 +40,37 @@ struct SymbolFile {
 
 impl LateNames {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        let open = |path: &PathBuf| {
+        let mut names = Self::default();
+        for path in paths {
+            if path.is_dir() {
+                let maps = MapCatalogs::read_folder(path).with_context(|| cannot_use(path))?;
+                ensure!(!maps.is_empty(), "{}: it holds no symbol map (`OUT.symbols.json`)", cannot_use(path));
+                names.maps.extend(maps);
+                continue;
+            }
             let bytes = files::map_module(path)?;
-            Elf::parse_debug_file(&bytes).with_context(|| cannot_use(path))?;
-            Ok(SymbolFile { path: path.clone(), bytes, is_used: false, mismatch: None })
-        };
-        Ok(Self { files: paths.iter().map(open).collect::<Result<_>>()?, named: Vec::new() })
+            if bytes.starts_with(&object::elf::ELFMAG) {
+                Elf::parse_debug_file(&bytes).with_context(|| cannot_use(path))?;
+                names.files.push(SymbolFile { path: path.clone(), bytes, is_used: false, mismatch: None });
+            } else {
+                let wanted = || format!("{}, which must be a symbol map or an ELF debug file", cannot_use(path));
+                names.maps.insert(0, MapCatalogs::read(path).with_context(wanted)?);
+                names.named_maps += 1;
+            }
+        }
+        Ok(names)
+    }
+
+    /// The maps for a reader to take catalogs from.
+    pub fn maps(&self) -> &[Arc<MapCatalogs>] {
+        &self.maps
     }
 
     /// The catalog, with the names that the files have for its nameless functions.
     pub fn apply(&mut self, catalog: &Arc<Catalog>) -> Result<Arc<Catalog>> {
+        if self.named_maps > 0 && !self.builds.contains(&catalog.build) {
+            self.builds.insert(catalog.build.clone());
+        }
         if self.files.is_empty() {
             return Ok(Arc::clone(catalog));
         }
@@ -67,10 +95,19 @@ impl LateNames {
 
     /// Refuses a file that fitted none of the profiles.
     pub fn finish(self, warnings: &mut Vec<String>) -> Result<()> {
+        let not_needed = |path: &Path| format!("`{}` is not needed: the profiles have names", path.display());
+        for map in self.maps[..self.named_maps].iter().filter(|map| !map.is_used()) {
+            ensure!(
+                self.builds.contains(&map.build),
+                "{}: it is of another build than the profiles",
+                cannot_use(&map.path)
+            );
+            warnings.push(not_needed(&map.path));
+        }
         for file in self.files.into_iter().filter(|file| !file.is_used) {
             match file.mismatch {
                 Some(why) => return Err(why.context(cannot_use(&file.path))),
-                None => warnings.push(format!("`{}` is not needed: the profiles have names", file.path.display())),
+                None => warnings.push(not_needed(&file.path)),
             }
         }
         Ok(())

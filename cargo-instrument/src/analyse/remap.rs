@@ -22,9 +22,9 @@ pub fn read_inventory(path: &Path, profdata: &mut Profdata, warnings: &mut Vec<S
         Ok(format) => of_artifact(format, bytes).with_context(|| format!("cannot read `{name}`"))?,
         Err(_) => match Content::read(path, profdata)? {
             Content::Ours => {
-                let mut profile = profile::Reader::default().read(path)?;
-                warnings.append(&mut profile.warnings);
-                Inventory::of_profile(&profile)
+                let file = profile::Found { path: path.to_owned(), in_folder: false };
+                let records = profile::Reader::default().read_found(&file, warnings)?.unwrap_or_default();
+                Inventory::of_profile(&profile::Profile { records, ..Default::default() })
             }
             Content::Llvm(kind, _, text) => Inventory::of_llvm_profile(&llvm::Profile::of(kind, &text, warnings)?),
             Content::Other(text) if text.content.trim_start().starts_with('{') => Inventory::of_map(

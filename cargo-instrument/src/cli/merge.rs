@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::shell;
+use crate::analyse::late_names::LateNames;
 use crate::analyse::merge::input::Input;
 use crate::analyse::merge::{self, Merged, Options};
 use crate::formats::llvm::warnings::Warnings;
@@ -40,6 +41,9 @@ pub struct Args {
     /// A file that lists inputs, a `FILE` or `WEIGHT,FILE` on each line
     #[arg(short = 'f', long, value_name = "FILE")]
     input_files: Vec<PathBuf>,
+    /// Put names in the sum, from a symbol map, a folder of them, or the debug file of a stripped ELF file
+    #[arg(long, value_name = "MAP")]
+    symbols: Vec<PathBuf>,
     #[command(flatten)]
     llvm: LlvmArgs,
 }
@@ -72,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let listed = args.input_files.iter().map(|list| Input::list(list)).collect::<Result<Vec<_>>>()?;
     let given = args.inputs.iter().map(Input::new).chain(args.weighted_input.clone()).chain(listed.concat());
     let mut warnings = Warnings::default();
-    let inputs = given.map(|input| input.files(output, &mut warnings.general)).collect::<Result<Vec<_>>>()?.concat();
+    let inputs = Vec::from_iter(given);
     ensure!(!inputs.is_empty(), "`--input-files` lists no profile");
     let extension = files::content_extension(output);
     let by_name = match extension {
@@ -81,21 +85,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let options = Options {
         renames: args.remapping_file.as_deref().map(Renames::read).transpose()?.unwrap_or_default(),
+        names: LateNames::open(&args.symbols)?,
         kind: llvm.sample.then_some(Kind::Sample).or(llvm.instr.then_some(Kind::Instrumentation)),
         encoding: llvm.text.then_some(Encoding::Text).or(llvm.binary.then_some(Encoding::Binary)).or(by_name),
         sparse: llvm.sparse.unwrap_or(false),
         profdata: Profdata::new(llvm.llvm_profdata.clone(), &shell::show),
     };
-    let progress = shell::progress("Merging", "profiles", Some(inputs.len() as u64));
-    let merged = merge::merge(&inputs, options, &mut warnings, || progress.inc(1));
+    let total = inputs.iter().all(|input| !input.path.is_dir()).then_some(inputs.len() as u64);
+    let progress = shell::progress("Merging", "profiles", total);
+    let merged = merge::merge(&inputs, output, options, &mut warnings, || progress.inc(1));
     drop(progress);
     print_warnings(warnings);
-    let mut merged = merged?;
+    let (mut merged, count) = merged?;
     check_kind(&merged, extension, llvm.text).with_context(|| format!("cannot write `{}`", output.display()))?;
     // The sum may replace a profile that it holds in full, which is how a running total is kept.
-    let lists = args.input_files.iter().chain(&args.remapping_file).chain(&llvm.llvm_profdata);
+    let lists = args.input_files.iter().chain(&args.remapping_file).chain(&llvm.llvm_profdata).chain(&args.symbols);
     files::write_output(output, lists.chain(merged.traces().to_vec().iter()), |out| merged.write(out))?;
-    shell::status("Merged", format_args!("{} into {}", counted(inputs.len(), "profile"), output.display()));
+    shell::status("Merged", format_args!("{} into {}", counted(count, "profile"), output.display()));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -93,8 +93,8 @@ pub struct Options {
     /// Compare with an earlier profile or folder, of any build
     #[arg(long, value_name = "OLD", conflicts_with_all = ["used", "unused", "sort"])]
     diff: Vec<PathBuf>,
-    /// The debug file of a stripped ELF file, for profiles that name functions by address
-    #[arg(long, value_name = "FILE")]
+    /// Names for profiles that hold none: a symbol map, a folder of them, or the debug file of a stripped ELF file
+    #[arg(long, value_name = "MAP")]
     symbols: Vec<PathBuf>,
     #[command(flatten)]
     view: View,

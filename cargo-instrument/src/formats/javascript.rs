@@ -3,6 +3,8 @@
 //! The modules then share one scope, so their top-level names must differ. Each writes an `import` on one line, and
 //! `export` at the start of a declaration.
 
+use indexmap::IndexSet;
+
 /// The text of a file of `templates/`.
 macro_rules! template {
     ($path:literal) => {
@@ -33,14 +35,21 @@ impl Bundle<'_> {
     }
 }
 
-/// Takes the comments and needless spaces out of a template, since visitors download it. Line breaks stay, but for
-/// those beside a bracket or a separator. A regular expression in the source must hold no quote, space or `//`.
-pub fn compact(mut source: &str) -> String {
-    let is_word = |letter: char| letter.is_alphanumeric() || "_$#".contains(letter);
+/// Makes a template small, since visitors download it: takes out comments and needless spaces, and shortens the names
+/// of private members and of `UPPER_CASE` constants. A regular expression in it must hold no quote, space or `//`.
+pub fn compact(source: &str) -> String {
+    let tokens = Vec::from_iter(tokens(source));
+    let is_constant = |word: &str| word.contains('_') && !word.contains(char::is_lowercase);
+    // A template literal is one token, so the names in it must stay.
+    let is_in_literal = |word: &str| tokens.iter().any(|token| token.starts_with('`') && token.contains(word));
+    let declared = tokens.windows(3).filter(|run| run[0] == "const" && is_constant(run[2])).map(|run| run[2]);
+    let private = tokens.iter().copied().filter(|token| token.starts_with('#'));
+    let mut shortened: IndexSet<&str> = declared.chain(private).collect();
+    shortened.retain(|word| !is_in_literal(word));
+
     let (mut out, mut gap) = (String::new(), None);
-    while let Some(next) = source.chars().next() {
-        let token;
-        (token, source) = source.split_at(token_length(source, next));
+    for &token in &tokens {
+        let next = token.chars().next().expect("no token is empty");
         if next.is_whitespace() || token.starts_with("//") || token.starts_with("/*") {
             gap = Some(gap == Some(true) || next == '\n');
             continue;
@@ -51,12 +60,27 @@ pub fn compact(mut source: &str) -> String {
             Some(_) if is_word(last) && is_word(next) || last == next && "+-".contains(next) => out.push(' '),
             _ => {}
         }
-        out.push_str(token);
+        match shortened.get_index_of(token) {
+            Some(number) => out += &format!("{}${number}", if next == '#' { "#" } else { "" }),
+            None => out += token,
+        }
     }
     out
 }
 
-/// The length of the comment or string that `source` starts with, or else of its `first` character.
+fn is_word(letter: char) -> bool {
+    letter.is_alphanumeric() || "_$#".contains(letter)
+}
+
+fn tokens(mut source: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let token;
+        (token, source) = source.split_at(token_length(source, source.chars().next()?));
+        Some(token)
+    })
+}
+
+/// The length of the comment, string or word that `source` starts with, or else of its `first` character.
 fn token_length(source: &str, first: char) -> usize {
     let mut is_escaped = false;
     let closes = |letter: char| {
@@ -68,6 +92,7 @@ fn token_length(source: &str, first: char) -> usize {
         [b'/', b'/', ..] => source.find('\n'),
         [b'/', b'*', ..] => source.find("*/").map(|end| end + 2),
         [b'"' | b'\'' | b'`', ..] => source[1..].find(closes).map(|end| end + 2),
+        _ if is_word(first) => source.find(|letter| !is_word(letter)),
         _ => Some(first.len_utf8()),
     };
     length.unwrap_or(source.len())
@@ -88,5 +113,7 @@ mod tests {
     fn compacting_keeps_strings_and_what_parts_two_tokens() {
         let source = "// It's \"one.\nconst a = /** @type {T} */ (b - -1); // c\nif (a) {\n  f(\"// d\", `/* ${a} */`);\n}\ng()\n";
         assert_eq!(compact(source), "const a=(b- -1);if(a){f(\"// d\",`/* ${a} */`);}\ng()");
+        let names = "const A_B = 1; const C_D = `${C_D}`; this.#long = A_B + env.E_F;";
+        assert_eq!(compact(names), "const $0=1;const C_D=`${C_D}`;this.#$1=$0+env.E_F;");
     }
 }

@@ -67,4 +67,10 @@ pub struct ProbeOptions {
     /// It does not change what a counter means, and so is no part of a module's identity.
     #[serde(skip)]
     pub profile_per: ProfilePer,
+    /// Whether the output and its profiles hold names. If not, the symbol map has the profiles' catalog.
+    #[serde(skip_serializing_if = "bool::clone")]
+    pub embed_names: bool,
+    /// Where a page posts its profile. The module does not depend on it.
+    #[serde(skip)]
+    pub collect_url: Option<String>,
 }

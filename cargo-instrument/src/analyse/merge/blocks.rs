@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use crate::formats::llvm::counts::Adder;
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::profile::Record;
 use crate::formats::profile::catalog::Catalog;
@@ -24,11 +23,7 @@ impl BlockSums {
         let sum = &mut self.0[position];
         // The reader shares this one with the inputs that follow, which makes the next comparison quick.
         sum.catalog = Arc::clone(&record.catalog);
-        sum.lacks_counts |= record.lacks_counts;
-        let mut adder = Adder::new(weight);
-        let sums = sum.calls.iter_mut().chain(&mut sum.block_counts);
-        sums.zip(record.calls.iter().chain(&record.block_counts)).for_each(|(sum, &count)| adder.add(sum, count));
-        if adder.saturated {
+        if !sum.absorb_counts(record, weight) {
             warnings.saturated(&record.catalog.module);
         }
     }

@@ -18,12 +18,12 @@ const EXTENSIONS: [&str; 6] = ["iprof", "profraw", "profdata", "proftext", "prof
 #[derive(Clone, Debug)]
 pub struct Input {
     pub weight: u64,
-    pub file: Found,
+    pub path: PathBuf,
 }
 
 impl Input {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { weight: 1, file: Found { path: path.into(), in_folder: false } }
+        Self { weight: 1, path: path.into() }
     }
 
     /// `WEIGHT,FILE`.
@@ -50,14 +50,24 @@ impl Input {
         Ok(inputs)
     }
 
-    /// This file, or the profiles in and below this folder. The output of an earlier merge would count twice.
-    pub fn files(self, output: &Path, warnings: &mut Vec<String>) -> Result<Vec<Self>> {
-        let mut found = profile::find_by_extension(&self.file.path, &EXTENSIONS, warnings)?;
-        found.retain(|file| !(file.in_folder && files::same_file(&file.path, output)));
-        let folder = self.file.path.display();
-        ensure!(!found.is_empty(), "`{folder}` holds no profile: no name there ends in .{}", EXTENSIONS.join(", ."));
-        Ok(found.into_iter().map(|file| Self { weight: self.weight, file }).collect())
+    /// Visits this file, or the wanted ones in and below this folder. Gives their number.
+    pub(super) fn walk(
+        &self,
+        is_wanted: &dyn Fn(&Path) -> bool,
+        warnings: &mut Vec<String>,
+        visit: impl FnMut(Found, &mut Vec<String>) -> Result<()>,
+    ) -> Result<usize> {
+        let count = profile::walk(&self.path, is_wanted, warnings, visit)?;
+        let folder = self.path.display();
+        ensure!(count > 0, "`{folder}` holds no profile: no name there ends in .{}", EXTENSIONS.join(", ."));
+        Ok(count)
     }
+}
+
+/// Whether a file in a folder is an input. The output of an earlier merge would count twice.
+pub(super) fn is_wanted(file: &Path, output: &Path) -> bool {
+    let may_be_output = file.file_name() == output.file_name() || file.is_symlink() || output.is_symlink();
+    profile::has_extension(file, &EXTENSIONS) && !(may_be_output && files::same_file(file, output))
 }
 
 /// What a file holds, as far as its start tells.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::blocks::BlockSums;
 use super::module::Module;
+use super::nameless::NamelessSums;
 use crate::formats::llvm::counts::Adder;
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::profile::Profile;
@@ -14,14 +15,13 @@ use crate::formats::renames::Renames;
 use crate::matching::{MemberId, Program};
 use crate::model::names;
 
-const REMEMBERED_ROUTES: usize = 4;
-
 #[derive(Default)]
 pub struct Sum {
     /// The sums without timings, and those with. Kept apart, they let a report say which calls the times cover.
     modules: [Vec<Module>; 2],
     routes: VecDeque<Route>,
     blocks: BlockSums,
+    nameless: NamelessSums,
     had_traces: bool,
 }
 
@@ -36,6 +36,10 @@ struct Route {
 impl Sum {
     pub fn add(&mut self, profile: Profile, weight: u64, renames: &Renames, warnings: &mut Warnings) {
         warnings.general.extend(profile.warnings);
+        for (stub, record) in profile.nameless {
+            self.had_traces |= record.trace.is_some();
+            self.nameless.add(stub, &record, weight, warnings);
+        }
         for record in profile.records {
             self.had_traces |= record.trace.is_some();
             if record.catalog.coverage.is_some() {
@@ -59,7 +63,8 @@ impl Sum {
                     warnings.saturated(&function.name);
                 }
             }
-            self.routes.truncate(REMEMBERED_ROUTES - 1);
+            // A catalog that the reader has forgotten will not come again.
+            self.routes.retain(|route| Arc::strong_count(&route.catalog) > 1);
             self.routes.push_front(route);
         }
     }
@@ -90,7 +95,8 @@ impl Sum {
         }
         let records: Vec<_> =
             self.modules.into_iter().flatten().map(Module::finish).chain(self.blocks.finish(renames)).collect();
-        (!records.is_empty()).then_some(Profile { records, warnings: Vec::new() })
+        let nameless = self.nameless.finish();
+        (records.len() + nameless.len() > 0).then(|| Profile { records, nameless, ..Profile::default() })
     }
 }
 

@@ -14,7 +14,7 @@ fn sum(runs: &[(u64, &Catalog, &[u64])]) -> (Vec<Record>, Warnings) {
     let (mut sum, mut warnings) = (Sum::default(), Warnings::default());
     for &(weight, catalog, calls) in runs {
         let record = Record::of_calls(Arc::new(catalog.clone()), calls.to_vec());
-        sum.add(Profile { records: vec![record], warnings: Vec::new() }, weight, &Renames::default(), &mut warnings);
+        sum.add(Profile { records: vec![record], ..Profile::default() }, weight, &Renames::default(), &mut warnings);
     }
     (sum.finish(&Renames::default(), &mut warnings).unwrap().records, warnings)
 }

@@ -16,7 +16,7 @@ use super::totals::{self, FunctionTotals, Functions, Share, Status};
 use super::traced::Traced;
 use crate::analyse::late_names::LateNames;
 use crate::formats::profile::catalog::Catalog;
-use crate::formats::profile::{self, Reader, Record};
+use crate::formats::profile::{self, Found, Reader, Record};
 use crate::matching::{Registry, RowId, RowsOf};
 use crate::model::function::FunctionId;
 use crate::model::names::generics;
@@ -91,32 +91,43 @@ impl Summary {
         names: &mut LateNames,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let mut reader = Reader::default();
+        let mut reader = Reader::new(paths, names.maps(), warnings);
         for path in paths {
-            let files = profile::find(path, warnings)?;
+            let add = |found, warnings: &mut _| self.add_file(&found, &mut reader, names, warnings);
             ensure!(
-                !files.is_empty(),
+                profile::walk(path, &|file| profile::has_extension(file, &["iprof"]), warnings, add)? > 0,
                 "there is no profile in `{}`: an instrumented program writes `*.iprof` into $INSTRUMENT_PROFILE_DIR, \
                  else into its current folder",
                 path.display()
             );
-            for found in files {
-                let file = &found.path;
-                if !self.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
-                    warnings.push(format!("`{}` is given twice, and counts once", file.display()));
-                    continue;
-                }
-                let Some(records) = reader.read_found(&found, warnings)? else {
-                    self.unread += 1;
-                    continue;
-                };
-                self.profiles += usize::from(!records.is_empty());
-                for record in records {
-                    self.add(Record { catalog: names.apply(&record.catalog)?, ..record }, found.in_folder);
-                }
-            }
         }
+        reader.finish(self.profiles > 0, warnings)?;
         ensure!(self.profiles > 0, "no profile holds any counts");
+        Ok(())
+    }
+
+    fn add_file(
+        &mut self,
+        found: &Found,
+        reader: &mut Reader,
+        names: &mut LateNames,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        let (file, mut of_file) = (&found.path, Vec::new());
+        let records = reader.read_found(found, &mut of_file)?;
+        // A folder may hold too many posts to list, and the reader counts each once in any case.
+        let is_listed = !(found.in_folder && reader.has_read_post());
+        if is_listed && !self.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
+            warnings.push(format!("`{}` is given twice, and counts once", file.display()));
+            return Ok(());
+        }
+        warnings.append(&mut of_file);
+        self.unread += usize::from(records.is_none());
+        let records = records.unwrap_or_default();
+        self.profiles += usize::from(!records.is_empty());
+        for record in records {
+            self.add(Record { catalog: names.apply(&record.catalog)?, ..record }, found.in_folder);
+        }
         Ok(())
     }
 

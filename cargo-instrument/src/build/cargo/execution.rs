@@ -13,6 +13,9 @@ use super::launch::{Launcher, Program};
 use super::misplaced::MisplacedProfiles;
 use super::runner;
 use super::runs::RunFolder;
+use crate::formats::maps;
+use crate::formats::profile::withheld;
+use crate::io::files;
 use crate::io::message::{Listener, Message};
 
 /// The programs of a build, ready to start.
@@ -39,6 +42,9 @@ impl Execution {
     pub fn prepare(build: CargoBuild, args: &[OsString], keep_going: bool, listener: Listener) -> Result<Self> {
         let layout = &build.project.layout;
         let folder = RunFolder::create(&layout.runs(), listener)?;
+        for job in build.jobs().filter(|job| !job.config.options.embed_names) {
+            withheld::keep_map(&files::with_suffix(job.output, maps::SYMBOLS), &folder.path)?;
+        }
         let launcher = Launcher::new(&build, &folder.path, listener)?;
         let mut programs = Vec::new();
         for mut launch in build.launches.iter().cloned() {

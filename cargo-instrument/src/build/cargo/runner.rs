@@ -152,8 +152,10 @@ impl Doctests {
         let scope = self.scopes.get(&package).context("rustdoc runs a doctest of no package in the workspace")?;
         std::env::set_current_dir(&self.folder)?;
         let [manifest, workspace] = [&package, &self.workspace_root].map(|folder| folder.join("Cargo.toml"));
-        let config =
+        let mut config =
             Config::for_package(&manifest, &workspace, &self.flags)?.with_defaults(Some(&self.workspace_root), true);
+        // Its symbol map goes with the folder.
+        config.options.embed_names = true;
         let name = format!("{}-doctests", std::env::var("CARGO_PKG_NAME")?);
         let output = files::with_suffix(program, ".instrumented").join(name);
         let job = Job { input: program, output: &output, config: &config, scope, previous: None };

@@ -40,6 +40,9 @@ pub struct SymbolMap {
     pub probe: Probe,
     pub input: FileIdentity,
     pub output: FileIdentity,
+    /// In base64, the catalogs that the output's profiles may lack.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub catalogs: Vec<String>,
     pub functions: Vec<MappedFunction>,
 }
 

@@ -10,8 +10,8 @@ use crate::model::plan::Plan;
 
 impl SymbolMap {
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        let (input, output) = (self.input.clone(), self.output.clone());
-        let head = serde_json::to_string(&Self { input, output, functions: Vec::new(), ..*self })?;
+        let (input, output, catalogs) = (self.input.clone(), self.output.clone(), self.catalogs.clone());
+        let head = serde_json::to_string(&Self { input, output, catalogs, functions: Vec::new(), ..*self })?;
         out.write_all(head.strip_suffix("]}").expect("`functions` is the last field").as_bytes())?;
         write_lines(out, &self.functions, "]}", |line, function| Ok(serde_json::to_writer(line, function)?))
     }

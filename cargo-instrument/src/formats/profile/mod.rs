@@ -7,25 +7,31 @@ mod find;
 mod flow;
 pub mod layout;
 mod numbers;
+mod post;
 mod read;
 mod recorder;
 mod sections;
 mod source;
 mod timings;
 pub mod trace;
+mod visits;
+pub mod withheld;
 mod write;
 
 use std::sync::Arc;
 
 use catalog::{Catalog, CatalogFunction};
-pub use find::{Found, find, find_by_extension};
+pub use find::{Found, find, has_extension, walk};
 use layout::Header;
+pub use post::Visit;
 pub use read::Reader;
 pub use recorder::Recorder;
 pub use sections::version_of;
 use trace::Trace;
+use withheld::Stub;
 pub use write::without_counters;
 
+use crate::formats::llvm::counts::Adder;
 use crate::model::blocks::CounterId;
 use crate::model::timings::Timings;
 
@@ -33,6 +39,10 @@ use crate::model::timings::Timings;
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub records: Vec<Record>,
+    /// The records whose catalog is not at hand. They have an empty one.
+    pub nameless: Vec<(Stub, Record)>,
+    /// For a sum that is to be written, the visits in it.
+    pub visits: Vec<Visit>,
     /// What the user should know about the file, such as that it is cut short.
     pub warnings: Vec<String>,
 }
@@ -66,6 +76,15 @@ impl Record {
             timings: None,
             probe_cost_ps: 0,
         }
+    }
+
+    /// Adds the counts of a record with the same counters, as if it had run `weight` times. Gives whether all fit.
+    pub fn absorb_counts(&mut self, other: &Self, weight: u64) -> bool {
+        self.lacks_counts |= other.lacks_counts;
+        let mut adder = Adder::new(weight);
+        let sums = self.calls.iter_mut().chain(&mut self.block_counts);
+        sums.zip(other.calls.iter().chain(&other.block_counts)).for_each(|(sum, &count)| adder.add(sum, count));
+        !adder.saturated
     }
 
     /// The value of a counter that the catalog names, unless it is a zero that proves nothing.

@@ -10,7 +10,9 @@ use flate2::write::GzEncoder;
 use super::catalog::{Catalog, Coverage};
 use super::layout::VERSION;
 use super::recorder::Recorder;
+use super::withheld::Stub;
 use super::{blocks, flow, source};
+use crate::io::gzip;
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
 use crate::model::source::Source;
@@ -25,10 +27,11 @@ const BLOCKS: Tag = *b"blocks\0\0";
 const FLOW: Tag = *b"flow\0\0\0\0";
 const RECORDER: Tag = *b"recorder";
 const SOURCE: Tag = *b"source\0\0";
+const WITHHELD: Tag = *b"withheld";
 
 /// The version for the header of a record with this catalog.
 pub fn version_of(catalog: &[u8]) -> u64 {
-    if catalog.starts_with(&FUNCTIONS) { SECTIONED_VERSION } else { VERSION }
+    if catalog.starts_with(&FUNCTIONS) || catalog.starts_with(&WITHHELD) { SECTIONED_VERSION } else { VERSION }
 }
 
 impl Catalog {
@@ -63,7 +66,8 @@ impl Catalog {
         version: u64,
         mut expand: impl FnMut(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<(Self, Recorder)> {
-        let sections = if version < SECTIONED_VERSION { vec![(FUNCTIONS, bytes)] } else { split(bytes)? };
+        let is_plain = version < SECTIONED_VERSION || bytes.starts_with(&gzip::MAGIC);
+        let sections = if is_plain { vec![(FUNCTIONS, bytes)] } else { split(bytes)? };
         let mut content = |wanted: Tag| {
             let found = sections.iter().find(|(tag, _)| *tag == wanted);
             found.map(|(_, packed)| expand(packed).context("its catalog cannot be read")).transpose()
@@ -87,6 +91,31 @@ impl Catalog {
         }
         let recorder = content(RECORDER)?.map(|json| serde_json::from_slice(&json)).transpose();
         Ok((catalog, recorder.context("its section about the recorder is not valid")?.unwrap_or_default()))
+    }
+}
+
+impl Stub {
+    /// What a profile stores in place of the catalog.
+    pub fn compress(&self) -> Vec<u8> {
+        join([(WITHHELD, compress(|out| Ok(serde_json::to_writer(out, self)?)))])
+    }
+
+    /// `None` if these are the bytes of a catalog.
+    pub(super) fn parse(bytes: &[u8]) -> Result<Option<Self>> {
+        const MOST_BYTES: u64 = 1 << 16;
+        const MOST_COUNTERS: u32 = 1 << 26;
+        if !bytes.starts_with(&WITHHELD) {
+            return Ok(None);
+        }
+        let check = |_, size| {
+            ensure!(size <= MOST_BYTES, "its stub expands past the limit of {MOST_BYTES} bytes");
+            Ok(())
+        };
+        let json = gzip::expand(split(bytes)?[0].1, check)?;
+        let stub: Self = serde_json::from_slice(&json).context("the stub of its catalog is not valid")?;
+        ensure!(stub.counters <= MOST_COUNTERS, "it has more than {MOST_COUNTERS} counters");
+        ensure!(stub.functions <= stub.counters, "it has fewer counters than functions");
+        Ok(Some(stub))
     }
 }
 
@@ -127,7 +156,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::io::gzip;
 
     fn stored() -> &'static [u8] {
         let profile = include_bytes!("../../../../tests/report/fixtures/lines.v2.iprof");

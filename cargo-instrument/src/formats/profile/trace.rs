@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -13,7 +12,10 @@ use anyhow::{Context, Result, bail};
 use super::chunks::Chunks;
 use super::first_words;
 use super::layout::{ChunkHeader, ENTER, EXIT, Header, INHERITED, TRAILER_TAG, Trailer, UNWOUND, parts};
+use super::post::{Bytes, Opened};
 use crate::model::probe::TraceKeep;
+
+type File = Box<dyn Bytes>;
 
 const CHUNK_HEADER: usize = size_of::<ChunkHeader>();
 const TRAILER: usize = size_of::<Trailer>();
@@ -195,7 +197,7 @@ impl Trace {
     }
 
     fn open(&self) -> Result<File> {
-        File::open(&self.path).with_context(|| self.unreadable())
+        Opened::new(&self.path).and_then(Opened::unpacked).with_context(|| self.unreadable())
     }
 
     fn unreadable(&self) -> String {

@@ -2,19 +2,19 @@
 
 use std::io::{self, Write};
 
-use super::Profile;
 use super::layout::{Header, MAGIC};
 use super::recorder::Recorder;
 use super::sections::version_of;
-use super::timings;
+use super::{Profile, Record, post, timings};
 
 impl Profile {
     /// Writes each record's catalog, counts and timings. Trace events are not written.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        for (index, record) in self.records.iter().enumerate() {
-            let catalog =
-                record.catalog.compress(record.timings.as_ref().map_or_else(Recorder::default, |_| Recorder::Timings));
-            let mut header = header(&catalog, record.catalog.counter_count());
+        let recorder = |record: &Record| record.timings.as_ref().map_or_else(Recorder::default, |_| Recorder::Timings);
+        let named = self.records.iter().map(|record| (record.catalog.compress(recorder(record)), record));
+        let nameless = self.nameless.iter().map(|(stub, record)| (stub.compress(), record));
+        for (index, (catalog, record)) in named.chain(nameless).enumerate() {
+            let mut header = header(&catalog, record.calls.len() + record.block_counts.len());
             header.events_dropped = record.lacks_counts.into();
             let counters_end = header.counters_offset + header.shard_stride;
             let mut chunks = Vec::new();
@@ -27,12 +27,15 @@ impl Profile {
                 header.ticks_per_second = timings::TICKS_PER_SECOND;
                 header.probe_cost_ps = record.probe_cost_ps;
             }
-            if index + 1 < self.records.len() {
+            if index + 1 < self.records.len() + self.nameless.len() {
                 header.length = counters_end + 8 * chunks.len() as u64;
             }
             let mut bytes = head(&header, &catalog);
             let words = record.calls.iter().chain(&record.block_counts).chain(&chunks);
             bytes.extend(words.flat_map(|word| word.to_le_bytes()));
+            if index == 0 && !self.visits.is_empty() {
+                post::list_visits(&mut bytes, &self.visits);
+            }
             out.write_all(&bytes)?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::settings::{FunctionList, Hooks, Label, Logger, Settings};
+use super::settings::{FunctionList, Hooks, Label, Logger, Settings, collect_url};
 use super::{duration, size};
 use crate::model::probe::{Probe, ProfilePer, TraceKeep};
 
@@ -57,6 +57,12 @@ pub struct Flags {
     /// Which processes share a profile [default: process, or build for tests]
     #[arg(long, value_name = "WHAT")]
     profile_per: Option<ProfilePer>,
+    /// With `=false`, keep names out of the output and its profiles; `report --symbols` supplies them
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    embed_names: Option<bool>,
+    /// Have a page post its profile here, or give '' for nowhere
+    #[arg(long, value_name = "URL", value_parser = collect_url)]
+    collect_url: Option<String>,
     /// The folder that reports show source paths relative to [default: the cargo workspace, or the current folder]
     #[arg(long, value_name = "DIR")]
     source_root: Option<PathBuf>,
@@ -99,6 +105,8 @@ impl Flags {
             trace_keep: flags.trace_keep,
             trace_min_ns: flags.trace_min,
             profile_per: flags.profile_per,
+            embed_names: flags.embed_names,
+            collect_url: flags.collect_url,
             source_root: flags.source_root,
             labels: flags.label.map(|labels| labels.into_iter().filter_map(label).collect()),
             logger: (logger != Logger::default()).then_some(logger),

@@ -24,6 +24,8 @@ pub struct Settings {
     pub trace_keep: Option<TraceKeep>,
     pub trace_min_ns: Option<u64>,
     pub profile_per: Option<ProfilePer>,
+    pub embed_names: Option<bool>,
+    pub collect_url: Option<String>,
     pub source_root: Option<PathBuf>,
     pub labels: Option<Vec<Label>>,
     pub(super) logger: Option<Logger>,
@@ -87,6 +89,8 @@ impl Settings {
             trace_keep: self.trace_keep.or(below.trace_keep),
             trace_min_ns: self.trace_min_ns.or(below.trace_min_ns),
             profile_per: self.profile_per.or(below.profile_per),
+            embed_names: self.embed_names.or(below.embed_names),
+            collect_url: self.collect_url.or(below.collect_url),
             source_root: self.source_root.or(below.source_root),
             labels: self.labels.or(below.labels),
             logger,
@@ -130,8 +134,19 @@ impl Settings {
             trace_keep: self.trace_keep.unwrap_or_default(),
             trace_min_ns: self.trace_min_ns.unwrap_or(0),
             profile_per: self.profile_per.unwrap_or_default(),
+            embed_names: self.embed_names.unwrap_or(true),
+            collect_url: self.collect_url.clone().filter(|url| !url.is_empty()),
         })
     }
+}
+
+/// Checks where a page is to post. An empty text turns posting off.
+pub(super) fn collect_url(text: &str) -> Result<String, &'static str> {
+    let url = text.trim();
+    let scheme = url.split(['/', '?', '#']).next().and_then(|start| Some(start.split_once(':')?.0.to_lowercase()));
+    let is_valid = !url.contains(|letter: char| letter.is_whitespace() || letter.is_control())
+        && scheme.is_none_or(|scheme| ["http", "https"].contains(&&*scheme));
+    is_valid.then(|| url.to_owned()).ok_or("expected a path such as `/profiles`, or an `https://` URL, with no spaces")
 }
 
 /// A probe, or another of a key's choices, as users spell it.

@@ -8,7 +8,7 @@ use anyhow::{Error, Result, anyhow};
 use clap::ValueEnum;
 use toml_edit::{Document, Item, Key};
 
-use super::settings::{FunctionList, Hooks, Label, Logger, Settings, value_name};
+use super::settings::{FunctionList, Hooks, Label, Logger, Settings, collect_url, value_name};
 use super::{duration, size};
 use crate::io::files;
 use crate::model::suggest::nearest;
@@ -27,6 +27,8 @@ const KEYS: &[&str] = &[
     "trace-keep",
     "trace-min",
     "profile-per",
+    "embed-names",
+    "collect-url",
     "source-root",
     "labels",
     "logger",
@@ -158,6 +160,8 @@ impl<'a> Node<'a> {
                 "trace-keep" => settings.trace_keep = Some(node.choice("value")?),
                 "trace-min" => settings.trace_min_ns = Some(node.duration()?),
                 "profile-per" => settings.profile_per = Some(node.choice("value")?),
+                "embed-names" => settings.embed_names = Some(node.boolean()?),
+                "collect-url" => settings.collect_url = Some(node.url()?),
                 "source-root" => settings.source_root = Some(node.path()?),
                 "labels" => settings.labels = Some(node.children()?.iter().map(Self::label).collect::<Result<_>>()?),
                 "logger" => settings.logger = Some(node.logger()?),
@@ -242,6 +246,11 @@ impl<'a> Node<'a> {
         let text = text.ok_or_else(|| self.wrong_type("a duration with its unit", r#""100us""#))?;
         duration::parse(text)
             .map_err(|why| self.source.error(self.item.span(), &format!("invalid `{}`", self.key()), &why))
+    }
+
+    fn url(&self) -> Result<String> {
+        collect_url(self.string()?)
+            .map_err(|why| self.source.error(self.item.span(), &format!("invalid `{}`", self.key()), why))
     }
 
     fn boolean(&self) -> Result<bool> {

@@ -41,6 +41,8 @@ impl Config {
             ("trace-keep", settings.trace_keep.map(value_name).map(value)),
             ("trace-min", settings.trace_min_ns.map(|ns| value(format!("{ns}ns")))),
             ("profile-per", settings.profile_per.map(value_name).map(value)),
+            ("embed-names", settings.embed_names.map(value)),
+            ("collect-url", text(&settings.collect_url)),
             ("source-root", path(settings.source_root.as_deref())?),
             ("labels", labels),
             ("logger", logger.map(|it| table([("module", text(&it.module)), ("name", text(&it.name))]))),

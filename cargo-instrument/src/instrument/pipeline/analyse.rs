@@ -1,7 +1,7 @@
 //! Reads an artifact's functions, selects among them, and runs the rewriter in memory.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Context, Result};
 
@@ -16,6 +16,7 @@ use super::{source, wasm_lines};
 use crate::formats::dwarf::{CodeOrigins, DebugInfo, DwarfFile};
 use crate::formats::kind::Format;
 use crate::formats::profile::Recorder;
+use crate::formats::profile::withheld::Stub;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
 use crate::io::threads::beside;
@@ -77,10 +78,16 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         }
 
         let plan = &selection.plan;
+        let withheld = Mutex::new(Vec::new());
         let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {
             let source = selection.source.as_ref().map(|selected| &selected.source);
             let catalog = describe::catalog(plan, &build, stripped.debug_id.as_ref(), skipped, shapes, &debug.sources);
-            catalog.compress_with(source.map(|source| (blocks, source)), Recorder::of(&plan.options))
+            let catalog = catalog.compress_with(source.map(|source| (blocks, source)), Recorder::of(&plan.options));
+            let options = &plan.options;
+            if !options.embed_names || options.collect_url.is_some() && input.format == Format::Wasm {
+                withheld.lock().expect("nothing panics with the lock").push(catalog.clone());
+            }
+            if options.embed_names { catalog } else { Stub::new(&catalog, plan, blocks).compress() }
         };
         let describe_moved =
             |moved: &[MovedCode]| debug.describe(if stripped.dwarf_bytes().is_some() { &[] } else { moved });
@@ -89,13 +96,23 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let rewritten =
             artifact.rewrite(plan, &catalog, &describe_moved, &hash_with, &to_rewrite).with_context(refused);
 
+        let withheld = withheld.into_inner().expect("nothing panics with the lock");
         let unmatched = explain_misses(&selection, &debug)?;
         let Selection { plan, source, matched, mut warnings, .. } = selection;
         warnings.extend(linked.warnings.iter().chain(&stripped.warnings).cloned());
         let debug_file = stripped.debug_path().map(Path::to_owned);
         warnings.extend(debug.problem.as_ref().or(problem.as_ref()).map(|problem| format!("{problem:#}")));
         Ok((
-            Analysis { plan, source, sources: debug.sources.clone(), matched, unmatched, warnings, debug_file },
+            Analysis {
+                plan,
+                source,
+                sources: debug.sources.clone(),
+                matched,
+                unmatched,
+                withheld,
+                warnings,
+                debug_file,
+            },
             rewritten,
         ))
     })

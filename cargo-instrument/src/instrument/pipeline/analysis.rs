@@ -16,6 +16,8 @@ pub struct Analysis {
     /// The patterns and listed names that match a function.
     pub matched: Vec<String>,
     pub unmatched: Vec<Unmatched>,
+    /// The catalogs that profiles may lack, which the symbol map must hold.
+    pub withheld: Vec<Vec<u8>>,
     pub warnings: Vec<String>,
     /// The file that the symbols or DWARF of a stripped ELF file came from.
     pub debug_file: Option<PathBuf>,

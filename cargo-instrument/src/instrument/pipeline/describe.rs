@@ -8,6 +8,7 @@ use crate::formats::dwarf::FunctionOrigin;
 use crate::formats::elf::debug_link::DebugId;
 use crate::formats::maps::{self, MappedFunction, Status, SymbolMap};
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
+use crate::formats::profile::withheld;
 use crate::model::function::{FunctionId, Shape};
 use crate::model::names;
 use crate::model::plan::{Choice, Plan, PlannedFunction};
@@ -99,6 +100,7 @@ pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritt
         probe: plan.options.probe,
         input: digest.build.clone(),
         output: digest.of_output(plan.file_name.clone(), &contents.pieces(&input.bytes), contents.unchanged()),
+        catalogs: analysis.withheld.iter().map(|catalog| withheld::to_text(catalog)).collect(),
         functions: functions.collect(),
     }
 }

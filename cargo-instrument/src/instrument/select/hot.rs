@@ -44,7 +44,7 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
     let paths = profile::find(path, warnings)?;
     ensure!(!paths.is_empty(), "the folder `{}` holds no .iprof file", path.display());
     let (mut reader, mut registry, mut heat) =
-        (profile::Reader::default(), Registry::default(), IndexVec::<RowId, _>::new());
+        (profile::Reader::new(&[path], &[], warnings), Registry::default(), IndexVec::<RowId, _>::new());
     let build = (subject.hash)();
     let mut has_other_builds = false;
     let mut has_records = false;
@@ -66,6 +66,7 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
             }
         }
     }
+    reader.finish(has_records, warnings)?;
     ensure!(has_records, "no profile in `{}` holds any counts", path.display());
     // Finding the shapes decodes all the code, and within one build the ids are enough.
     let mut shapes = if has_other_builds { (subject.shapes)()? } else { Vec::new() }.into_iter();

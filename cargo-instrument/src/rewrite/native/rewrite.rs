@@ -159,6 +159,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
             symbols: &text.symbols,
             imports: &imports,
             extensions: &extensions,
+            strips: !plan.options.embed_names,
         },
     )?;
     result.shapes = program.survey.shapes.raw;

@@ -11,22 +11,42 @@ pub const CALLS: &str = "__instrument_calls";
 /// `(counter: i32) -> i64`, under `lines`.
 pub const COUNTER: &str = "__instrument_counter";
 
+/// `(n: i32) -> i64`, under `embed-names = false`: bit `b` says whether function `64n + b` is selected. A loader that
+/// listed their ids would grow with the module.
+pub const SELECTED: &str = "__instrument_selected";
+
 /// Each function of an accessor's tree tells apart this many bits of a key, which keeps its `br_table` and its nesting
 /// far below every engine's limits.
 const BITS_PER_LEVEL: u32 = 7;
 
 /// Adds a function that reads the global of a key, and gives 0 for any other key. `globals` are in order of key.
 pub fn of_globals(additions: &mut Additions, globals: &[(u32, GlobalIndex)]) -> WasmIndex {
-    let highest_bit = globals.last().and_then(|(key, _)| key.checked_ilog2()).unwrap_or(0);
-    add_node(additions, globals, highest_bit / BITS_PER_LEVEL * BITS_PER_LEVEL)
+    add_tree(additions, globals, |code, global| _ = code.global_get(global.0))
 }
 
-/// Adds one node of the tree: a function that switches on `key >> shift`. Among `globals`, that value varies only in
+/// Adds the function [`SELECTED`]. `ids` are in order.
+pub fn of_selection(additions: &mut Additions, ids: &[u32]) -> WasmIndex {
+    let word = |ids: &[u32]| (ids[0] / 64, ids.iter().map(|id| 1_i64 << (id % 64)).fold(0, |bits, bit| bits | bit));
+    let words = Vec::from_iter(ids.chunk_by(|one, next| one / 64 == next / 64).map(word));
+    add_tree(additions, &words, |code, &bits| _ = code.i64_const(bits))
+}
+
+fn add_tree<T>(additions: &mut Additions, values: &[(u32, T)], push: fn(&mut InstructionSink, &T)) -> WasmIndex {
+    let highest_bit = values.last().and_then(|(key, _)| key.checked_ilog2()).unwrap_or(0);
+    add_node(additions, values, push, highest_bit / BITS_PER_LEVEL * BITS_PER_LEVEL)
+}
+
+/// Adds one node of the tree: a function that switches on `key >> shift`. Among `values`, that value varies only in
 /// its lowest [`BITS_PER_LEVEL`] bits.
-fn add_node(additions: &mut Additions, globals: &[(u32, GlobalIndex)], shift: u32) -> WasmIndex {
-    let case = |global: &(u32, GlobalIndex)| global.0 >> shift;
-    let first = globals.first().map_or(0, case);
-    let groups = Vec::from_iter(globals.chunk_by(|a, b| case(a) == case(b)));
+fn add_node<T>(
+    additions: &mut Additions,
+    values: &[(u32, T)],
+    push: fn(&mut InstructionSink, &T),
+    shift: u32,
+) -> WasmIndex {
+    let case = |value: &(u32, T)| value.0 >> shift;
+    let first = values.first().map_or(0, case);
+    let groups = Vec::from_iter(values.chunk_by(|a, b| case(a) == case(b)));
     // The code of arm `n` follows the `n`th block from the inside, and that for an unknown key follows the outermost.
     let unknown = groups.len() as u32;
     let mut labels = Vec::new();
@@ -42,9 +62,9 @@ fn add_node(additions: &mut Additions, globals: &[(u32, GlobalIndex)], shift: u3
     code.br_table(labels, unknown).end();
     for group in groups {
         match shift.checked_sub(BITS_PER_LEVEL) {
-            Some(lower) => code.local_get(0).call(add_node(additions, group, lower).0),
-            None => code.global_get(group[0].1.0),
-        };
+            Some(lower) => _ = code.local_get(0).call(add_node(additions, group, push, lower).0),
+            None => push(&mut code, &group[0].1),
+        }
         code.return_().end();
     }
     code.i64_const(0).end();

@@ -1,11 +1,12 @@
 //! Writes the loader `OUT.mjs`, the JavaScript that collects a rewritten module's profile.
 
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
 use crate::formats::javascript::{self, Bundle, template};
 use crate::formats::maps::LOADER_OPENING;
-use crate::formats::profile;
+use crate::formats::profile::{self, withheld::Stub};
 use crate::formats::wasm::Outline;
 use crate::model::blocks::Blocks;
 use crate::model::plan::Plan;
@@ -29,10 +30,15 @@ struct ModuleDescription<'a> {
     imports_table: bool,
     before_bindgen: bool,
     timing: Option<Timing>,
+    embeds_names: bool,
     ids: Vec<u32>,
+    functions: usize,
     counters: Option<u32>,
     version: u64,
     catalog: String,
+    collect_url: Option<&'a str>,
+    stub: Option<String>,
+    key: String,
 }
 
 #[derive(Serialize)]
@@ -61,6 +67,8 @@ impl Loader<'_> {
     /// Joins the loader's modules into one, which opens with the description of the build.
     pub fn generate(&self, catalog: &[u8]) -> Vec<u8> {
         let Self { input, plan, marker, imports, blocks } = *self;
+        let (options, ids) = (&plan.options, plan.selected().map(|(entry, _)| entry.function.id.0));
+        let stub = (options.embed_names && options.collect_url.is_some()).then(|| Stub::new(catalog, plan, blocks));
         let build = ModuleDescription {
             marker,
             file: &plan.file_name,
@@ -74,10 +82,15 @@ impl Loader<'_> {
                 keeps_last: plan.options.trace_keep == TraceKeep::Last,
                 min_ns: plan.options.trace_min_ns,
             }),
-            ids: plan.selected().map(|(entry, _)| entry.function.id.0).collect(),
+            embeds_names: options.embed_names,
+            ids: ids.filter(|_| options.embed_names).collect(),
+            functions: plan.selected().count(),
             counters: (plan.options.probe == Probe::Lines).then_some(blocks.counters),
             version: profile::version_of(catalog),
-            catalog: base64::engine::general_purpose::STANDARD.encode(catalog),
+            catalog: STANDARD.encode(catalog),
+            collect_url: options.collect_url.as_deref(),
+            stub: stub.as_ref().map(|stub| STANDARD.encode(stub.compress())),
+            key: format!("0x{}", stub.as_ref().map_or("0", |stub| &stub.catalog)),
         };
         let build = serde_json::to_string(&build).expect("a build is plain data");
         let modules = self.modules();
@@ -93,6 +106,7 @@ impl Loader<'_> {
     fn modules(&self) -> Vec<&'static str> {
         let [traces, adds_up] = [Probe::Trace, Probe::Time].map(|probe| self.plan.options.probe == probe);
         let (is_timed, has_imports) = (traces || adds_up, !self.imports.is_empty());
+        let posts = self.plan.options.collect_url.is_some();
         let modules = [
             (true, template!("loader/host.mjs")),
             (true, template!("loader/record.mjs")),
@@ -114,6 +128,9 @@ impl Loader<'_> {
             (is_timed, template!("loader/timing.mjs")),
             (has_imports, template!("loader/imports.mjs")),
             (has_imports, template!("loader/resolve.mjs")),
+            (!self.plan.options.embed_names, template!("loader/ids.mjs")),
+            (posts, template!("loader/courier.mjs")),
+            (posts, template!("loader/post.mjs")),
             (true, template!("loader/session.mjs")),
             (true, template!("loader/main.mjs")),
         ];

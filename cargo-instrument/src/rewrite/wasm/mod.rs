@@ -16,6 +16,7 @@ mod shape;
 mod signatures;
 mod sites;
 mod splice;
+mod strip;
 mod validate;
 mod wrappers;
 
@@ -57,13 +58,14 @@ pub fn rewrite(
     let callbacks = Callbacks::find(input, &signatures, plan)?;
     let rewriter = Rewriter { input, signatures, plan, callbacks, catalog, hash, linked, only_counts };
 
-    if only_counts {
+    let rewritten = if only_counts {
         let (rewritten, validity) = beside(|| rewriter.rewrite(), || validate::validate(input.bytes));
         validity.and(rewritten)
     } else {
         // walrus validates the spliced module, so its errors do not have the input's offsets.
         rewriter.rewrite().or_else(|error| validate::validate(input.bytes).and(Err(error)))
-    }
+    }?;
+    if plan.options.embed_names { Ok(rewritten) } else { strip::remove_names(input, rewritten) }
 }
 
 struct Rewriter<'a> {
@@ -125,6 +127,11 @@ impl Rewriter<'_> {
             (plan.options.probe == Probe::Lines).then(|| counters.add_blocks(input, plan, sites, &mut additions));
         let blocks = blocks.transpose()?;
         let accessor = counters.export(sites, blocks.as_ref(), &mut additions);
+        if !plan.options.embed_names {
+            let ids = Vec::from_iter(plan.selected().map(|(entry, _)| entry.function.id.0));
+            let selected = accessor::of_selection(&mut additions, &ids);
+            additions.export(accessor::SELECTED, selected);
+        }
         let code = Code::edit(input, &additions.code, |index, editor| {
             if let Ok(n) = sites.list.binary_search_by_key(&index, sites::Site::index) {
                 counters.insert(n, &sites.list[n], editor);

@@ -5,6 +5,7 @@ mod image;
 mod layout;
 mod notes;
 mod output;
+mod strip;
 mod symbols;
 mod tail;
 mod write;

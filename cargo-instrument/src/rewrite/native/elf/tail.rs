@@ -39,6 +39,17 @@ impl Tail {
         offset
     }
 
+    /// Puts zeros in place of those of these bytes that stay where the input has them.
+    pub fn blank(&mut self, offsets: Range<u64>) {
+        let (from, to) = (offsets.start as usize, offsets.end as usize);
+        let holds = |piece: &Piece| matches!(piece, Piece::Kept(kept) if kept.start <= from && to <= kept.end);
+        let Some(position) = self.pieces.iter().position(holds) else { return };
+        if let Piece::Kept(Range { start, end }) = self.pieces[position] {
+            let parts = [Piece::Kept(start..from), Piece::New(vec![0; to - from]), Piece::Kept(to..end)];
+            self.pieces.splice(position..=position, parts);
+        }
+    }
+
     /// The piece of new bytes that starts at an offset.
     pub fn written_at(&self, offset: u64) -> Option<&[u8]> {
         let mut start = self.end;

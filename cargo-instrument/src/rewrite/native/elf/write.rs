@@ -13,6 +13,7 @@ use super::dynamic::{self, Import};
 use super::image::Image;
 use super::layout::{Headers, Layout, TABLE_TAGS, points_to};
 use super::output::Output;
+use super::strip;
 use super::symbols::{self, NewSymbol};
 use super::tail::Tail;
 use crate::formats::elf::{Elf, Section, Segment, SymbolIndex};
@@ -36,15 +37,23 @@ pub struct Additions<'a> {
     pub symbols: &'a [NewSymbol],
     pub imports: &'a [Import],
     pub extensions: &'a [Extension<'a>],
+    /// Whether to leave out the symbol table and the debug information.
+    pub strips: bool,
 }
 
 /// Puts the patched image and the additions together.
 pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Contents> {
-    let kept_end = kept_end(image.elf, image.bytes.len(), added.extensions);
+    let grows = |section: &Section| {
+        added.extensions.iter().any(|it| section.kind == abi::SHT_SYMTAB || is_extended(section, it))
+    };
+    let stripped = if added.strips { strip::sections(image.elf) } else { BTreeSet::new() };
+    let changed = image.elf.sections.iter_enumerated().filter(|(index, it)| grows(it) || stripped.contains(index));
+    let kept_end = kept_end(image.elf, image.bytes.len(), changed.map(|(_, section)| section));
+    let kept = image.bytes.len()..kept_end;
     let mut output = Output {
         sections: image.elf.sections.clone(),
         segments: std::mem::take(&mut image.segments),
-        tail: Tail::new(image.bytes.len()..kept_end),
+        tail: Tail::new(kept),
         written: BTreeSet::new(),
         image,
     };
@@ -53,11 +62,15 @@ pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Co
         section.size = output.image.elf.slack_after(section).end - section.address;
     }
     output.add_segments(layout, added)?;
-    added.extensions.iter().try_for_each(|extension| output.extend_section(extension))?;
     for (index, bytes) in std::mem::take(&mut output.image.replaced) {
         output.replace_unloaded(index, bytes);
     }
-    output.add_symbols(added.symbols);
+    if added.strips {
+        output.strip(&stripped);
+    } else {
+        added.extensions.iter().try_for_each(|extension| output.extend_section(extension))?;
+        output.add_symbols(added.symbols);
+    }
     for (index, old) in output.image.elf.sections.iter_enumerated() {
         if !old.bytes.is_empty() && old.offset as usize >= kept_end && !output.written.contains(&index) {
             output.move_unloaded(index);
@@ -70,13 +83,10 @@ fn is_extended(section: &Section, extension: &Extension) -> bool {
     section.name == extension.section.as_bytes() && !section.is_loaded()
 }
 
-/// How much of the input stays at its offset. If DWARF grows, the sections from the first one that does are written anew
+/// How much of the input stays at its offset. The sections from the first one that changes are written anew
 /// after the added segments. But a file that has other data there stays whole, since the program may read that by its offset.
-fn kept_end(elf: &Elf, loaded_end: usize, extensions: &[Extension]) -> usize {
-    let grows =
-        |section: &&Section| extensions.iter().any(|it| section.kind == abi::SHT_SYMTAB || is_extended(section, it));
-    let growing = elf.sections.iter().filter(grows);
-    let Some(first) = growing.map(|section| section.offset as usize).min() else { return elf.bytes.len() };
+fn kept_end<'a>(elf: &Elf, loaded_end: usize, changed: impl Iterator<Item = &'a Section<'a>>) -> usize {
+    let Some(first) = changed.map(|section| section.offset as usize).min() else { return elf.bytes.len() };
     let headers = (elf.header.e_shoff.get(LE) as usize, elf.sections.len() * size_of::<abi::SectionHeader64<LE>>());
     let sections = elf.sections.iter().map(|section| (section.offset as usize, section.bytes.len()));
     let mut held: Vec<(usize, usize)> =
