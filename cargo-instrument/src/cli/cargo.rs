@@ -104,7 +104,7 @@ impl Flags {
     }
 
     /// Ends the JSON messages as cargo does.
-    fn finish_messages(&self, success: bool) {
+    pub fn finish_messages(&self, success: bool) {
         if self.cargo.wants_json() {
             // The write fails only if the reader has left.
             let _ = writeln!(std::io::stdout(), r#"{{"reason":"build-finished","success":{success}}}"#);

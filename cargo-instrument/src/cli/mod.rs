@@ -12,7 +12,9 @@ mod remap;
 mod report;
 mod rewrite;
 mod run;
+mod savings;
 mod shell;
+mod shrink;
 mod summary;
 mod symbolicate;
 mod test;
@@ -56,6 +58,7 @@ enum Command {
     Init(init::Args),
     Rewrite(rewrite::Args),
     Report(report::Args),
+    Shrink(shrink::Args),
     Merge(merge::Args),
     Remap(remap::Args),
     Symbolicate(symbolicate::Args),
@@ -95,6 +98,7 @@ pub fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
         Command::Init(args) => init::run(args),
         Command::Rewrite(args) => rewrite::run(args),
         Command::Report(args) => report::run(args),
+        Command::Shrink(args) => shrink::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Remap(args) => remap::run(args),
         Command::Symbolicate(args) => symbolicate::run(args),

@@ -75,6 +75,13 @@ pub fn verbose(verb: &str, message: impl Display) {
     }
 }
 
+/// Prints lines that belong to a status line.
+pub fn plain(lines: String) {
+    if !options().quiet {
+        print(lines);
+    }
+}
+
 /// Prints a warning. Unlike cargo's own, it survives `-q`: it may say that a result is incomplete.
 pub fn warn(message: impl Display) {
     print(headed("warning", style::WARN, message));

@@ -3,3 +3,4 @@
 pub mod config;
 pub mod pipeline;
 pub mod select;
+pub mod shrink;

@@ -75,15 +75,30 @@ impl Packing {
 
     /// Writes the pieces to `out` as one compressed stream.
     pub fn compress(self, pieces: &[&[u8]], out: &mut dyn Write) -> io::Result<()> {
+        self.compress_at(
+            if self == Self::Gzip { flate2::Compression::best().level() } else { BROTLI_LEVEL },
+            pieces,
+            out,
+        )
+    }
+
+    /// The size of that stream at another level.
+    pub fn size(self, pieces: &[&[u8]], level: u32) -> u64 {
+        let mut out = Vec::new();
+        self.compress_at(level, &[&pieces.concat()], &mut out).expect("writing to memory does not fail");
+        out.len() as u64
+    }
+
+    fn compress_at(self, level: u32, pieces: &[&[u8]], out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Gzip => {
-                let mut encoder = GzEncoder::new(out, flate2::Compression::best());
+                let mut encoder = GzEncoder::new(out, flate2::Compression::new(level));
                 pieces.iter().try_for_each(|piece| encoder.write_all(piece))?;
                 encoder.finish().map(drop)
             }
             Self::Brotli => {
                 // This encoder hides an error in its last write, so it writes to memory.
-                let mut encoder = brotli::CompressorWriter::new(Vec::new(), BUFFER_SIZE, BROTLI_LEVEL, BROTLI_WINDOW);
+                let mut encoder = brotli::CompressorWriter::new(Vec::new(), BUFFER_SIZE, level, BROTLI_WINDOW);
                 pieces.iter().try_for_each(|piece| encoder.write_all(piece))?;
                 out.write_all(&encoder.into_inner())
             }

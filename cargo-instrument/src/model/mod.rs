@@ -8,6 +8,7 @@ pub mod names;
 pub mod patterns;
 pub mod plan;
 pub mod probe;
+pub mod shrink;
 pub mod source;
 pub mod suggest;
 pub mod timings;

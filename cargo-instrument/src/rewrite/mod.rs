@@ -7,3 +7,4 @@ mod runtime_object;
 mod wasm;
 
 pub use artifact::Artifact;
+pub use wasm::{Shrinkable, Shrunk};

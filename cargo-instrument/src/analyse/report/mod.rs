@@ -15,7 +15,7 @@ mod shorten;
 mod slowest;
 mod summary;
 mod table;
-mod text;
+pub mod text;
 mod time_notes;
 mod times;
 mod timing;

@@ -1,7 +1,7 @@
 //! Has cargo build, and finds the artifacts to rewrite.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use cargo_metadata::Target;
@@ -88,6 +88,11 @@ impl CargoBuild {
     /// The rewrite of each artifact.
     pub fn jobs(&self) -> impl Iterator<Item = Job<'_>> {
         self.artifacts.iter().map(Artifact::job)
+    }
+
+    /// Each artifact's rewrite, with where `shrink` writes instead.
+    pub fn shrunk_outputs(&self) -> impl Iterator<Item = (Job<'_>, PathBuf)> {
+        self.artifacts.iter().map(|artifact| (artifact.job(), self.project.layout.shrunk(&artifact.relative)))
     }
 }
 

@@ -143,6 +143,21 @@ impl Flags {
         self.compilation.target_dir.is_some() || self.general.manifest_path.is_some()
     }
 
+    /// Whether no flag was given that only a build has a use for.
+    pub fn is_for_no_build(&self) -> bool {
+        let general = General { message_format: self.general.message_format.clone(), ..General::default() };
+        *self == Self { general, ..Self::default() }
+    }
+
+    /// Has cargo build with this profile, and says so, unless the flags name one already.
+    pub fn default_profile_to(&mut self, name: &str) -> bool {
+        let is_open = !self.compilation.release && self.compilation.profile.is_none();
+        if is_open {
+            self.compilation.profile = Some(name.to_owned());
+        }
+        is_open
+    }
+
     /// The flags that every cargo command takes, `cargo metadata` among them.
     pub(super) fn for_any_command(&self) -> Vec<OsString> {
         let General { manifest_path, overrides, locked, offline, frozen, unstable, .. } = &self.general;

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! [TRIPLE/]PROFILE/instrumented/   the outputs and their maps
+//! TRIPLE/PROFILE/shrunk/           the outputs of `shrink`
 //! instrument/build[-VARIANT]/      private target folders, for builds that must differ from cargo's own
 //! instrument/criterion/            Criterion's results under `bench`
 //! instrument/state/                for each output: what it was made from, and the build before it
@@ -80,6 +81,10 @@ impl Layout {
 
     pub fn output(&self, path: &RelativePath) -> PathBuf {
         self.target.join(&path.profile_folder).join("instrumented").join(&path.file)
+    }
+
+    pub fn shrunk(&self, path: &RelativePath) -> PathBuf {
+        self.target.join(&path.profile_folder).join("shrunk").join(&path.file)
     }
 
     /// The folder for what this tool remembers about an output.

@@ -3,6 +3,7 @@
 pub mod depfile;
 mod digest;
 pub mod emscripten;
+pub mod shrunk;
 mod write;
 
 use std::path::Path;
@@ -27,6 +28,13 @@ pub const REMAP: &str = ".remap";
 pub const LOADER: &str = ".mjs";
 /// Under `lines`, for a wasm host that writes profiles without the loader.
 pub const PROFILE_HEAD: &str = ".profile-head";
+/// For an input that its own output replaces.
+pub const ORIGINAL: &str = ".original";
+
+/// What is added to the name of a shrunk module to name a file of its deferred functions, counted from 1.
+pub fn rest(number: usize) -> String {
+    if number == 1 { ".rest.wasm".to_owned() } else { format!(".rest{number}.wasm") }
+}
 
 /// How a loader starts, and what `--all-maps` writes in its place beside a native file.
 pub const LOADER_OPENING: &str = "// Written by cargo-instrument.";
@@ -106,6 +114,10 @@ impl SymbolMap {
         ensure!(
             version <= VERSION,
             "the symbol map has version {version}, and this release reads up to {VERSION}; update cargo-instrument"
+        );
+        ensure!(
+            map.is_ok() || !shrunk::is_shrunk(text),
+            "it is the symbol map of a shrunk module; give that of an instrumented one"
         );
         map.context("it is not a symbol map (`OUT.symbols.json`)")
     }

@@ -35,7 +35,7 @@ fn write_by_id(out: &mut dyn Write, texts: &[(u32, &String)]) -> Result<()> {
     })
 }
 
-fn write_lines<T: Sync>(
+pub(super) fn write_lines<T: Sync>(
     out: &mut dyn Write,
     entries: &[T],
     close: &str,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::settings::{FunctionList, Hooks, Label, Logger, Settings, collect_url};
+use super::shrink::Shrink;
 use super::{duration, size};
 use crate::model::probe::{Probe, ProfilePer, TraceKeep};
 
@@ -109,6 +110,7 @@ impl Flags {
             collect_url: flags.collect_url,
             source_root: flags.source_root,
             labels: flags.label.map(|labels| labels.into_iter().filter_map(label).collect()),
+            shrink: Shrink::default(),
             logger: (logger != Logger::default()).then_some(logger),
             hooks: (hooks != Hooks::default()).then_some(hooks),
         }

@@ -5,6 +5,7 @@ mod duration;
 mod flags;
 pub mod foreign;
 mod settings;
+mod shrink;
 mod size;
 pub mod starter;
 mod table;
@@ -19,6 +20,7 @@ use crate::io::files;
 use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
 pub use flags::Flags;
 pub use settings::{FunctionList, Settings, value_name};
+pub use shrink::Shrink;
 use table::Tables;
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::shrink::Shrink;
 use crate::model::probe::{Probe, ProbeOptions, ProfilePer, TraceKeep};
 
 const DEFAULT_TRACE_LIMIT: u64 = 256 << 20;
@@ -28,6 +29,7 @@ pub struct Settings {
     pub collect_url: Option<String>,
     pub source_root: Option<PathBuf>,
     pub labels: Option<Vec<Label>>,
+    pub shrink: Shrink,
     pub(super) logger: Option<Logger>,
     pub(super) hooks: Option<Hooks>,
 }
@@ -93,6 +95,7 @@ impl Settings {
             collect_url: self.collect_url.or(below.collect_url),
             source_root: self.source_root.or(below.source_root),
             labels: self.labels.or(below.labels),
+            shrink: self.shrink.over(below.shrink),
             logger,
             hooks,
         }

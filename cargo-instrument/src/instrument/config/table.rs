@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use toml_edit::{Document, Item, Key};
 
 use super::settings::{FunctionList, Hooks, Label, Logger, Settings, collect_url, value_name};
+use super::shrink::Shrink;
 use super::{duration, size};
 use crate::io::files;
 use crate::model::suggest::nearest;
@@ -33,6 +34,7 @@ const KEYS: &[&str] = &[
     "labels",
     "logger",
     "hooks",
+    "shrink",
 ];
 
 /// Flags whose key has another name, which people are apt to try in the file.
@@ -166,6 +168,7 @@ impl<'a> Node<'a> {
                 "labels" => settings.labels = Some(node.children()?.iter().map(Self::label).collect::<Result<_>>()?),
                 "logger" => settings.logger = Some(node.logger()?),
                 "hooks" => settings.hooks = Some(node.hooks()?),
+                "shrink" => settings.shrink = node.shrink()?,
                 _ => return Err(node.unknown(KEYS)),
             }
         }
@@ -196,6 +199,20 @@ impl<'a> Node<'a> {
             *slot = Some(node.string()?.to_owned());
         }
         Ok(hooks)
+    }
+
+    fn shrink(&self) -> Result<Shrink> {
+        let mut shrink = Shrink::default();
+        for node in self.children()? {
+            match node.key() {
+                "profile" => shrink.profiles = Some(node.paths()?),
+                "unused" => shrink.unused = Some(node.choice("value")?),
+                "by" => shrink.by = Some(node.choice("value")?),
+                "keep" => shrink.keep = Some(node.patterns()?),
+                _ => return Err(node.unknown(&["profile", "unused", "by", "keep"])),
+            }
+        }
+        Ok(shrink)
     }
 
     fn label(&self) -> Result<Label> {
@@ -232,6 +249,15 @@ impl<'a> Node<'a> {
 
     fn path(&self) -> Result<PathBuf> {
         Ok(self.source.path.parent().unwrap_or(Path::new("")).join(self.non_empty("a file's path")?))
+    }
+
+    /// One path stands for a list of one.
+    fn paths(&self) -> Result<Vec<PathBuf>> {
+        if !self.item.is_array() {
+            return Ok(vec![self.path()?]);
+        }
+        let folder = self.source.path.parent().unwrap_or(Path::new(""));
+        Ok(self.patterns()?.iter().map(|path| folder.join(path)).collect())
     }
 
     fn size(&self) -> Result<u64> {

@@ -12,7 +12,7 @@ use crate::io::files;
 
 pub struct Input<'a> {
     path: &'a Path,
-    pub(super) bytes: Mmap,
+    pub(in crate::instrument) bytes: Mmap,
     pub(super) format: Format,
     digest: OnceLock<Digest>,
 }
@@ -24,8 +24,13 @@ impl<'a> Input<'a> {
         Ok(Self { path, bytes, format, digest: OnceLock::new() })
     }
 
+    /// `bytes` are those of a wasm module.
+    pub fn of_module(path: &'a Path, bytes: Mmap) -> Self {
+        Self { path, bytes, format: Format::Wasm, digest: OnceLock::new() }
+    }
+
     /// The first caller hashes the file, and any others wait for it.
-    pub(super) fn digest(&self) -> &Digest {
+    pub(in crate::instrument) fn digest(&self) -> &Digest {
         self.digest.get_or_init(|| Digest::of(files::name_of(self.path), &self.bytes))
     }
 

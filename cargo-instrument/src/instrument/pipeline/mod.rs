@@ -23,6 +23,7 @@ use crate::io::files::Outputs;
 pub use input::Input;
 pub use job::{Extras, Job};
 pub use listing::{DryRun, ListedFunction, ListedSourceFunction};
+pub(super) use names::Names;
 pub use summary::Summary;
 
 /// A finished rewrite. No file changes until `outputs` is committed.

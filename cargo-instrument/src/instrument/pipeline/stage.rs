@@ -15,9 +15,6 @@ use crate::matching;
 use crate::model::plan::Plan;
 use crate::rewrite::interface::Rewritten;
 
-/// Added to the name of an input that its own output replaces.
-const ORIGINAL: &str = ".original";
-
 pub(super) fn stage(
     job: &Job,
     extras: &Extras,
@@ -52,7 +49,7 @@ pub(super) fn stage(
     inputs.extend(analysis.debug_file.as_deref());
     inputs.retain(|&path| !files::same_file(path, &files::with_suffix(job.output, maps::SYMBOLS)));
     if files::replaces(job.output, job.input) {
-        let original = files::with_suffix(job.output, ORIGINAL);
+        let original = files::with_suffix(job.output, maps::ORIGINAL);
         summary.notes.push(format!("the output replaces the input, which is kept as `{}`", original.display()));
     } else if job.output != job.input {
         inputs.push(job.input);
@@ -69,7 +66,7 @@ fn artifact(job: &Job, input: &Input, rewritten: &Rewritten) -> Result<Outputs> 
     let mode = if is_program { Mode::Program } else { Mode::Data };
     let mut outputs = Outputs::default();
     if files::replaces(job.output, job.input) {
-        outputs.add_pieces(&files::with_suffix(job.output, ORIGINAL), mode, &[&files::map(job.input)?])?;
+        outputs.add_pieces(&files::with_suffix(job.output, maps::ORIGINAL), mode, &[&files::map(job.input)?])?;
     }
     outputs.add_pieces(job.output, mode, &rewritten.contents.pieces(&input.bytes))?;
     Ok(outputs)

@@ -15,13 +15,26 @@ use crate::model::names;
 
 /// What the profiles say of one function. Of several answers, the greatest holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Heat {
+pub enum Heat {
     /// It was not selected when they were recorded, or it did not exist.
     Unlisted,
     Cold,
     /// They have no count for it, as it was skipped or they are cut short.
     Unknown,
     Ran,
+}
+
+impl Heat {
+    /// What one record says of a function that it lists.
+    pub fn of(function: &CatalogFunction, calls: Option<u64>, is_same_build: bool) -> Self {
+        match calls {
+            Some(1..) => Self::Ran,
+            // It may have run where that build inlined it, and this build need not inline it.
+            Some(0) if function.inlined && !is_same_build => Self::Unknown,
+            Some(0) => Self::Cold,
+            None => Self::Unknown,
+        }
+    }
 }
 
 /// The heat of each of the artifact's functions.
@@ -55,14 +68,7 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
             let rows = registry.add(&record.catalog);
             heat.resize(registry.len(), Heat::Cold);
             for (&row, (function, calls)) in rows.iter().zip(record.functions()) {
-                let found = match calls {
-                    Some(1..) => Heat::Ran,
-                    // It may have run where that build inlined it, and this build need not inline it.
-                    Some(0) if function.inlined && record.catalog.build != build => Heat::Unknown,
-                    Some(0) => Heat::Cold,
-                    None => Heat::Unknown,
-                };
-                heat[row] = heat[row].max(found);
+                heat[row] = heat[row].max(Heat::of(function, calls, record.catalog.build == build));
             }
         }
     }

@@ -23,7 +23,7 @@ use crate::model::source::Source;
 use crate::model::wording::counted;
 use decision::{Decision, Findings, Role, given_patterns};
 pub use hints::{Evidence, Unmatched, explain};
-use hot::Heat;
+pub use hot::Heat;
 use index::Index;
 pub use inlined::SelectedSource;
 pub use scope::Scope;

@@ -106,7 +106,7 @@ pub fn dwarf_fate(name: &str, relocated: Option<&mut HashMap<&str, Vec<u8>>>) ->
 }
 
 /// What a section is, if it refers to positions in the code.
-fn positional(section: &str) -> Option<&'static str> {
+pub fn positional(section: &str) -> Option<&'static str> {
     match section {
         "metadata.code.branch_hint" => Some("the branch hints"),
         SOURCE_MAP_LINK => Some("the link to the source map"),
@@ -119,7 +119,7 @@ fn positional(section: &str) -> Option<&'static str> {
 }
 
 /// A build id of the output's own, as long as the input's, so that the input's debug files do not match it.
-fn new_build_id(old: &[u8], build: &blake3::Hash) -> Vec<u8> {
+pub fn new_build_id(old: &[u8], build: &blake3::Hash) -> Vec<u8> {
     let length = BinaryReader::new(old, 0).read_reader().map_or(16, |id| id.bytes_remaining());
     let mut id = vec![0; length];
     blake3::Hasher::new().update(build.as_bytes()).update(old).finalize_xof().fill(&mut id);

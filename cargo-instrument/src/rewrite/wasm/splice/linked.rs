@@ -13,7 +13,7 @@ use crate::formats::wasm::{DWARF_LINK, Outline, SOURCE_MAP_LINK};
 use crate::rewrite::interface::LinkedFiles;
 
 /// What a file's name cannot hold as it is in a URL.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 type Companion = (&'static str, Vec<u8>);
 

@@ -14,6 +14,8 @@ pub use self::additions::Additions;
 use self::additions::Entries;
 pub use self::code::{Code, Editor};
 use self::customs::{Customs, Fate};
+pub use self::customs::{new_build_id, positional};
+pub use self::linked::ESCAPED;
 use crate::formats::wasm::{HEADER_SIZE, Outline, Section};
 use crate::rewrite::interface::{Contents, LinkedFiles, Piece};
 
