@@ -32,7 +32,7 @@ pub(super) fn read<'a>(
     let (mut call, mut start) = (Call::default(), None);
     ranges.clear();
     for &specification in attributes {
-        let attribute = entries.read_attribute(specification)?;
+        let attribute = entries.read_attribute_inline(specification)?;
         match attribute.name() {
             gimli::DW_AT_abstract_origin => call.callee = entries::reference(unit, attribute.raw_value()),
             gimli::DW_AT_call_file => call.file = attribute.udata_value(),

@@ -275,7 +275,7 @@ impl<'a> Scanner<'a, '_> {
         let is_abstract = !attributes.iter().any(|attribute| concrete.contains(&attribute.name()));
         let mut entry = Subprogram { is_abstract, ..Subprogram::default() };
         for &specification in attributes {
-            let attribute = entries.read_attribute(specification)?;
+            let attribute = entries.read_attribute_inline(specification)?;
             match attribute.name() {
                 gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => entry.symbol = text(attribute.value()),
                 gimli::DW_AT_name => entry.name = text(attribute.value()),

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::appended::{self, ENCODING, Entries, Kind, Open, Value};
 use super::calls::Call;
-use super::origins::{self, CallId, Position, Rows};
+use super::origins::{self, CallId, Cursor, Position, Rows};
 use super::sections::{Reader, Sections};
 use super::units::{Budget, Units};
 use super::{FunctionOrigin, entries};
@@ -67,15 +67,17 @@ fn build_units(
 ) -> Vec<write::Result<Written>> {
     let addresses = origins_of(runs.iter().copied().flatten());
     let rows = origins::rows(old, &addresses);
-    let rows_at = |address| addresses.binary_search(&address).ok().and_then(|position| rows[position]);
-    let build = |run: &&[MovedCode]| Some(Builder::new(old, budget)?.build(run, sources, rows_at));
+    let build = |run: &&[MovedCode]| {
+        let mut cursor = Cursor::new(&addresses);
+        Some(Builder::new(old, budget)?.build(run, sources, &mut |address| rows[cursor.find(address)?]))
+    };
     runs.par_iter().filter_map(build).collect()
 }
 
 /// The addresses in the input that some routines stand for, in order.
 fn origins_of<'a>(routines: impl IntoIterator<Item = &'a MovedCode>) -> Vec<u64> {
-    let mut addresses: Vec<u64> =
-        routines.into_iter().flat_map(|code| &code.pieces).map(|(_, origin)| origin.0).collect();
+    let mut addresses = Vec::new();
+    routines.into_iter().for_each(|code| addresses.extend(code.pieces.iter().map(|(_, origin)| origin.0)));
     addresses.sort();
     addresses.dedup();
     addresses
@@ -118,7 +120,7 @@ impl<'a, 'u> Builder<'a, 'u> {
         mut self,
         run: &[MovedCode],
         sources: &[FunctionOrigin],
-        rows_at: impl Fn(u64) -> Option<Rows> + Copy,
+        rows_at: &mut impl FnMut(u64) -> Option<Rows>,
     ) -> write::Result<Written> {
         let old = self.old;
         let text =
@@ -165,7 +167,7 @@ impl<'a, 'u> Builder<'a, 'u> {
 
     /// The rows begin no statements where that makes no difference to a backtrace, so that a breakpoint on a line is
     /// not hit twice. For the same reason, the prologue ends in the bytes that never run.
-    fn add_lines(&mut self, code: &MovedCode, rows_at: impl Fn(u64) -> Option<Rows>) {
+    fn add_lines(&mut self, code: &MovedCode, rows_at: &mut impl FnMut(u64) -> Option<Rows>) {
         let start = code.range.start;
         self.lines.begin_sequence(Some(Address::Constant(start.0)));
         let mut previous = None;
@@ -201,12 +203,12 @@ impl<'a, 'u> Builder<'a, 'u> {
             code.pieces.iter().skip(1).map(|&(next, origin)| (next, Some(origin))).chain([(code.range.end, None)]);
         // The calls that the last piece was in, from the outermost in. Each gets one entry for a run of pieces.
         let mut open: Vec<OpenCall> = Vec::new();
-        let (mut chain, mut byte_before_is_free) = (Vec::new(), true);
+        let (mut chain, mut byte_before_is_free, mut cursor) = (Vec::new(), true, Cursor::new(&addresses));
         for (&(start, origin), (end, next)) in
             code.pieces.iter().zip(following).filter(|(piece, next)| piece.0 != next.0)
         {
             let starts_here = |&id: &CallId| inlined.calls[id].starts.binary_search(&origin.0).is_ok();
-            let mut innermost = addresses.binary_search(&origin.0).ok().and_then(|index| inlined.innermost[index]);
+            let mut innermost = cursor.find(origin.0).and_then(|index| inlined.innermost[index]);
             // A probe comes before the calls that start with its instruction.
             while let Some(id) = innermost.filter(|id| next == Some(origin) && starts_here(id)) {
                 innermost = inlined.calls[id].parent;

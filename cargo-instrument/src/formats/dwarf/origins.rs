@@ -48,6 +48,24 @@ pub(super) struct InlinedCalls {
     pub innermost: Vec<Option<CallId>>,
 }
 
+/// Finds addresses in a sorted list. Most that are sought are the last one again, or the next.
+pub(super) struct Cursor<'a> {
+    addresses: &'a [u64],
+    last: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(addresses: &'a [u64]) -> Self {
+        Self { addresses, last: 0 }
+    }
+
+    pub fn find(&mut self, address: u64) -> Option<usize> {
+        let near = (self.last..self.last + 2).find(|&index| self.addresses.get(index) == Some(&address));
+        self.last = near.or_else(|| self.addresses.binary_search(&address).ok())?;
+        Some(self.last)
+    }
+}
+
 impl Position {
     fn of(row: &LineRow) -> Self {
         let narrow = |number: u64| number.min(u32::MAX.into()) as u32;

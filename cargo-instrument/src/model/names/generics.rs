@@ -1,10 +1,10 @@
 //! Takes the generic arguments out of a demangled name.
 
-use super::path::{outside_brackets, plain_forms};
+use super::path::{outermost_brackets, plain_forms};
 
 /// The name that all instances of a generic function or template share. C++ overloads stay apart.
 pub fn fold(name: &str) -> String {
-    let has_parameters = outside_brackets(name).any(|offset| name.as_bytes()[offset] == b'(');
+    let has_parameters = outermost_brackets(name).any(|offset| name.as_bytes()[offset] == b'(');
     if !has_parameters {
         return replace_arguments(name, "", 0);
     }
@@ -18,7 +18,7 @@ pub fn fold(name: &str) -> String {
 pub fn map_brackets(name: &str, open: u8, mut replace: impl FnMut(&mut String, &str)) -> String {
     let mut result = String::new();
     let mut copied = 0;
-    let mut offsets = outside_brackets(name);
+    let mut offsets = outermost_brackets(name);
     while let Some(offset) = offsets.next() {
         if name.as_bytes()[offset] == open && !name[..offset].trim_end_matches(char::from(open)).ends_with("operator") {
             let Some(close) = offsets.next() else { break };

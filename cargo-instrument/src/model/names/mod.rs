@@ -68,7 +68,7 @@ fn with_arrows(name: String) -> String {
 
 /// Drops the `.llvm.N` that ThinLTO adds to a local symbol which it promotes, which a linker may have bracketed.
 pub fn without_llvm_suffix(symbol: &str) -> &str {
-    match symbol.rsplit_once(".llvm.") {
+    match symbol.rsplit_once('.').and_then(|(rest, number)| Some((rest.strip_suffix(".llvm")?, number))) {
         Some((name, number)) if number.trim_end_matches(')').bytes().all(|byte| byte.is_ascii_hexdigit()) => {
             name.strip_suffix(" (").unwrap_or(name)
         }

@@ -13,7 +13,7 @@ const STANDARD_CRATES: [&str; 4] = ["core", "alloc", "std", "__rustc"];
 pub fn plain_forms(full_name: &str) -> Vec<String> {
     let name = without_copy_suffix(full_name);
     let mut forms = Vec::new();
-    if !name.contains(['<', '(', '[']) {
+    if memchr::memchr3(b'<', b'(', b'[', name.as_bytes()).is_none() {
         return Vec::from_iter((name != full_name).then(|| name.to_owned()));
     }
     if let Some(implementation) = Impl::of(name) {
@@ -89,7 +89,7 @@ impl<'a> Impl<'a> {
     pub fn of(name: &'a str) -> Option<Self> {
         let open = name.find('<')?;
         let module = if open == 0 { None } else { Some(name[..open].strip_suffix("::")?) };
-        let close = open + outside_brackets(&name[open..]).nth(1)?;
+        let close = open + outermost_brackets(&name[open..]).nth(1)?;
         let (inside, rest) = (&name[open + 1..close], &name[close + 1..]);
         let split = |text: &'a str, word: &str| {
             let offset =
@@ -116,17 +116,27 @@ pub fn pointee(mut name: &str) -> &str {
 
 /// The offsets of the bytes that no bracket encloses. The outermost brackets themselves are among them.
 pub fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
-    let bytes = text.as_bytes();
+    walk::<true>(text.as_bytes())
+}
+
+/// Those of [`outside_brackets`] that are brackets, which are quicker to find.
+pub fn outermost_brackets(text: &str) -> impl Iterator<Item = usize> {
+    walk::<false>(text.as_bytes())
+}
+
+fn walk<const EVERY_BYTE: bool>(bytes: &[u8]) -> impl Iterator<Item = usize> {
     let (mut next, mut depth, mut operator_end) = (0, 0_usize, 0);
     std::iter::from_fn(move || {
         loop {
-            if depth != 0 {
-                next += bytes[next..].iter().position(|&byte| MAY_BE_BRACKET[usize::from(byte)])?;
+            if depth != 0 || !EVERY_BYTE {
+                next += bytes[next..].iter().position(|&byte| IS_BRACKET[usize::from(byte)])?;
             }
-            let (offset, before) = (next, depth);
-            match *bytes.get(offset)? {
+            let (offset, before, byte) = (next, depth, *bytes.get(next)?);
+            if IS_BRACKET[usize::from(byte)] && bytes[..offset].ends_with(b"operator") {
+                operator_end = offset + sign_length(&bytes[offset..]);
+            }
+            match byte {
                 _ if offset < operator_end => {}
-                b'o' => operator_end = offset + operator_length(&bytes[offset..]),
                 b'<' | b'(' | b'[' | b'{' => depth += 1,
                 b'>' if bytes[..offset].ends_with(b"-") => {}
                 b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
@@ -140,26 +150,24 @@ pub fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The brackets, and the letter that starts `operator`.
-const MAY_BE_BRACKET: [bool; 256] = {
-    let (mut table, mut bytes) = ([false; 256], b"<([{>)]}o".as_slice());
+const IS_BRACKET: [bool; 256] = {
+    let (mut table, mut bytes) = ([false; 256], b"<([{>)]}".as_slice());
     while let [byte, rest @ ..] = bytes {
         (table[*byte as usize], bytes) = (true, rest);
     }
     table
 };
 
-/// The length of a C++ operator's name at the start of `text`, if its brackets would not pair up.
-fn operator_length(text: &[u8]) -> usize {
-    let Some(sign) = text.strip_prefix(b"operator") else { return 0 };
+/// The length of a C++ operator's sign at the start of `text`, if its brackets would not pair up.
+fn sign_length(text: &[u8]) -> usize {
     let signs = ["<=>", "<<", ">>", "()", "[]", "<", ">"];
-    signs.iter().find(|known| sign.starts_with(known.as_bytes())).map_or(0, |known| "operator".len() + known.len())
+    signs.iter().find(|sign| text.starts_with(sign.as_bytes())).map_or(0, |sign| sign.len())
 }
 
 /// Where a C++ function's own parameter list opens.
 fn parameters_start(name: &str) -> Option<usize> {
     let is_list = |&offset: &usize| name.as_bytes()[offset] == b'(' && !name[..offset].ends_with("operator");
-    outside_brackets(name).filter(is_list).last().filter(|&offset| offset > 0)
+    outermost_brackets(name).filter(is_list).last().filter(|&offset| offset > 0)
 }
 
 /// Where the name starts after the return type that a C++ function template's name opens with.
@@ -173,12 +181,12 @@ fn name_start(head: &str) -> usize {
 
 /// Drops `<…>`, `::<…>` and `[abi:…]` after any part of a path.
 pub fn without_arguments(path: &str) -> String {
-    if !path.contains(['<', '[']) {
+    if memchr::memchr2(b'<', b'[', path.as_bytes()).is_none() {
         return path.to_owned();
     }
-    let mut plain = String::new();
+    let mut plain = String::with_capacity(path.len().min(128));
     let mut kept_from = 0;
-    let mut offsets = outside_brackets(path);
+    let mut offsets = outermost_brackets(path);
     while let Some(offset) = offsets.next() {
         let is_sign = || path[..offset].trim_end_matches('<').ends_with("operator");
         if offset > 0 && path.as_bytes()[offset] == b'<' && !is_sign() {
@@ -187,7 +195,7 @@ pub fn without_arguments(path: &str) -> String {
         }
     }
     plain += &path[kept_from..];
-    if plain.contains("[abi:") { without_abi_tags(&plain) } else { plain }
+    if plain.contains('[') && plain.contains("[abi:") { without_abi_tags(&plain) } else { plain }
 }
 
 fn without_abi_tags(name: &str) -> String {

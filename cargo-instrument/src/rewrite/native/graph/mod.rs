@@ -72,6 +72,8 @@ pub struct Node {
     pub role: Role,
     /// The call before it never returns.
     follows_last_call: bool,
+    /// The position among the description's rows of the only one that may cover it.
+    row: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +121,7 @@ impl Graph {
             table_target: false,
             role: Role::Plain,
             follows_last_call: false,
+            row: 0,
         };
         let instructions = program.survey.listings[body.id].instructions();
         let mut nodes: PerNode<Node> = match &opening {
@@ -134,6 +137,12 @@ impl Graph {
         let description =
             program.frames.describe(&program.code.elf, &body.parts, end).context("its unwind table is damaged")?;
         ensure!(!description.is_signal_frame, "it returns from signal handlers, and unwinders know it by its bytes");
+        let mut row = 0;
+        for node in &mut nodes {
+            let later = description.rows[row..].iter().skip(1);
+            row += later.take_while(|(range, _)| range.start <= node.instruction.address).count();
+            node.row = row as u32;
+        }
         let mut graph = Self {
             nodes,
             entry: NodeId::new(0),
@@ -192,7 +201,8 @@ impl Graph {
     }
 
     pub fn row(&self, n: NodeId) -> Option<&Row> {
-        self.description.row_at(self.nodes[n].instruction.address)
+        let (range, row) = self.description.rows.get(self.nodes[n].row as usize)?;
+        range.contains(&self.nodes[n].instruction.address).then_some(row)
     }
 
     fn cfa(&self, n: NodeId) -> Option<&Cfa> {

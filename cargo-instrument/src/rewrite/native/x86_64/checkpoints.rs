@@ -52,8 +52,8 @@ impl Emitter for Checkpoints<'_, '_, '_> {
     fn detour(&mut self, body: &Body, graph: &Graph, run: Range<NodeId>, argument: u32) -> Result<()> {
         let range = graph.nodes[run.start].instruction.address..graph.nodes[run.end - 1].instruction.end();
         let moved = &NodeId::each(run.clone()).collect();
-        let detour = Detour { body, graph, moved, unpatched_targets: Vec::new(), probes: None, flags_outlive: true };
-        let emitted = detour.emit(self.asm, self.image)?;
+        let detour = Detour { body, graph, unpatched_targets: Vec::new(), probes: None, flags_outlive: true };
+        let emitted = detour.emit(moved, self.asm, self.image)?;
         let (start, identity) = (self.asm.here(), &Identity::nameless(argument));
         self.thunks.exit(self.asm, Site { identity, row: graph.row(run.start), shown: range.start, exit: None })?;
         self.asm.jump(emitted.nodes[&run.start])?;

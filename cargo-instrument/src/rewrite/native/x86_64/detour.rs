@@ -25,7 +25,6 @@ pub const MOST_COMPARISONS: usize = 50_000;
 pub struct Detour<'a> {
     pub body: &'a Body<'a>,
     pub graph: &'a Graph,
-    pub moved: &'a BTreeSet<NodeId>,
     /// The moved nodes that an indirect jump may aim at, and that have no patch site for it, with the addresses aimed at.
     pub unpatched_targets: Vec<(Address, NodeId)>,
     /// `None` for instructions that only move to make room for a neighbour.
@@ -44,16 +43,17 @@ pub struct Emitted {
 
 pub struct Emitter<'a, 't> {
     detour: &'a Detour<'a>,
+    is_moved: &'a dyn Fn(NodeId) -> bool,
     pub asm: &'a mut Asm<'t>,
     image: &'a Image<'a>,
     pending: Vec<(Forward, NodeId)>,
 }
 
 impl Detour<'_> {
-    pub fn emit(&self, asm: &mut Asm, image: &Image) -> Result<Emitted> {
-        Emitter::run(self, asm, image, |emitter| {
+    pub fn emit(&self, moved: &BTreeSet<NodeId>, asm: &mut Asm, image: &Image) -> Result<Emitted> {
+        Emitter::run(self, &|n| moved.contains(&n), asm, image, |emitter| {
             let (mut emitted, start) = (Emitted::default(), self.graph.start);
-            for &n in self.moved.range(start..).chain(self.moved.range(..start)) {
+            for &n in moved.range(start..).chain(moved.range(..start)) {
                 if let Some((thunks, identity)) = self.probes.filter(|_| n == start) {
                     let site = Site::entry(identity, self.graph);
                     let flags_are_live =
@@ -78,6 +78,7 @@ impl<'a, 't> Emitter<'a, 't> {
     /// Makes one routine of what `emit` writes.
     pub fn run<T>(
         detour: &'a Detour,
+        is_moved: &'a dyn Fn(NodeId) -> bool,
         asm: &'a mut Asm<'t>,
         image: &'a Image,
         emit: impl FnOnce(&mut Self) -> Result<T>,
@@ -85,7 +86,7 @@ impl<'a, 't> Emitter<'a, 't> {
         let begin = asm.here();
         // A debugger puts a second breakpoint for the function here, where it does no harm.
         asm.emit(|a| a.int3())?;
-        let mut emitter = Self { detour, asm, image, pending: Vec::new() };
+        let mut emitter = Self { detour, is_moved, asm, image, pending: Vec::new() };
         let emitted = emit(&mut emitter)?;
         emitter.asm.text.end_detour(detour.body, begin);
         Ok(emitted)
@@ -116,7 +117,7 @@ impl<'a, 't> Emitter<'a, 't> {
                 let mut raw = self.decode(n)?;
                 raw.as_near_branch();
                 match role {
-                    Role::Inner(target) if self.detour.moved.contains(&target) => self.branch(raw.code(), target)?,
+                    Role::Inner(target) if (self.is_moved)(target) => self.branch(raw.code(), target)?,
                     Role::Loop => self.branch(raw.code(), graph.start)?,
                     Role::Exit if self.exit_probe().is_some() => self.tail_call(n, raw)?,
                     _ => self.asm.branch(raw.code(), Address(raw.near_branch_target()))?,
@@ -130,7 +131,7 @@ impl<'a, 't> Emitter<'a, 't> {
             }
         }
         let next = graph.next(n);
-        match next.filter(|next| self.detour.moved.contains(next)) {
+        match next.filter(|&next| (self.is_moved)(next)) {
             _ if !node.instruction.falls_through() => Ok(()),
             Some(next) if next != graph.start && Some(next) != graph.breakpoint => Ok(()),
             _ => {

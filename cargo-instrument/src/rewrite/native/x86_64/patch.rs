@@ -210,9 +210,8 @@ impl<'a> Patcher<'a, '_, '_> {
         }
         let probes = Some((&self.thunks, &target.identity));
         let flags_outlive = self.job.program.survey.flags_outlive.contains(&target.body.id);
-        let detour =
-            Detour { body: target.body, graph, moved: &arrangement.moved, unpatched_targets, probes, flags_outlive };
-        let mut emitted = detour.emit(&mut self.asm, self.image)?;
+        let detour = Detour { body: target.body, graph, unpatched_targets, probes, flags_outlive };
+        let mut emitted = detour.emit(&arrangement.moved, &mut self.asm, self.image)?;
         self.retarget_branches(graph, &emitted)?;
         emitted.nodes.insert(graph.start, emitted.entry_probe);
         self.write_patches(graph, &arrangement, &emitted)?;
@@ -285,15 +284,9 @@ impl<'a> Patcher<'a, '_, '_> {
             spare.add(graph.nodes[run.start].instruction.address + JUMP..graph.nodes[run.end - 1].instruction.end());
             let arrangement =
                 Arrangement { moved: NodeId::each(run.clone()).collect(), sites: vec![(run.start, None)], spare };
-            let detour = Detour {
-                body,
-                graph: &graph,
-                moved: &arrangement.moved,
-                unpatched_targets: Vec::new(),
-                probes: None,
-                flags_outlive: true,
-            };
-            let emitted = detour.emit(&mut self.asm, self.image)?;
+            let detour =
+                Detour { body, graph: &graph, unpatched_targets: Vec::new(), probes: None, flags_outlive: true };
+            let emitted = detour.emit(&arrangement.moved, &mut self.asm, self.image)?;
             self.write_patches(&graph, &arrangement, &emitted)?;
             return Ok(true);
         }

@@ -71,12 +71,11 @@ pub fn one_byte_functions(
         let detour = Detour {
             body: target.body,
             graph: &graph,
-            moved: &BTreeSet::from([graph.entry]),
             unpatched_targets: Vec::new(),
             probes: Some((thunks, &identity)),
             flags_outlive: true,
         };
-        let emitted = detour.emit(asm, image)?;
+        let emitted = detour.emit(&BTreeSet::from([graph.entry]), asm, image)?;
         asm.bind_to(to_probe, emitted.entry_probe);
         for &found in uses {
             match found {

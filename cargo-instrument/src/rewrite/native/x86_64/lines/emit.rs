@@ -57,11 +57,6 @@ fn is_alignment(node: &Node) -> bool {
 }
 
 impl Function<'_> {
-    /// The nodes that jumps in the copy can be aimed at. For one that stays, the copy has a jump back to it.
-    pub fn labelled(&self) -> BTreeSet<NodeId> {
-        self.graph.find(|node| !node.is_entered_midway).collect()
-    }
-
     pub fn emit(&self, emitter: &mut Emitter) -> Result<Copied> {
         let graph = self.graph;
         let mut copied = Copied::default();

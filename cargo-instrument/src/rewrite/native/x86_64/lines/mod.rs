@@ -93,9 +93,10 @@ impl<'a> Copier<'a> {
             return Ok(false);
         }
         let function = Function { graph, partition, live_flags, arrangement: &arrangement, thunks };
-        let moved = &function.labelled();
-        let detour = Detour { body, graph, moved, unpatched_targets, probes: None, flags_outlive: true };
-        let copied = Emitter::run(&detour, asm, image, |emitter| function.emit(emitter))?;
+        // For a node that stays, the copy has a jump back to it.
+        let is_in_copy = |n: NodeId| graph.nodes[n].reachable && !graph.nodes[n].is_entered_midway;
+        let detour = Detour { body, graph, unpatched_targets, probes: None, flags_outlive: true };
+        let copied = Emitter::run(&detour, &is_in_copy, asm, image, |emitter| function.emit(emitter))?;
 
         self.write_patches(graph, &arrangement, &copied, asm, image)?;
         for at in arrangement.sites.iter().filter_map(|site| site.trampoline) {
