@@ -5,6 +5,7 @@ mod common;
 mod configuration;
 mod debug_info;
 mod destinations;
+mod futures;
 mod init;
 mod lists;
 mod maps;

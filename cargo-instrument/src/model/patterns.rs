@@ -9,6 +9,7 @@ use globset::{Candidate, Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use indexmap::IndexMap;
 
 use crate::model::function::Function;
+use crate::model::names::polls::Poll;
 use crate::model::names::{self, legacy, path};
 
 /// The texts that name one function.
@@ -35,6 +36,15 @@ impl<'a> Spellings<'a> {
 
     pub fn of(function: &'a Function, name: &'a str) -> Self {
         Self::new(&function.symbol, name, &function.aliases)
+    }
+
+    /// Adds the name of the `async fn` or block that the function polls.
+    pub fn polling(mut self, poll: Option<Poll>) -> Self {
+        if let Some(name) = poll.map(|poll| poll.rename(self.name)) {
+            self.forms.extend(legacy::plain_forms(self.symbol, &name));
+            self.forms.push(name);
+        }
+        self
     }
 
     pub fn all(&self) -> impl Iterator<Item = &str> {

@@ -218,6 +218,7 @@ impl Summary {
                 None => Share::of(Status::Unknown, symbol.size),
             };
         }
+        totals::rename_future_makers(&mut self.symbols);
         self.mark_instances();
         if !counts.is_empty() {
             self.coverage = Some(Coverage::new(counts, |artifact, function| rows[artifact].get(&function).copied()));

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use index_vec::IndexVec;
 
 use crate::formats::profile::catalog::CatalogFunction;
 use crate::matching::RowId;
 use crate::model::function::FunctionId;
+use crate::model::names::polls::Poll;
 use crate::model::source::Line;
 
 /// How often something ran. `None` is unknown.
@@ -102,6 +104,13 @@ impl FunctionTotals {
         let CatalogFunction { id, name, symbol, aliases, local, label, file, line, size, .. } = function.clone();
         let (id, calls) = (Some(id), Some(0));
         Self { id, name, symbol, aliases, local, label, module, file, line, calls, size, ..Self::default() }
+            .polling(function.poll)
+    }
+
+    /// Names a poll function after its `async fn` or block.
+    pub fn polling(self, poll: Option<Poll>) -> Self {
+        let Some(poll) = poll else { return self };
+        Self { name: poll.rename(&self.name), is_async: true, ..self }
     }
 
     pub fn file_or_unknown(&self) -> String {
@@ -154,6 +163,14 @@ impl Share {
     pub fn or_fuller(self, other: Self) -> Self {
         let fullness = |share: Self| (share.all() > 0, share.ran as f64 / share.all().max(1) as f64, share.unknown > 0);
         if fullness(other) > fullness(self) { other } else { self }
+    }
+}
+
+/// A poll function has taken the name of its `async fn`, so the function that only makes the future gets another.
+pub fn rename_future_makers(functions: &mut Functions) {
+    let polled: HashSet<_> = functions.iter().filter(|it| it.is_async).map(|it| it.name.clone()).collect();
+    for function in functions.iter_mut().filter(|it| !it.is_async && polled.contains(&it.name)) {
+        function.name += "::{make_future}";
     }
 }
 

@@ -27,9 +27,10 @@ use gimli::SectionId;
 use crate::model::function::{Address, Function, Location};
 use crate::model::moved::{Extension, MovedCode};
 use crate::model::names;
+use crate::model::names::polls::Poll;
 use crate::model::source::builder::Builder;
 pub use prologues::prologue_ends;
-use scan::Scan;
+use scan::{Described, Scan};
 pub use sections::{DwarfFile, Sections};
 use units::{Budget, Units};
 
@@ -49,6 +50,7 @@ pub struct FunctionOrigin {
     pub line: Option<u32>,
     /// Whether copies of it were inlined elsewhere.
     pub inlined: bool,
+    pub poll: Option<Poll>,
     /// A legacy Rust symbol that it has, and that symbol's plain name, which holds the generic arguments.
     instance: Option<(String, String)>,
     /// The position of its unit among [`Units::headers`], and the offset of the entry for its code.
@@ -78,14 +80,17 @@ impl<'a> DebugInfo<'a> {
         }
     }
 
-    /// The symbols, or else the plain names, of the functions that were inlined somewhere.
-    pub fn inlined_symbols(&self) -> Vec<String> {
-        let mut symbols: Vec<String> = from_scan(self.sections.as_ref(), |scan, budget| {
+    /// The symbols, or else the plain names, of the functions that were inlined somewhere, with what each polls.
+    pub fn inlined_symbols(&self) -> Vec<(String, Option<Poll>)> {
+        let mut symbols: Vec<_> = from_scan(self.sections.as_ref(), |scan, budget| {
             let mut seen = HashSet::default();
-            let symbols = scan.inlined().filter_map(|function| function.symbol.or(function.name));
-            symbols.filter(|symbol| seen.insert(symbol.address())).map(|symbol| symbol.decode(budget)).collect()
+            let describe = |function: Described| {
+                let symbol = function.symbol.or(function.name).filter(|symbol| seen.insert(symbol.address()))?;
+                Some((symbol.decode(budget), function.name.and_then(|name| Poll::of_debug_name(name.bytes(budget)))))
+            };
+            scan.inlined().filter_map(describe).collect()
         });
-        symbols.sort_unstable();
+        symbols.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         symbols.dedup();
         symbols
     }
@@ -190,6 +195,7 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOr
             if source.file.is_none() {
                 (source.file, source.line) = (function.file.cloned(), function.line);
                 (source.unit, source.entry) = (units.all[n].own, (unit.base == 0).then_some(offset));
+                source.poll = function.name.and_then(|name| Poll::of_debug_name(name.bytes(&units.budget)));
                 let symbol = function.symbol.map(|symbol| symbol.decode(&units.budget));
                 let symbol = symbol.filter(|symbol| names::is_legacy_rust(symbol));
                 source.instance = symbol.and_then(|symbol| Some((symbol, function.name?.decode(&units.budget))));

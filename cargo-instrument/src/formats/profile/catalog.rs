@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::formats::elf::debug_link::DebugId;
 use crate::model::blocks::{Block, Blocks};
 use crate::model::function::{Address, Function, FunctionId, Shape};
+use crate::model::names::polls::Poll;
 use crate::model::source::Source;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +53,9 @@ pub struct CatalogFunction {
     pub file: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+    /// What it polls, if it is the body of an `async fn` or an `async` block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub poll: Option<Poll>,
     /// Tells apart generic instances that share a name, when builds are matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<Shape>,
@@ -76,6 +80,7 @@ impl CatalogFunction {
             host: false,
             file: None,
             line: None,
+            poll: None,
             shape: None,
             debug_id: None,
         }

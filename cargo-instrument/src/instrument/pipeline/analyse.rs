@@ -70,7 +70,13 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         }
         let problem = origins.as_mut().and_then(|origins| origins.problem.take());
         let source = origins.map(|origins| source::of(origins, &functions, job.config.settings.source_root.as_deref()));
-        let subject = select::Subject { file_name, hash: &|| build.as_str(), shapes: &shapes, source };
+        let subject = select::Subject {
+            file_name,
+            hash: &|| build.as_str(),
+            shapes: &shapes,
+            origins: &|| &debug.sources,
+            source,
+        };
         let mut selection = select::select(functions, subject, job.config, job.scope)?;
         if let Some(selected) = &mut selection.source {
             source::hash_files(&mut selected.source);

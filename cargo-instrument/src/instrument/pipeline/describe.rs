@@ -9,6 +9,7 @@ use crate::formats::elf::debug_link::DebugId;
 use crate::formats::maps::{self, MappedFunction, Status, SymbolMap};
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
 use crate::formats::profile::withheld;
+use crate::instrument::select::polls;
 use crate::model::function::{FunctionId, Shape};
 use crate::model::names;
 use crate::model::plan::{Choice, Plan, PlannedFunction};
@@ -41,6 +42,7 @@ pub(super) fn catalog(
     sources: &[FunctionOrigin],
 ) -> Catalog {
     let reasons = Reasons::new(skipped);
+    let polls = polls::in_plan(plan, shapes, sources);
     let mut locals: HashMap<&str, u32> = HashMap::default();
     let functions = plan.entries.iter().zip(sources).enumerate().filter_map(|(index, (entry, source))| {
         let function = &entry.function;
@@ -61,6 +63,7 @@ pub(super) fn catalog(
             host: entry.is_host,
             file: source.file.as_deref().map(str::to_owned),
             line: source.line,
+            poll: polls[index],
             shape: shapes.get(index).cloned(),
             local,
             debug_id: debug_id.filter(|_| names::is_placeholder(&function.symbol)).cloned(),

@@ -10,7 +10,7 @@ use super::input::Input;
 use super::job::Job;
 use super::summary::Summary;
 use crate::formats::maps::Status;
-use crate::instrument::select::SelectedSource;
+use crate::instrument::select::{SelectedSource, polls};
 use crate::model::function::FunctionId;
 use crate::model::plan::{Choice, Plan};
 use crate::model::source::{CopyId, SourceFunctionId};
@@ -63,13 +63,19 @@ pub struct DryRun {
 
 impl DryRun {
     pub fn new(job: &Job) -> Result<Self> {
-        let (analysis, rewritten) = analyse(job, &Input::open(job.input)?)?;
+        let (mut analysis, rewritten) = analyse(job, &Input::open(job.input)?)?;
         let (rewritten, refusal) = match rewritten {
             Err(error) if !job.config.strict => (Rewritten::default(), Some(error)),
             rewritten => (rewritten?, None),
         };
         let mut summary = Summary::new(&analysis, &rewritten);
         summary.warnings.splice(..0, refusal.map(|error| format!("showing the selection only: {error:#}")));
+        let polls = polls::in_plan(&analysis.plan, &rewritten.shapes, &analysis.sources);
+        for (entry, poll) in
+            analysis.plan.entries.iter_mut().zip(polls).filter_map(|(entry, poll)| Some((entry, poll?)))
+        {
+            entry.name = poll.rename(&entry.name);
+        }
         Ok(Self { summary, plan: analysis.plan, source: analysis.source, skipped: rewritten.skipped })
     }
 

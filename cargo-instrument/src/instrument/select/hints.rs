@@ -8,7 +8,8 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::Term;
+use super::{Term, polls};
+use crate::model::names::polls::Poll;
 use crate::model::names::{self, path};
 use crate::model::patterns::{self, Patterns, Spellings};
 use crate::model::plan::Plan;
@@ -35,8 +36,8 @@ impl Display for Unmatched {
 
 /// What the artifact's debug information shows.
 pub struct Evidence {
-    /// The symbols of the functions that were inlined somewhere.
-    pub inlined: Vec<String>,
+    /// The symbols of the functions that were inlined somewhere, with what each polls.
+    pub inlined: Vec<(String, Option<Poll>)>,
     /// Whether it describes each of the plan's entries.
     pub described: Vec<bool>,
 }
@@ -44,12 +45,16 @@ pub struct Evidence {
 pub fn explain(misses: &[Term], plan: &Plan, evidence: &Evidence) -> Result<Vec<Unmatched>> {
     let explained = &misses[..misses.len().min(EXPLAINED)];
     let patterns = Patterns::new(explained.iter().map(|miss| miss.text.as_str()))?;
-    let inlined = evidence.inlined.par_iter().flat_map_iter(|symbol| {
+    let inlined = evidence.inlined.par_iter().flat_map_iter(|&(ref symbol, poll)| {
         let name = names::demangle(symbol);
-        let matching = patterns.matching(Spellings::new(symbol, &name, &[]).all());
-        matching.into_iter().map(move |miss| (miss, name.clone()))
+        let matching = patterns.matching(Spellings::new(symbol, &name, &[]).polling(poll).all());
+        let name = poll.map(|poll| poll.rename(&name)).unwrap_or(name);
+        matching.into_iter().map(move |miss| (miss, (name.clone(), poll)))
     });
-    let inlined: HashMap<usize, String> = inlined.collect::<Vec<_>>().into_iter().rev().collect();
+    // The first of each is kept, and a poll function before the function that makes its future.
+    let mut inlined: Vec<_> = inlined.collect();
+    inlined.sort_by_key(|(_, (_, poll))| poll.is_none());
+    let inlined: HashMap<usize, _> = inlined.into_iter().rev().collect();
     let plain_names: Vec<_> = plan.entries.par_iter().map(|entry| plain(&entry.name)).collect();
     let unmatched = misses.par_iter().enumerate().map(|(place, miss)| {
         let hints =
@@ -61,17 +66,19 @@ pub fn explain(misses: &[Term], plan: &Plan, evidence: &Evidence) -> Result<Vec<
 
 fn hints(
     miss: &Term,
-    inlined: Option<&String>,
+    inlined: Option<&(String, Option<Poll>)>,
     plan: &Plan,
     plain_names: &[String],
     evidence: &Evidence,
 ) -> Vec<String> {
     const KEEP: &str = "help: `#[inline(never)]` or `__attribute__((noinline))` keeps a function apart";
-    if let Some(name) = inlined {
+    const KEEP_ASYNC: &str = "help: an `async fn` is part of the future that awaits it: select that one. It stays apart \
+        if it is spawned, or awaited as a `Pin<Box<dyn Future>>` that passed through `std::hint::black_box`";
+    if let Some((name, poll)) = inlined {
         return vec![
             format!("note: `{name}` was inlined into all its callers, and has no code of its own"),
             "help: `--probe lines` follows a function to wherever it was inlined".into(),
-            KEEP.into(),
+            if poll.is_some() { KEEP_ASYNC } else { KEEP }.into(),
         ];
     }
     let mut hints = Vec::new();
@@ -95,7 +102,9 @@ fn hints(
                 .to_owned(),
         );
     } else if near.is_empty() {
-        hints.extend(["note: it was probably inlined into its callers, or removed as unused".to_owned(), KEEP.into()]);
+        // No attribute keeps an `async fn` apart, and nothing here tells whether this is one.
+        let keep = if polls::has_async(plan.entries.iter().map(|entry| &entry.function)) { KEEP_ASYNC } else { KEEP };
+        hints.extend(["note: it was probably inlined into its callers, or removed as unused".to_owned(), keep.into()]);
     } else if !near.iter().any(|&place| evidence.described[place]) {
         hints.push("note: if the name is right, the function was probably inlined, or removed as unused".to_owned());
     }

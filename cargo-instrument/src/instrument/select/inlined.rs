@@ -8,6 +8,7 @@ use index_vec::IndexVec;
 use super::decision::Decision;
 use crate::model::function::FunctionId;
 use crate::model::names;
+use crate::model::names::polls::Poll;
 use crate::model::source::{Instance, InstanceId, Source, SourceFunctionId};
 
 /// The source, cut down to the selection.
@@ -19,7 +20,7 @@ pub struct SelectedSource {
 
 /// The name that patterns know an instance by. It is the one that its function would have, had it not been inlined.
 pub(super) fn name(instance: &Instance) -> Cow<'_, str> {
-    if names::is_legacy_rust(&instance.symbol) {
+    if names::is_legacy_rust(&instance.symbol) || Poll::of_source_name(&instance.name).is_some() {
         names::demangle(&instance.symbol).into()
     } else {
         (&instance.name).into()

@@ -6,6 +6,7 @@ mod hot;
 mod index;
 mod inlined;
 mod list;
+pub mod polls;
 mod scope;
 
 use std::path::Path;
@@ -14,9 +15,11 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use crate::formats::dwarf::FunctionOrigin;
 use crate::instrument::config::{Config, Settings};
 use crate::model::function::{Function, FunctionId, Shape};
 use crate::model::names;
+use crate::model::names::polls::Poll;
 use crate::model::patterns::{Patterns, Spellings};
 use crate::model::plan::{Choice, LabelId, Plan, PlannedFunction};
 use crate::model::source::Source;
@@ -34,6 +37,7 @@ pub struct Subject<'a> {
     pub file_name: String,
     pub hash: &'a dyn Fn() -> &'a str,
     pub shapes: &'a dyn Fn() -> Result<Vec<Shape>>,
+    pub origins: &'a dyn Fn() -> &'a [FunctionOrigin],
     /// Given if the selection is to go by source function.
     pub source: Option<Source>,
 }
@@ -69,16 +73,24 @@ pub fn select(functions: Vec<Function>, subject: Subject, config: &Config, scope
     let instances = subject.source.as_ref().map_or(&[][..], |source| &source.instances.raw);
     let names: Vec<String> = functions.par_iter().map(|function| names::demangle(&function.symbol)).collect();
     let instance_names: Vec<_> = instances.par_iter().map(inlined::name).collect();
-    let of_functions = functions.par_iter().zip(&names).map(|(it, name)| Spellings::of(it, name));
-    let of_instances =
-        instances.par_iter().zip(&instance_names).map(|(it, name)| Spellings::new(&it.symbol, name, &[]));
+    let given = given_patterns(settings);
+    // The name of an `async fn` also takes the function that polls it, which is slow to find out.
+    let mut polls = vec![None; functions.len()];
+    if (!given.is_empty() || settings.function_list.is_some()) && polls::has_async(&functions) {
+        let named = Vec::from_iter(functions.iter().zip(names.iter().map(String::as_str)));
+        polls = polls::find(&named, &(subject.shapes)()?, (subject.origins)());
+    }
+    let of_functions =
+        (&functions, &names, polls).into_par_iter().map(|(it, name, poll)| Spellings::of(it, name).polling(poll));
+    let of_instances = (instances, &instance_names)
+        .into_par_iter()
+        .map(|(it, name)| Spellings::new(&it.symbol, name, &[]).polling(Poll::of_source_name(&it.name)));
     let spellings: Vec<_> = of_functions.chain(of_instances).collect();
     let index = Index::new(&functions, &spellings);
 
     let list = settings.function_list.as_ref().map(|list| list::read(list, &index)).transpose()?;
     let mut warnings = Vec::new();
     let heat = settings.hot_only.as_ref().map(|path| hot::read(path, &index, &subject, &mut warnings)).transpose()?;
-    let given = given_patterns(settings);
     let patterns = Patterns::new(given.iter().map(|&(pattern, _)| pattern))?;
     let matches: Vec<Vec<usize>> = spellings.par_iter().map(|spellings| patterns.matching(spellings.all())).collect();
     let default = (settings.functions.is_none() && list.is_none()).then(|| scope.prepare(&config.options));

@@ -4,6 +4,7 @@ mod fortran;
 pub mod generics;
 pub mod legacy;
 pub mod path;
+pub mod polls;
 mod v0;
 
 use std::borrow::Cow;

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::{CodeCopy, CopyId, FileId, InlinedCall, Instance, InstanceId, Line, Source, SourceFile};
 use super::{SourceFunction, SourceFunctionId, Span};
 use crate::model::function::{Address, Function, FunctionId};
+use crate::model::names::polls::{Nested, Poll};
 use crate::model::names::{self, generics, path};
 
 #[derive(Default)]
@@ -147,7 +148,11 @@ impl Declaration {
     fn full_name(&self) -> String {
         let plain = || [&self.scope[..], &self.name].concat();
         let Some(symbol) = &self.symbol else { return plain() };
-        let name = names::demangle(symbol);
+        let mut name = names::demangle(symbol);
+        // Only debug information tells a poll function from a closure.
+        if let Some(nested) = Poll::of_debug_name(self.name.as_bytes()).and_then(|_| Nested::of(&name)) {
+            name = [nested.parent, self.name.split('<').next().unwrap_or_default()].join("::");
+        }
         match self.name.find('<') {
             _ if name == *symbol && symbol.starts_with("_Z") => plain(),
             // A legacy symbol hides its arguments behind its hash.

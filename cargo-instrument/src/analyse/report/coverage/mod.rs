@@ -15,6 +15,7 @@ use index_vec::IndexVec;
 use super::totals::{Count, FunctionTotals, Functions, Share, Status, greater, sum};
 use crate::matching::RowId;
 use crate::model::function::FunctionId;
+use crate::model::names::polls::Poll;
 use crate::model::source::{CopyId, FileId, Line, SourceFunctionId};
 pub use counts::BlockCounts;
 use counts::{CopyCounts, Doubt, Findings};
@@ -123,6 +124,7 @@ impl Coverage {
             branches.extend(findings.branches.iter().filter_map(|&(line, ways)| Some((current(line)?, ways))));
         }
         coverage.add_lines(lines, branches);
+        super::totals::rename_future_makers(&mut coverage.functions);
         Self { artifacts, ..coverage }
     }
 
@@ -179,15 +181,18 @@ impl Coverage {
         let source = counts.source();
         let function = &source.functions[id];
         self.copies.push(Vec::new());
-        self.functions.push(FunctionTotals {
-            name: function.name.clone(),
-            label: function.label.clone().unwrap_or_default(),
-            module: counts.catalog.module.as_str().into(),
-            file: function.declared.map(|line| source.files[line.file].path.clone()),
-            line: function.declared.map(|line| line.number),
-            calls: Some(0),
-            ..FunctionTotals::default()
-        })
+        self.functions.push(
+            FunctionTotals {
+                name: function.name.clone(),
+                label: function.label.clone().unwrap_or_default(),
+                module: counts.catalog.module.as_str().into(),
+                file: function.declared.map(|line| source.files[line.file].path.clone()),
+                line: function.declared.map(|line| line.number),
+                calls: Some(0),
+                ..FunctionTotals::default()
+            }
+            .polling(Poll::of_source_name(&function.name)),
+        )
     }
 
     /// Adds one artifact's copies to their functions. Returns the calls of each function in this artifact.

@@ -34,6 +34,8 @@ struct SourceFunction<'a> {
     calls: Count,
     estimated: bool,
     inlined: bool,
+    #[serde(rename = "async", skip_serializing_if = "std::ops::Not::not")]
+    is_async: bool,
     size: u64,
     bytes: Share,
     lines: Share,
@@ -120,6 +122,7 @@ impl<'a> SourceFunction<'a> {
             calls: function.calls,
             estimated: function.estimated,
             inlined: function.inlined,
+            is_async: function.is_async,
             size: function.size,
             bytes: function.bytes,
             lines: group.lines(),
