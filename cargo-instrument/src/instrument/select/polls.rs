@@ -26,15 +26,15 @@ pub fn find(functions: &[(&Function, &str)], shapes: &[Shape], origins: &[Functi
     // What makes a future only stores its arguments. A function that calls others has an `async` block in it.
     let calling = functions.iter().zip(shapes).filter(|(_, shape)| !panics.is_empty() && !shape.callees.is_empty());
     let calling: HashSet<&str> = calling.map(|(&(_, name), _)| name).collect();
-    let poll = |(position, (&(_, name), origin)): (usize, (&(_, &str), &FunctionOrigin))| {
+    let poll = |(position, &(_, name)): (usize, &(_, &str))| {
         let nested = Nested::of(name).filter(Nested::is_closure)?;
-        if origin.file.is_some() {
+        if let Some(origin) = origins.get(position).filter(|origin| origin.file.is_some()) {
             return origin.poll;
         }
         shapes.get(position)?.callees.iter().find(|callee| panics.contains(callee))?;
         Some(if nested.may_be_async_fn() && !calling.contains(nested.parent) { Poll::Fn } else { Poll::Block })
     };
-    functions.iter().zip(origins).enumerate().map(poll).collect()
+    functions.iter().enumerate().map(poll).collect()
 }
 
 /// The same for the functions of a plan.

@@ -145,6 +145,12 @@ fn label(job: &Job, input: &Input, module: &Outline) -> Result<Plan> {
     // Only `hot-only` asks for shapes, and it has no bearing on labels.
     config.settings.hot_only = None;
     let file_name = files::name_of(job.output);
-    let subject = select::Subject { file_name, hash: &|| input.hash(), shapes: &|| Ok(Vec::new()), source: None };
+    let subject = select::Subject {
+        file_name,
+        hash: &|| input.hash(),
+        shapes: &|| Ok(Vec::new()),
+        origins: &|| &[],
+        source: None,
+    };
     Ok(select::select(functions, subject, &config, &Scope::Everything)?.plan)
 }
