@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { WASI } from "node:wasi";
+import { brotliDecompressSync, gunzipSync } from "node:zlib";
 
 /** What a shell reports for a native program that aborts, as a Rust panic in wasm does. */
 const TRAPPED = 134;
@@ -22,12 +23,18 @@ const loader = `${path}.mjs`;
 const advice = `run your own JavaScript instead, with \`node --import ${pathToFileURL(loader)} APP.js\``;
 const supplied = await import(pathToFileURL(loader).href);
 
-const module = await WebAssembly.compile(readFileSync(path)).catch((error) =>
+const file = readFileSync(path);
+const expand = file.toString("latin1", 0, 2) === "\x1f\x8b" ? gunzipSync : brotliDecompressSync;
+const module = await WebAssembly.compile(file.toString("latin1", 0, 4) === "\0asm" ? file : expand(file)).catch((error) =>
   refuse(`Node ${process.version} cannot load \`${path}\`: ${error.message}`),
 );
 const folder = process.cwd();
-const wasi = new WASI({ version: "preview1", args, env: process.env, preopens: { ".": folder, [folder]: folder } });
-const entry = ["_start", "main"].find((name) => WebAssembly.Module.exports(module).some((item) => item.name === name));
+const isExported = (/** @type {string} */ name) => WebAssembly.Module.exports(module).some((item) => item.name === name);
+const preopens = { ".": folder, [folder]: folder };
+const profiles = process.env.INSTRUMENT_PROFILE_DIR;
+if (profiles && isExported("__instrument_save")) preopens[profiles] = profiles;
+const wasi = new WASI({ version: "preview1", args, env: process.env, preopens });
+const entry = ["_start", "main"].find(isExported);
 if (!entry) refuse(`\`${path}\` exports neither \`_start\` nor \`main\`; ${advice}`);
 
 // The program never returns to the event loop, so its system calls are the only chance to save before a Ctrl-C.

@@ -47,6 +47,7 @@ _WORDS = [
     "hooks_exit",
     "profile_per",
     "collect_url",
+    "save",
     "source_root",
 ]
 _LISTS = {"functions": "--functions", "exclude": "--exclude-functions"}
@@ -227,6 +228,7 @@ _ATTRS = {
     "profile_per": _word("Which processes share a profile.", [_UNSET, "process", "build"]),
     "embed_names": attr.bool(doc = "False keeps names out of the output and its profiles.", default = True),
     "collect_url": _word("Where a page posts the profile of a wasm module."),
+    "save": _word("What writes a wasm module's profile.", [_UNSET, "loader", "wasi"]),
     "source_root": _word("The folder that source paths are shown relative to, as the debug information spells it."),
     "logger_module": _word("The module that wasm imports the logger from."),
     "logger_name": _word("The logger's name."),

@@ -6,7 +6,7 @@
 #     [BASELINE <file>] [NAMES <file>] [TRACE_LIMIT <size>] [TRACE_KEEP first|last] [TRACE_MIN <duration>]
 #     [LOGGER_MODULE <module>] [LOGGER_NAME <name>]
 #     [HOOKS_MODULE <module>] [HOOKS_ENTER <name>] [HOOKS_EXIT <name>] [PROFILE_PER process|build]
-#     [EMBED_NAMES <bool>] [COLLECT_URL <url>] [SOURCE_ROOT <folder>] [STRICT]
+#     [EMBED_NAMES <bool>] [COLLECT_URL <url>] [SAVE loader|wasi] [SOURCE_ROOT <folder>] [STRICT]
 #     [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
 #
 # The new target is <target>_instrumented, and the variable <target>_instrumented_FILE is its output.
@@ -33,7 +33,7 @@ function(instrument_target target)
   set(lists FUNCTIONS EXCLUDE LABEL)
   set(paths CONFIG FUNCTIONS_FILE HOT_ONLY BASELINE NAMES)
   set(words PROBE MIN_SIZE TRACE_LIMIT TRACE_KEEP TRACE_MIN LOGGER_MODULE LOGGER_NAME
-    HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT PROFILE_PER COLLECT_URL SOURCE_ROOT)
+    HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT PROFILE_PER COLLECT_URL SAVE SOURCE_ROOT)
   set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
 
   string(REPLACE "::" "_" name "${target}_instrumented")

@@ -1,6 +1,8 @@
-//! Other build systems: driving cargo, and the rules that are generated for CMake and Bazel.
+//! Other build systems: driving cargo, and the rules that are generated for CMake and Bazel. Also starting what was built.
 
 pub mod cargo;
-mod node;
+pub mod child;
+mod engine;
+pub mod file;
 pub mod origin;
 pub mod rules;

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::{report, shell, summary};
 use crate::build::cargo::{self, CargoBuild, Console, Execution, Finished, Freshness, Goal, Update, Verbosity};
+use crate::build::child;
 use crate::instrument::config;
 use crate::io::files::{self, relative};
 
@@ -48,26 +49,17 @@ impl Flags {
         let _interrupts = files::leave_interrupts_to_child();
         let Finished { folder, ran_anything, failures } = execution.run(&shell::show)?;
         let folder = relative(&folder.path);
-        let mut code = ExitCode::SUCCESS;
-        if report.is_asked_for() {
-            if let Err(error) = report.write(folder)
-                && !shell::is_broken_pipe(&error)
-            {
-                shell::error(&error);
-                code = ExitCode::FAILURE;
-            }
-        } else if writes_profiles && ran_anything && !shell::options().quiet {
-            // Nobody asked for this report, so it has no say in the exit status.
-            report::print_short(folder).unwrap_or_else(|error| shell::error(&error));
-            if self.cargo.moves_target_folder() {
-                shell::note(format_args!("give `report` this run's folder, `{}`", folder.display()));
-            }
+        let is_due = writes_profiles && ran_anything;
+        let is_short = is_due && !report.is_asked_for() && !shell::options().quiet;
+        let code = report.finish(&[folder.to_owned()], None, is_due);
+        if is_short && self.cargo.moves_target_folder() {
+            shell::note(format_args!("give `report` this run's folder, `{}`", folder.display()));
         }
         for (line, status) in failures.iter().filter(|_| goal != Goal::Run) {
             let what = if goal == Goal::Bench { "bench" } else { "test" };
             shell::error(&anyhow::anyhow!("{what} failed: `{line}` ({status})"));
         }
-        Ok(failures.first().map_or(code, |&(_, status)| cargo::exit_as(status)))
+        Ok(failures.first().map_or(code, |&(_, status)| child::exit_as(status)))
     }
 
     fn update_outputs(&self, build: &CargoBuild) -> Result<()> {

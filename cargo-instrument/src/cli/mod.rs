@@ -25,7 +25,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::build::cargo::{Failed, exit_as, serve};
+use crate::build::cargo::{Failed, serve};
+use crate::build::child::exit_as;
 use crate::instrument::config;
 
 const EXAMPLES: &str = "\
@@ -51,6 +52,8 @@ struct Cli {
 enum Command {
     Build(build::Args),
     Run(run::Args),
+    #[command(hide = true)]
+    RunFile(run::FileArgs),
     Test(test::Args),
     Nextest(nextest::Args),
     Bench(test::BenchArgs),
@@ -91,6 +94,7 @@ pub fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Build(args) => build::run(args),
         Command::Run(args) => run::run(args),
+        Command::RunFile(args) => run::run_file(args),
         Command::Test(args) => test::run(args),
         Command::Nextest(args) => nextest::run(args),
         Command::Bench(args) => test::bench(args),
@@ -108,7 +112,7 @@ pub fn dispatch(args: Vec<OsString>) -> anyhow::Result<ExitCode> {
 }
 
 /// Drops the `instrument` that cargo passes first, supplies `build` where no command is given, and translates the
-/// other tools' spellings that `rewrite` and `nextest` take.
+/// other tools' spellings that `rewrite` and `nextest` take. It also tells the two forms of `run` apart.
 fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
     if args.get(1).is_some_and(|arg| arg == "instrument") {
         args.remove(1);
@@ -123,6 +127,12 @@ fn normalise(mut args: Vec<OsString>) -> Vec<OsString> {
             flag if flag.starts_with('-') => break,
             "rewrite" => {
                 config::foreign::normalise(&mut args);
+                return args;
+            }
+            "run" => {
+                if run::names_file(&args[position..], Cli::command()) {
+                    args[position] = run::ON_FILE.into();
+                }
                 return args;
             }
             "nextest" => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
 use terminal_size::{Height, Width};
 
 use super::shell;
@@ -140,9 +140,25 @@ impl AfterRun {
         self.options != Options::default()
     }
 
-    pub fn write(mut self, folder: &Path) -> Result<()> {
-        ensure!(has_profiles(folder)?, NO_PROFILE);
-        self.options.write(&[folder.to_owned()], &Window::default(), true)
+    /// Reports on the profiles of a run, as the user asked. Unasked, it gives the short report if one `is_due`, and that
+    /// has no say in the exit status. `map` is for profiles that hold no names.
+    pub fn finish(mut self, paths: &[PathBuf], map: Option<PathBuf>, is_due: bool) -> ExitCode {
+        let is_asked_for = self.is_asked_for();
+        if self.options.symbols.is_empty() {
+            self.options.symbols.extend(map);
+        }
+        let mut write = || match (is_asked_for, has_profiles(paths)?) {
+            (true, true) => self.options.write(paths, &Window::default(), true),
+            (true, false) => Err(anyhow!(NO_PROFILE)),
+            _ if !is_due || shell::options().quiet => Ok(()),
+            (false, true) => print_short(paths, &self.options.symbols),
+            (false, false) => {
+                shell::warn(NO_PROFILE);
+                Ok(())
+            }
+        };
+        let error = write().err().filter(|error| !shell::is_broken_pipe(error)).inspect(shell::error);
+        if error.is_some() && is_asked_for { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
 }
 
@@ -206,20 +222,18 @@ impl Options {
     }
 }
 
-/// Prints the short report for a folder of profiles on stderr, or a warning if it holds none.
-pub fn print_short(folder: &Path) -> Result<()> {
-    if !has_profiles(folder)? {
-        shell::warn(NO_PROFILE);
-        return Ok(());
-    }
-    let (summary, view) = (read(&[folder.to_owned()], &mut LateNames::default())?, View::default());
+fn print_short(paths: &[PathBuf], symbols: &[PathBuf]) -> Result<()> {
+    let (summary, view) = (read(paths, &mut LateNames::open(symbols)?)?, View::default());
     let mut text = b"\n".to_vec();
     Report::new(&summary, &view, Format::Table)?.write_short(stderr_screen(), &mut text)?;
     Ok(anstream::stderr().write_all(&text)?)
 }
 
-fn has_profiles(folder: &Path) -> Result<bool> {
-    Ok(folder.is_dir() && !profile::find(folder, &mut Vec::new())?.is_empty())
+fn has_profiles(paths: &[PathBuf]) -> Result<bool> {
+    Ok(match paths {
+        [path] => path.exists() && !profile::find(path, &mut Vec::new())?.is_empty(),
+        _ => !paths.is_empty(),
+    })
 }
 
 fn stderr_screen() -> Screen {

@@ -48,6 +48,17 @@ pub enum ProfilePer {
     Build,
 }
 
+/// What writes a wasm module's profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Save {
+    /// The host, with the loader or through the module's exports
+    #[default]
+    Loader,
+    /// The command itself, through WASI
+    Wasi,
+}
+
 /// The settings that a rewriter needs, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ProbeOptions {
@@ -64,6 +75,7 @@ pub struct ProbeOptions {
     pub trace_keep: TraceKeep,
     /// A traced call that takes fewer nanoseconds is counted, and leaves no events.
     pub trace_min_ns: u64,
+    pub save: Save,
     /// It does not change what a counter means, and so is no part of a module's identity.
     #[serde(skip)]
     pub profile_per: ProfilePer,

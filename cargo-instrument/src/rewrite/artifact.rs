@@ -6,11 +6,13 @@ use super::interface::{CatalogSource, DebugSource, HashSource, LinkedFiles, Rewr
 use super::{native, wasm};
 use crate::formats::kind::Format;
 use crate::formats::wasm::Outline;
+use crate::formats::wasm::component::{Component, is_component};
 use crate::model::function::{Function, Shape};
 use crate::model::plan::Plan;
 
 pub enum Artifact<'a> {
     Wasm(Box<Outline<'a>>),
+    Component(Box<Component<'a>>),
     Elf(Box<native::Outline<'a>>),
 }
 
@@ -18,6 +20,7 @@ impl<'a> Artifact<'a> {
     /// `debug_file` has the symbols of a stripped ELF file.
     pub fn open(format: Format, bytes: &'a [u8], debug_file: Option<&'a [u8]>) -> Result<Self> {
         Ok(match format {
+            Format::Wasm if is_component(bytes) => Self::Component(Box::new(Component::read(bytes)?)),
             Format::Wasm => Self::Wasm(Box::new(Outline::read(bytes)?)),
             Format::Elf => Self::Elf(Box::new(native::Outline::read(bytes, debug_file)?)),
         })
@@ -27,6 +30,7 @@ impl<'a> Artifact<'a> {
     pub fn functions(&self) -> Result<Vec<Function>> {
         match self {
             Self::Wasm(outline) => Ok(outline.functions()),
+            Self::Component(component) => Ok(component.own_modules().flat_map(|(_, it)| it.functions()).collect()),
             Self::Elf(outline) => Ok(outline.functions()),
         }
     }
@@ -35,6 +39,7 @@ impl<'a> Artifact<'a> {
     pub fn shapes(self) -> Result<Vec<Shape>> {
         match self {
             Self::Wasm(outline) => wasm::shapes(&outline),
+            Self::Component(component) => wasm::component::shapes(&component),
             Self::Elf(outline) => Ok(outline.shapes()),
         }
     }
@@ -50,6 +55,7 @@ impl<'a> Artifact<'a> {
     ) -> Result<Rewritten> {
         match self {
             Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog, hash, linked),
+            Self::Component(component) => wasm::component::rewrite(&component, plan, catalog, hash),
             Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
         }
     }

@@ -31,7 +31,8 @@ pub struct Named {
 struct Module<'a> {
     url: Option<&'a str>,
     file: String,
-    symbols: Symbols<'a>,
+    /// One for each core module, if it is a component.
+    symbols: Vec<Symbols<'a>>,
 }
 
 /// What became of the frames of one module in the input.
@@ -57,8 +58,8 @@ impl<'a> Resolver<'a> {
         Self { options, modules: Vec::new(), tallies: IndexMap::new() }
     }
 
-    /// Without a URL, the file stands for the one module that no other file does.
-    pub fn add(&mut self, url: Option<&'a str>, file: String, symbols: Symbols<'a>) {
+    /// Without a URL, the file stands for the one module that no other file does, and a component for all of those.
+    pub fn add(&mut self, url: Option<&'a str>, file: String, symbols: Vec<Symbols<'a>>) {
         self.modules.push(Module { url, file, symbols });
     }
 
@@ -138,6 +139,7 @@ fn assign<'m, 'a, 'u>(modules: &'m [Module<'a>], urls: &IndexSet<&'u str>) -> Re
     match (&unplaced[..], &left[..]) {
         ([], _) | (_, []) => {}
         (&[module], &[url]) => drop(chosen.insert(url, module)),
+        (&[component], _) if component.symbols.len() > 1 => chosen.extend(left.iter().map(|&url| (url, component))),
         ([module, ..], _) => bail!(ambiguous(&module.file, listed(urls.iter().copied()))),
     }
     Ok(chosen)
@@ -158,9 +160,14 @@ impl Module<'_> {
         let sightings: IndexSet<Sighting> =
             frames.iter().filter_map(|frame| Some((frame.index, frame.offset?))).collect();
         let sightings = Vec::from_iter(sightings);
-        let (fit, placed) = match Fit::find(&self.symbols, url, &sightings) {
+        let mut fitting = self.symbols.iter().filter(|symbols| Fit::find(symbols, url, &sightings).is_ok());
+        let symbols = if self.symbols.len() > 1 { fitting.next() } else { None }.unwrap_or(&self.symbols[0]);
+        if self.symbols.len() > 1 && fitting.next().is_some() {
+            warnings.push("the frames fit several of its core modules, and the names are the first one's".to_owned());
+        }
+        let (fit, placed) = match Fit::find(symbols, url, &sightings) {
             Ok(fit) => (fit, true),
-            Err(_) if !options.check_offsets => (Fit::assumed(&self.symbols), false),
+            Err(_) if !options.check_offsets => (Fit::assumed(symbols), false),
             Err(error) => {
                 return Err(error).with_context(|| format!("`{}` is the wrong build for {}", self.file, shown(url)));
             }
@@ -169,7 +176,7 @@ impl Module<'_> {
 
         // Offsets from another build would give the lines of other instructions.
         let wants_lines = placed && sightings.iter().any(|(_, offset)| offset.target == Target::Instruction);
-        let code = self.symbols.code.as_ref().filter(|_| wants_lines);
+        let code = symbols.code.as_ref().filter(|_| wants_lines);
         let mut damage = None;
         let sections = code.and_then(|code| dwarf::load_checked(code.module).map_err(|e| damage = Some(e)).ok());
         let dwarf = sections.as_ref().and_then(|sections| {

@@ -10,6 +10,7 @@ use super::code::Code;
 use super::frame::{Offset, Target, unnamed_index};
 use crate::formats::maps::{MappedFunction, SymbolMap, emscripten};
 use crate::formats::wasm::Outline;
+use crate::formats::wasm::component::core_modules;
 use crate::io::files;
 use crate::model::function::{Location, WasmIndex};
 
@@ -32,18 +33,22 @@ pub struct ModuleSymbols {
 }
 
 impl<'a> Symbols<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let symbols = if bytes.starts_with(b"\0asm") { Self::of_module(bytes)? } else { Self::of_map(bytes)? };
+    /// Those of each core module, if the file is a component or its map. Engines load those one by one.
+    pub fn parse(bytes: &'a [u8]) -> Result<Vec<Self>> {
+        let symbols = if bytes.starts_with(b"\0asm") {
+            core_modules(bytes)?.iter().map(|module| Self::of_module(&module.outline)).collect()
+        } else {
+            Self::of_map(bytes)?
+        };
         ensure!(
-            !symbols.builds[0].names.is_empty(),
+            symbols.iter().any(|module| !module.builds[0].names.is_empty()),
             "it has no function names\n  = help: give a copy of the module that still has its name section"
         );
         Ok(symbols)
     }
 
-    fn of_module(bytes: &'a [u8]) -> Result<Self> {
-        let mut build = ModuleSymbols { file_size: bytes.len() as u64, ..ModuleSymbols::default() };
-        let module = Outline::read(bytes)?;
+    fn of_module(module: &Outline<'a>) -> Self {
+        let mut build = ModuleSymbols { file_size: module.bytes.len() as u64, ..ModuleSymbols::default() };
         for (index, name) in module.function_names() {
             build.add_name(index, name);
         }
@@ -52,10 +57,10 @@ impl<'a> Symbols<'a> {
                 build.bodies.insert(index, body..body + function.size);
             }
         }
-        Ok(Self { builds: vec![build], code: Some(Code::of(&module)) })
+        Self { builds: vec![build], code: Some(Code::of(module)) }
     }
 
-    fn of_map(bytes: &[u8]) -> Result<Self> {
+    fn of_map(bytes: &[u8]) -> Result<Vec<Self>> {
         const UNKNOWN: &str = "it is neither a wasm module nor a symbol map";
         let text = files::decode(bytes).context(UNKNOWN)?;
         if !text.trim_start().starts_with('{') {
@@ -63,13 +68,23 @@ impl<'a> Symbols<'a> {
             for (index, name) in emscripten::parse(&text).context(UNKNOWN)? {
                 build.add_name(WasmIndex(index), &name);
             }
-            return Ok(Self { builds: vec![build], code: None });
+            return Ok(vec![Self { builds: vec![build], code: None }]);
         }
         let map = SymbolMap::parse(&text).context("it is not a symbol map that `cargo instrument` can read")?;
+        // Within one module, ids and indices differ by the same amount.
+        let first_id = |function: &MappedFunction| match function.before {
+            Location::Wasm { index, .. } => function.id.0.wrapping_sub(index.0),
+            Location::Native { .. } => 0,
+        };
+        let modules = map.functions.chunk_by(|one, next| first_id(one) == first_id(next));
+        modules.map(|functions| Self::of_mapped(&map, functions)).collect()
+    }
+
+    fn of_mapped(map: &SymbolMap, functions: &[MappedFunction]) -> Result<Self> {
         let mut original = ModuleSymbols { file_size: map.input.size, ..ModuleSymbols::default() };
         let mut instrumented = ModuleSymbols { file_size: map.output.size, ..ModuleSymbols::default() };
         let mut starts = Vec::new();
-        for MappedFunction { symbol, size, before, after, .. } in &map.functions {
+        for MappedFunction { symbol, size, before, after, .. } in functions {
             let (&Location::Wasm { index, body: offset }, &Location::Wasm { index: new_index, body: new_offset }) =
                 (before, after)
             else {

@@ -18,6 +18,8 @@ use super::recorder::{self, Launch};
 use crate::instrument::config::{self, Config};
 use crate::instrument::pipeline::Job;
 use crate::io::message::Message;
+use crate::model::probe::Probe;
+use crate::rewrite::OTHER_PROBES;
 
 /// A finished build. While it lives, no other `cargo instrument` builds or rewrites in the same target folder.
 pub struct CargoBuild {
@@ -52,7 +54,13 @@ impl CargoBuild {
         // Reading the tables first also shows a mistake in one before a long build rather than after it.
         let mut needs = Needs::new(goal, &project);
         for package in project.selected_packages() {
-            needs.add_package(Some(package), &configure(package.manifest_path.as_ref())?);
+            let config = configure(package.manifest_path.as_ref())?;
+            let makes_components = project.settings.triples.iter().any(|triple| triple == "wasm32-wasip2");
+            ensure!(
+                !makes_components || matches!(config.options.probe, Probe::Count | Probe::Lines),
+                "`wasm32-wasip2` builds components, and {OTHER_PROBES}"
+            );
+            needs.add_package(Some(package), &config);
         }
         let lock = project.layout.lock(console.listener)?;
         loop {

@@ -7,12 +7,13 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 
 use super::build::CargoBuild;
-use super::child::Supervisor;
 use super::goal::Goal;
 use super::launch::{Launcher, Program};
 use super::misplaced::MisplacedProfiles;
 use super::runner;
 use super::runs::RunFolder;
+use crate::build::child::Supervisor;
+use crate::build::engine;
 use crate::formats::maps;
 use crate::formats::profile::withheld;
 use crate::io::files;
@@ -60,7 +61,7 @@ impl Execution {
             Goal::Test | Goal::Doctest => runner::doctests(&build, launcher, &folder.path, args, keep_going, listener)?,
             Goal::Build | Goal::Run | Goal::Bench => None,
         });
-        let misplaced = (build.goal != Goal::Run).then(|| MisplacedProfiles::watch(&build));
+        let misplaced = (build.goal != Goal::Run || build.project.is_wasm()).then(|| MisplacedProfiles::watch(&build));
         Ok(Self { programs, keep_going, folder, misplaced, output_locks: build.lock_outputs()? })
     }
 
@@ -68,6 +69,7 @@ impl Execution {
     pub fn run(mut self, listener: Listener) -> Result<Finished> {
         let failures = self.run_programs(listener)?;
         self.output_locks.clear();
+        engine::remove_copies(&self.folder.path);
         if let Some(misplaced) = &self.misplaced {
             misplaced.move_to(&self.folder, listener);
         }

@@ -7,7 +7,7 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol};
 
 use crate::build::origin::{Libraries, ORIGIN, expand};
-use crate::formats::wasm::Outline;
+use crate::formats::wasm::component::core_modules;
 use crate::io::files;
 
 /// Whether the file is an ELF file without a symbol table or a wasm module without a name section. The rewriter
@@ -17,7 +17,9 @@ pub fn is_stripped(path: &Path) -> bool {
     if let Ok(elf) = ElfFile64::<Endianness>::parse(&*bytes) {
         return elf.symbol_table().is_none();
     }
-    Outline::read(&bytes).is_ok_and(|module| module.custom("name").is_none())
+    // The others in a component are adapters, which cargo did not build.
+    let largest = core_modules(&bytes).into_iter().flatten().max_by_key(|module| module.outline.bodies.len());
+    largest.is_some_and(|module| module.outline.custom("name").is_none())
 }
 
 /// Whether the file holds DWARF of its own. One that cannot be read is left to the rewriter.

@@ -1,7 +1,8 @@
 //! Collects the profiles that miss the run's folder.
 //!
 //! If a test spawns a program with a cleared environment, the program does not learn the run's folder, and writes its
-//! profile into its current one. That is usually the folder in which the test started.
+//! profile into its current one. That is usually the folder in which the test started. A WASI command does the
+//! same under a runner that does not open the run's folder to it.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,7 +15,7 @@ use crate::io::message::{Listener, Message};
 use crate::model::wording::counted;
 
 pub struct MisplacedProfiles {
-    /// Where the tests start.
+    /// Where the programs start.
     folders: BTreeSet<PathBuf>,
     /// The file names of the build's outputs.
     programs: BTreeSet<String>,
@@ -30,6 +31,7 @@ impl MisplacedProfiles {
                 .iter()
                 .filter_map(|it| it.message.manifest_path.parent())
                 .map(PathBuf::from)
+                .chain(build.launches.iter().map(|launch| launch.folder.clone()))
                 .collect(),
             programs: build.artifacts.iter().map(|artifact| files::name_of(&artifact.output)).collect(),
             earlier: BTreeSet::new(),
@@ -58,7 +60,7 @@ impl MisplacedProfiles {
             }
         }
         if moved > 0 {
-            listener(Message::Note(format!("moved {} from the tests' folder to the run's", counted(moved, "profile"))));
+            listener(Message::Note(format!("moved {} to the run's folder", counted(moved, "profile"))));
         }
     }
 

@@ -4,7 +4,6 @@
 
 mod artifact;
 mod build;
-mod child;
 mod comparison;
 mod execution;
 mod flags;
@@ -31,7 +30,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 pub use build::CargoBuild;
-pub use child::exit_as;
 pub use execution::{Execution, Finished};
 pub use flags::{Flags, Verbosity};
 pub use goal::Goal;

@@ -12,9 +12,9 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::child;
 use super::layout::{Layout, Variant};
 use super::rustc::{self, Unit};
+use crate::build::child;
 
 const REQUEST: &str = "CARGO_INSTRUMENT_WRAPPER";
 /// The symbols that the linker must keep, with spaces between.

@@ -18,12 +18,14 @@ mod sections;
 mod source;
 mod units;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use gimli::SectionId;
 
+use crate::formats::wasm::component::{CoreModule, core_modules, is_component};
 use crate::model::function::{Address, Function, Location};
 use crate::model::moved::{Extension, MovedCode};
 use crate::model::names;
@@ -36,6 +38,8 @@ use units::{Budget, Units};
 
 pub struct DebugInfo<'a> {
     sections: Option<Sections<'a>>,
+    /// For a component, that of each of its modules.
+    modules: Vec<Self>,
     /// For each function.
     pub sources: Arc<[FunctionOrigin]>,
     /// Why nothing or only a part is known, although there is DWARF.
@@ -68,12 +72,20 @@ impl FunctionOrigin {
 impl<'a> DebugInfo<'a> {
     /// Finds the source of the function at each of the locations.
     pub fn read(file: DwarfFile<'a>, locations: &[Location]) -> Self {
+        if let Some(modules) = modules_of(file.bytes, locations.len()) {
+            let mut modules = Vec::from_iter(modules.into_iter().map(|(file, own)| Self::read(file, &locations[own])));
+            let sources = modules.iter().flat_map(|module| module.sources.iter().cloned()).collect();
+            let problem = modules.iter_mut().find_map(|module| module.problem.take());
+            return Self { sections: None, modules, sources, problem };
+        }
+        let modules = Vec::new();
         match load(file).and_then(|sections| Ok((sources(&sections, locations)?, sections))) {
             Ok((sources, sections)) => {
-                Self { problem: incomplete(&sections), sections: Some(sections), sources: sources.into() }
+                Self { problem: incomplete(&sections), sections: Some(sections), modules, sources: sources.into() }
             }
             Err(error) => Self {
                 sections: None,
+                modules,
                 sources: vec![FunctionOrigin::default(); locations.len()].into(),
                 problem: Some(unreadable(error)),
             },
@@ -90,6 +102,7 @@ impl<'a> DebugInfo<'a> {
             };
             scan.inlined().filter_map(describe).collect()
         });
+        symbols.extend(self.modules.iter().flat_map(Self::inlined_symbols));
         symbols.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         symbols.dedup();
         symbols
@@ -115,6 +128,15 @@ pub struct CodeOrigins {
 impl CodeOrigins {
     /// `locations` are those of the functions in `file`.
     pub fn read(file: DwarfFile, functions: &[Function], locations: &[Location]) -> Self {
+        if let Some(modules) = modules_of(file.bytes, functions.len()) {
+            let read = |(file, own): (_, Range<usize>)| Self::read(file, &functions[own.clone()], &locations[own]);
+            let nothing = Self { builder: Builder::default(), starts: Vec::new(), folder: None, problem: None };
+            return modules.into_iter().map(read).fold(nothing, |mut all, next| {
+                all.builder.append(next.builder);
+                all.starts.extend(next.starts);
+                Self { folder: all.folder.or(next.folder), problem: all.problem.or(next.problem), ..all }
+            });
+        }
         let sections = load(file);
         let code_start = sections.as_ref().map_or(0, |sections| sections.code_start);
         let starts: Vec<_> = locations.iter().map(|&location| address(location, code_start)).collect();
@@ -128,6 +150,17 @@ impl CodeOrigins {
             Err(error) => Self { builder: Builder::default(), starts, folder: None, problem: Some(unreadable(error)) },
         }
     }
+}
+
+/// If the file is a component with so many functions, each of its modules and the positions of that one's functions.
+/// Each module has DWARF of its own.
+fn modules_of(file: &[u8], functions: usize) -> Option<Vec<(DwarfFile<'_>, Range<usize>)>> {
+    let (modules, mut end) = (is_component(file).then(|| core_modules(file))?.ok()?, 0);
+    let modules = Vec::from_iter(modules.into_iter().map(|CoreModule { outline, .. }| {
+        end += outline.bodies.len();
+        (DwarfFile::alone(outline.bytes), end - outline.bodies.len()..end)
+    }));
+    (end == functions).then_some(modules)
 }
 
 fn incomplete(sections: &Sections) -> Option<anyhow::Error> {
@@ -159,6 +192,9 @@ pub fn load_checked(bytes: &[u8]) -> Result<Sections<'_>> {
 
 /// The plain name of each function that has a symbol. That of a generic instance holds its arguments.
 pub fn plain_names(bytes: &[u8]) -> std::collections::HashMap<String, String> {
+    if is_component(bytes) {
+        return core_modules(bytes).iter().flatten().flat_map(|module| plain_names(module.outline.bytes)).collect();
+    }
     from_scan(load(DwarfFile::alone(bytes)).ok().as_ref(), |scan, budget| {
         let functions = scan.units.iter().flat_map(|unit| &unit.subprograms);
         functions

@@ -1,6 +1,7 @@
 //! The outline of a wasm module: its sections, imports, exports and function bodies, with the code left undecoded.
 //! This is the only place that walks a module's sections.
 
+pub mod component;
 pub mod copies;
 pub mod offsets;
 pub mod source_map;
@@ -67,9 +68,11 @@ pub struct Outline<'a> {
     pub imported_functions: Vec<Import<'a>>,
     pub imported_globals: u32,
     pub imports_table: bool,
-    /// The numbers of globals and memories, imports included.
+    /// The numbers of globals, memories and tables, imports included.
     pub globals: u32,
     pub memories: u32,
+    pub tables: u32,
+    pub has_64_bit_memory: bool,
     pub has_shared_memory: bool,
     pub start: Option<WasmIndex>,
     pub exports: Vec<Export<'a>>,
@@ -95,8 +98,8 @@ impl<'a> Outline<'a> {
             let payload = payload.context(DAMAGED)?;
             if let Payload::Version { encoding: Encoding::Component, .. } = payload {
                 bail!(
-                    "this is a wasm component, not a core module; instrument the module before it is made into a \
-                     component, or extract it with `wasm-tools component unbundle`"
+                    "this is a wasm component, and only a core module will do here; take the module before it is made \
+                     into a component, or extract it with `wasm-tools component unbundle`"
                 );
             }
             if let Some((what, count)) = entries(&payload) {
@@ -143,7 +146,7 @@ impl<'a> Outline<'a> {
                         }
                         TypeRef::Memory(memory) => self.add_memory(memory),
                         TypeRef::Tag(tag) => self.tag_types.push(TypeIndex(tag.func_type_idx)),
-                        TypeRef::Table(_) => self.imports_table = true,
+                        TypeRef::Table(_) => (self.imports_table, self.tables) = (true, self.tables + 1),
                     }
                 }
             }
@@ -162,6 +165,7 @@ impl<'a> Outline<'a> {
             }
             Payload::ExportSection(section) => self.exports = section.into_iter().collect::<Result<_, _>>()?,
             Payload::GlobalSection(section) => self.globals += section.count(),
+            Payload::TableSection(section) => self.tables = self.tables.saturating_add(section.count()),
             Payload::StartSection { func, .. } => self.start = Some(WasmIndex(func)),
             Payload::CodeSectionEntry(body) => self.bodies.push(body),
             Payload::DataSection(section) => {
@@ -185,6 +189,7 @@ impl<'a> Outline<'a> {
 
     fn add_memory(&mut self, memory: wasmparser::MemoryType) {
         self.memories += 1;
+        self.has_64_bit_memory |= memory.memory64;
         self.has_shared_memory |= memory.shared;
         let page = 1u64.checked_shl(memory.page_size_log2.unwrap_or(16)).unwrap_or(1);
         self.memory_size.get_or_insert(memory.initial.saturating_mul(page));

@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::settings::{FunctionList, Hooks, Label, Logger, Settings, collect_url};
 use super::shrink::Shrink;
 use super::{duration, size};
-use crate::model::probe::{Probe, ProfilePer, TraceKeep};
+use crate::model::probe::{Probe, ProfilePer, Save, TraceKeep};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, serde::Serialize, serde::Deserialize)]
 #[command(about = None, long_about = None, next_help_heading = "Instrumentation")]
@@ -64,6 +64,9 @@ pub struct Flags {
     /// Have a page post its profile here, or give '' for nowhere
     #[arg(long, value_name = "URL", value_parser = collect_url)]
     collect_url: Option<String>,
+    /// What writes a wasm module's profile [default: loader]
+    #[arg(long, value_name = "HOW")]
+    save: Option<Save>,
     /// The folder that reports show source paths relative to [default: the cargo workspace, or the current folder]
     #[arg(long, value_name = "DIR")]
     source_root: Option<PathBuf>,
@@ -108,6 +111,7 @@ impl Flags {
             profile_per: flags.profile_per,
             embed_names: flags.embed_names,
             collect_url: flags.collect_url,
+            save: flags.save,
             source_root: flags.source_root,
             labels: flags.label.map(|labels| labels.into_iter().filter_map(label).collect()),
             shrink: Shrink::default(),

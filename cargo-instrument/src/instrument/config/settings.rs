@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::shrink::Shrink;
-use crate::model::probe::{Probe, ProbeOptions, ProfilePer, TraceKeep};
+use crate::model::probe::{Probe, ProbeOptions, ProfilePer, Save, TraceKeep};
 
 const DEFAULT_TRACE_LIMIT: u64 = 256 << 20;
 
@@ -27,6 +27,7 @@ pub struct Settings {
     pub profile_per: Option<ProfilePer>,
     pub embed_names: Option<bool>,
     pub collect_url: Option<String>,
+    pub save: Option<Save>,
     pub source_root: Option<PathBuf>,
     pub labels: Option<Vec<Label>>,
     pub shrink: Shrink,
@@ -93,6 +94,7 @@ impl Settings {
             profile_per: self.profile_per.or(below.profile_per),
             embed_names: self.embed_names.or(below.embed_names),
             collect_url: self.collect_url.or(below.collect_url),
+            save: self.save.or(below.save),
             source_root: self.source_root.or(below.source_root),
             labels: self.labels.or(below.labels),
             shrink: self.shrink.over(below.shrink),
@@ -136,6 +138,7 @@ impl Settings {
             trace_limit: self.trace_limit.unwrap_or(DEFAULT_TRACE_LIMIT),
             trace_keep: self.trace_keep.unwrap_or_default(),
             trace_min_ns: self.trace_min_ns.unwrap_or(0),
+            save: self.save.unwrap_or_default(),
             profile_per: self.profile_per.unwrap_or_default(),
             embed_names: self.embed_names.unwrap_or(true),
             collect_url: self.collect_url.clone().filter(|url| !url.is_empty()),

@@ -43,6 +43,7 @@ impl Config {
             ("profile-per", settings.profile_per.map(value_name).map(value)),
             ("embed-names", settings.embed_names.map(value)),
             ("collect-url", text(&settings.collect_url)),
+            ("save", settings.save.map(value_name).map(value)),
             ("source-root", path(settings.source_root.as_deref())?),
             ("labels", labels),
             ("logger", logger.map(|it| table([("module", text(&it.module)), ("name", text(&it.name))]))),

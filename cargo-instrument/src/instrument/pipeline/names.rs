@@ -9,7 +9,8 @@ use memmap2::Mmap;
 use super::input::Input;
 use crate::formats::kind::Format;
 use crate::formats::maps::emscripten;
-use crate::formats::wasm::{Outline, copies, location};
+use crate::formats::wasm::component::{CoreModule, core_modules};
+use crate::formats::wasm::{copies, location};
 use crate::io::files;
 use crate::model::function::{Function, Location};
 use crate::model::names::is_placeholder;
@@ -39,20 +40,24 @@ impl Names {
     }
 
     pub fn read(path: &Path, input: &Input) -> Result<Self> {
-        let module = Outline::read(&input.bytes)?;
-        let functions = module.functions();
+        let modules = core_modules(&input.bytes)?;
         let bytes = files::map_module(path)?;
         if Format::of(&bytes).is_ok_and(|format| format == Format::Wasm) {
-            let copy = Outline::read(&bytes)?;
-            copies::check_same_code(&module, &copy)?;
-            let by_index = copy.function_names().into_iter().map(|(index, name)| (index.0, name.to_owned()));
-            let by_index: BTreeMap<_, _> = by_index.collect();
+            let copies = core_modules(&bytes)?;
+            ensure!(copies.len() == modules.len(), "it is not the same build: it has another number of core modules");
+            let (mut by_index, mut locations) = (BTreeMap::new(), Vec::new());
+            for (module, CoreModule { outline: copy, .. }) in modules.iter().zip(&copies) {
+                copies::check_same_code(&module.outline, copy)?;
+                let names = copy.function_names().into_iter().filter(|&(index, _)| copy.body(index).is_some());
+                by_index.extend(names.map(|(index, name)| (module.id(index).0, name.to_owned())));
+                locations.extend(copy.indexed_bodies().map(|(index, body)| location(index, body)));
+            }
             ensure!(!by_index.is_empty(), "it has no name section either");
-            let locations = copy.indexed_bodies().map(|(index, body)| location(index, body)).collect();
-            let has_dwarf = copy.has_dwarf();
+            let has_dwarf = copies.iter().any(|copy| copy.outline.has_dwarf());
             return Ok(Self { by_index, copy: has_dwarf.then_some((bytes, locations)) });
         }
         let by_index = emscripten::parse(&files::decode(&bytes)?)?;
+        let functions = modules.first().map(CoreModule::functions).unwrap_or_default();
         let (mapped, actual) = (by_index.keys().last().copied(), functions.last().map(|function| function.id.0));
         match (mapped, actual) {
             (None, _) => bail!("it is empty"),

@@ -1,13 +1,16 @@
 //! Gives a wasm module's code its lines where its own DWARF does not: from another copy's DWARF, or from a source map.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
 
 use crate::formats::dwarf::CodeOrigins;
+use crate::formats::wasm::component::{CoreModule, core_modules};
+use crate::formats::wasm::offsets::OffsetMap;
 use crate::formats::wasm::source_map::SourceMap;
 use crate::formats::wasm::{Outline, copies};
-use crate::model::function::{Address, Function};
+use crate::model::function::{Address, Function, FunctionId};
 use crate::model::source::builder::HostCode;
 use crate::model::source::{CopyId, FileId, Line, Span, paths};
 
@@ -19,22 +22,26 @@ pub fn complete(
     dwarf_file: &[u8],
     source_map: Option<(&Path, &SourceMap)>,
 ) -> Result<()> {
-    let (module, copy) = (Outline::read(module)?, Outline::read(dwarf_file)?);
-    if !copy.bodies.is_empty() && !copies::have_same_layout(&module, &copy) {
-        move_to_module(origins, &module, &copy);
+    let (modules, mut first) = (core_modules(module)?, 0);
+    for (module, CoreModule { outline: copy, .. }) in modules.iter().zip(core_modules(dwarf_file)?) {
+        let own = first..first + module.outline.bodies.len();
+        first = own.end;
+        if !copy.bodies.is_empty() && !copies::have_same_layout(&module.outline, &copy) {
+            move_to_module(origins, functions, own, &copies::offsets_in(&module.outline, &copy));
+        }
     }
-    if let Some((path, map)) = source_map.filter(|_| origins.builder.code.is_empty()) {
-        add_lines(origins, &module, functions, path, map);
+    if let (Some((path, map)), [module]) = (source_map.filter(|_| origins.builder.code.is_empty()), &modules[..]) {
+        add_lines(origins, &module.outline, functions, path, map);
     }
     Ok(())
 }
 
-/// Blocks have the module's addresses, so the copy's must become those.
-fn move_to_module(origins: &mut CodeOrigins, module: &Outline, copy: &Outline) {
-    let offsets = copies::offsets_in(module, copy);
+/// Blocks have the module's addresses, so the copy's must become those. `own` are the module's among `functions`.
+fn move_to_module(origins: &mut CodeOrigins, functions: &[Function], own: Range<usize>, offsets: &OffsetMap) {
+    let is_own = |host: FunctionId| functions[own.clone()].binary_search_by_key(&host, |function| function.id).is_ok();
     let moved = |address: Address| offsets.get(address.0).map_or(address, Address);
-    origins.starts.iter_mut().for_each(|start| *start = moved(*start));
-    for code in &mut origins.builder.code {
+    origins.starts[own.clone()].iter_mut().for_each(|start| *start = moved(*start));
+    for code in origins.builder.code.iter_mut().filter(|code| is_own(code.host)) {
         code.copies.iter_mut().for_each(|copy| copy.entry = copy.entry.map(moved));
         // A damaged line table can point into the middle of an instruction, where the map is out of order.
         let mut free = Address(0);

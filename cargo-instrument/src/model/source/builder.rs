@@ -41,6 +41,22 @@ pub struct HostCode {
 }
 
 impl Builder {
+    /// Adds what other debug information says of other hosts.
+    pub fn append(&mut self, mut other: Self) {
+        let files = Vec::from_iter(other.files.into_iter().map(|path| FileId::new(self.files.insert_full(path).0)));
+        let move_line = |line: &mut Option<Line>| line.iter_mut().for_each(|line| line.file = files[line.file.index()]);
+        other.declarations.iter_mut().for_each(|declaration| move_line(&mut declaration.line));
+        for code in &mut other.code {
+            code.spans.iter_mut().for_each(|span| move_line(&mut span.line));
+            for copy in &mut code.copies {
+                copy.instance += self.declarations.len();
+                copy.call.iter_mut().for_each(|call| move_line(&mut call.line));
+            }
+        }
+        self.declarations.append(&mut other.declarations);
+        self.code.append(&mut other.code);
+    }
+
     /// `starts` has the address of each of the functions. No source function is named or selected yet.
     pub fn finish(mut self, functions: &[Function], starts: &[Address]) -> Source {
         let mut by_host = HashMap::<FunctionId, Vec<HostCode>>::default();

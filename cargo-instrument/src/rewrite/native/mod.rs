@@ -35,5 +35,6 @@ mod text;
 mod unwind;
 mod x86_64;
 
+pub use self::elf::ADDED_CODE;
 pub use self::outline::Outline;
 pub use self::rewrite::rewrite;

@@ -8,7 +8,7 @@ use crate::model::function::WasmIndex;
 
 /// `(function id: i32) -> i64`. Its presence also marks a module as instrumented.
 pub const CALLS: &str = "__instrument_calls";
-/// `(counter: i32) -> i64`, under `lines`.
+/// `(counter: i32) -> i64`, under `lines`, in a component, and in a module that saves its own profile.
 pub const COUNTER: &str = "__instrument_counter";
 
 /// `(n: i32) -> i64`, under `embed-names = false`: bit `b` says whether function `64n + b` is selected. A loader that

@@ -121,17 +121,17 @@ impl Counters {
         })
     }
 
-    /// Exports the accessors, and gives the one that the loader uses.
-    pub fn export(&self, sites: &Sites, blocks: Option<&Blocks>, additions: &mut Additions) -> WasmIndex {
+    /// Exports the accessors, and gives the one that reads by number if the number of `counters` is given.
+    pub fn export(&self, sites: &Sites, counters: Option<u32>, additions: &mut Additions) -> WasmIndex {
         let calls = |key: fn(&Site) -> u32| {
             Vec::from_iter(sites.list.iter().map(key).zip(self.functions.iter().map(|function| function.calls)))
         };
         let by_id = accessor::of_globals(additions, &calls(|site| site.id.0));
         additions.export(accessor::CALLS, by_id);
-        let Some(blocks) = blocks else { return by_id };
+        let Some(counters) = counters else { return by_id };
 
         let mut globals = calls(|site| site.calls.raw());
-        let of_blocks = (sites.list.len() + sites.skipped.len()) as u32..blocks.counters;
+        let of_blocks = (sites.list.len() + sites.skipped.len()) as u32..counters;
         let by_counter = match self.storage {
             Storage::Globals { first } => {
                 globals.extend(of_blocks.zip((first.0..).map(GlobalIndex)));

@@ -57,10 +57,11 @@ impl Totals {
     pub fn with(self, additions: &Additions, bytes: usize) -> Self {
         Self {
             bytes,
-            functions: self.functions + additions.code.count as usize,
+            functions: self.functions + (additions.imports.count + additions.code.count) as usize,
+            imports: self.imports + additions.imports.count as usize,
             exports: self.exports + additions.exports.count as usize,
             memories: self.memories + additions.memories.count as usize,
-            ..self
+            data_segments: self.data_segments + additions.data.count as usize,
         }
     }
 

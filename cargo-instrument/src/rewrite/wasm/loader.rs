@@ -85,7 +85,7 @@ impl Loader<'_> {
             embeds_names: options.embed_names,
             ids: ids.filter(|_| options.embed_names).collect(),
             functions: plan.selected().count(),
-            counters: (plan.options.probe == Probe::Lines).then_some(blocks.counters),
+            counters: (blocks.counters > 0).then_some(blocks.counters),
             version: profile::version_of(catalog),
             catalog: STANDARD.encode(catalog),
             collect_url: options.collect_url.as_deref(),

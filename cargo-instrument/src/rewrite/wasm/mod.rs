@@ -7,11 +7,14 @@ mod blocks;
 mod budget;
 mod callbacks;
 mod calls;
+pub mod component;
 mod counters;
+mod endings;
 mod ir;
 mod limits;
 mod loader;
 mod resume;
+mod saver;
 mod shape;
 mod shrink;
 mod signatures;
@@ -26,8 +29,10 @@ use wasm_encoder::ValType;
 
 use self::callbacks::Callbacks;
 use self::counters::Counters;
+use self::endings::Endings;
 use self::limits::Totals;
 use self::loader::Loader;
+use self::saver::{Saver, Source};
 pub use self::shape::shapes;
 pub use self::shrink::{Shrinkable, Shrunk};
 use self::signatures::Signatures;
@@ -37,9 +42,9 @@ use crate::formats::wasm::Outline;
 use crate::formats::{maps, profile};
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
-use crate::model::function::Location;
+use crate::model::function::{Location, WasmIndex};
 use crate::model::plan::Plan;
-use crate::model::probe::Probe;
+use crate::model::probe::{Probe, Save};
 use crate::rewrite::interface::{CatalogSource, Contents, HashSource, LinkedFiles, Rewritten, Skip};
 
 pub fn rewrite(
@@ -49,16 +54,54 @@ pub fn rewrite(
     hash: HashSource,
     linked: &LinkedFiles,
 ) -> Result<Rewritten> {
-    ensure!(
-        input.exports.iter().all(|export| export.name != accessor::CALLS),
-        "this wasm module is already instrumented; rewrite the original instead"
-    );
+    let collection = if plan.options.save == Save::Wasi { Collection::Wasi } else { Collection::Loader };
+    rewrite_module(Request { input, plan, catalog, hash, linked, collection, skipped: &[] })
+}
+
+pub fn is_instrumented(module: &Outline) -> bool {
+    module.exports.iter().any(|export| export.name == accessor::CALLS)
+}
+
+/// Whether the module has the code with which a command writes its own profile.
+pub fn saves(module: &Outline) -> bool {
+    module.exports.iter().any(|export| export.name == saver::SAVE)
+}
+
+/// What reads a module's counters.
+#[derive(Clone, Copy, PartialEq)]
+enum Collection<'a> {
+    Loader,
+    Wasi,
+    /// The component around it. If that is a command, these are the imports by which the module exits.
+    Component {
+        exits: Option<&'a [WasmIndex]>,
+    },
+}
+
+struct Request<'a> {
+    input: &'a Outline<'a>,
+    plan: &'a Plan,
+    catalog: CatalogSource<'a>,
+    hash: HashSource<'a>,
+    linked: &'a LinkedFiles<'a>,
+    collection: Collection<'a>,
+    /// The functions that are known beforehand to need skipping.
+    skipped: &'a [Skip],
+}
+
+fn rewrite_module(request: Request) -> Result<Rewritten> {
+    let Request { input, plan, catalog, hash, linked, collection, skipped } = request;
+    ensure!(!is_instrumented(input), "this wasm module is already instrumented; rewrite the original instead");
     limits::check_input(input)?;
     let signatures = Signatures::read(input).context(validate::INVALID)?;
     let only_counts = matches!(plan.options.probe, Probe::Count | Probe::Lines);
+    if collection == Collection::Wasi {
+        saver::check(input, plan.options.probe)?;
+    }
     budget::check(input, &signatures, !only_counts)?;
     let callbacks = Callbacks::find(input, &signatures, plan)?;
-    let rewriter = Rewriter { input, signatures, plan, callbacks, catalog, hash, linked, only_counts };
+    let rewriter =
+        Rewriter { input, signatures, plan, callbacks, catalog, hash, linked, collection, skipped, only_counts };
 
     let rewritten = if only_counts {
         let (rewritten, validity) = beside(|| rewriter.rewrite(), || validate::validate(input.bytes));
@@ -78,6 +121,8 @@ struct Rewriter<'a> {
     catalog: CatalogSource<'a>,
     hash: HashSource<'a>,
     linked: &'a LinkedFiles<'a>,
+    collection: Collection<'a>,
+    skipped: &'a [Skip],
     /// Whether splicing is all that the probe needs.
     only_counts: bool,
 }
@@ -90,7 +135,8 @@ struct Counted {
     spliced: Spliced,
     counters: Counters,
     blocks: Blocks,
-    /// Where the input's bodies are in the code section.
+    /// The new index of each of the input's bodies, and where it is in the code section.
+    indices: Vec<WasmIndex>,
     bodies: Vec<std::ops::Range<usize>>,
     marker: String,
     warnings: Vec<String>,
@@ -105,7 +151,7 @@ impl Rewriter<'_> {
             let counted = self.add_counters(&sites)?;
             if self.only_counts { Ok(self.finish(sites, counted)?) } else { self.add_calls(sites, counted) }
         };
-        let oversized = match attempt(&[])? {
+        let oversized = match attempt(self.skipped)? {
             Ok(rewritten) => return Ok(rewritten),
             Err(oversized) => oversized,
         };
@@ -120,6 +166,9 @@ impl Rewriter<'_> {
     fn add_counters(&self, sites: &Sites) -> Result<Counted> {
         let Self { input, plan, .. } = *self;
         let mut additions = Additions::new(input, self.signatures.types.len());
+        let saver =
+            (self.collection == Collection::Wasi).then(|| Saver::import(input, &self.signatures, &mut additions));
+        let saver = saver.transpose()?;
         let mut counters = Counters::new(sites, &mut additions);
         counters.busy = self.callbacks.defined().next().map(|_| additions.add_global(ValType::I32));
         if !self.only_counts && sites.list.iter().any(|site| counters.is_conditional(site)) {
@@ -128,49 +177,81 @@ impl Rewriter<'_> {
         let blocks =
             (plan.options.probe == Probe::Lines).then(|| counters.add_blocks(input, plan, sites, &mut additions));
         let blocks = blocks.transpose()?;
-        let accessor = counters.export(sites, blocks.as_ref(), &mut additions);
-        if !plan.options.embed_names {
+        // Only the loader knows the functions' ids. The others read every counter by its number.
+        let total = blocks.as_ref().map_or(plan.selected().count() as u32, |blocks| blocks.counters);
+        let by_number = blocks.is_some() || self.collection != Collection::Loader;
+        let accessor = counters.export(sites, by_number.then_some(total), &mut additions);
+        let blocks = blocks.unwrap_or_default();
+        let endings = match (saver, self.collection) {
+            (Some(saver), _) => {
+                let catalog = (self.catalog)(&sites.skipped, &shape::shapes(input)?, &blocks);
+                let source = Source { file_name: &plan.file_name, catalog: &catalog, counters: total, accessor };
+                Some(saver.link(input, &self.signatures, &mut additions, source)?)
+            }
+            (_, Collection::Component { exits: Some(exits) }) => {
+                Some(Endings::through_hook(&self.signatures, &mut additions, exits))
+            }
+            _ => None,
+        };
+        if !plan.options.embed_names && self.collection == Collection::Loader {
             let ids = Vec::from_iter(plan.selected().map(|(entry, _)| entry.function.id.0));
             let selected = accessor::of_selection(&mut additions, &ids);
             additions.export(accessor::SELECTED, selected);
         }
         let code = Code::edit(input, &additions.code, |index, editor| {
+            if let Some(endings) = &endings {
+                let left_alone = sites.left_alone.contains_key(&index);
+                editor.patch(endings.patches(input, index, &additions.renumbering, left_alone));
+            }
             if let Ok(n) = sites.list.binary_search_by_key(&index, sites::Site::index) {
                 counters.insert(n, &sites.list[n], editor);
             }
         })?;
 
-        let build = self.identify()?;
+        let build = identify(plan, self.hash)?;
         let marker = loader::marker(&build);
-        additions.export(&marker, accessor);
+        if self.collection == Collection::Loader {
+            additions.export(&marker, accessor);
+        }
         let mut warnings = Vec::from_iter(counters.engine_warning());
         let linked = self.only_counts.then_some((plan.file_name.as_str(), self.linked));
         let bodies = code.bodies.clone();
+        let indices = input.indexed_bodies().map(|(index, _)| additions.renumbering.moved(index)).collect();
         let spliced =
             Splice { module: input, additions: &additions, build: &build, linked }.assemble(code, &mut warnings)?;
         let size = spliced.contents.pieces(input.bytes).iter().map(|piece| piece.len()).sum();
         limits::check_output(&Totals::of(input), &Totals::of(input).with(&additions, size))?;
-        Ok(Counted { spliced, counters, blocks: blocks.unwrap_or_default(), bodies, marker, warnings })
+        Ok(Counted { spliced, counters, blocks, indices, bodies, marker, warnings })
     }
 
     /// Completes the rewrite for a probe that only counts.
     fn finish(&self, sites: Sites, counted: Counted) -> Result<Attempt> {
         let Counted {
-            spliced: Spliced { contents, code_start, mut companions }, blocks, bodies, marker, warnings, ..
+            spliced: Spliced { contents, code_start, mut companions },
+            blocks,
+            indices,
+            bodies,
+            marker,
+            warnings,
+            ..
         } = counted;
         let oversized = limits::grown_too_large(self.input, &bodies);
         if !oversized.is_empty() {
             return Ok(Err(oversized));
         }
         let shapes = shape::shapes(self.input)?;
-        let catalog = (self.catalog)(&sites.skipped, &shapes, &blocks);
-        let loader = Loader { input: self.input, plan: self.plan, marker: &marker, imports: &[], blocks: &blocks };
-        companions.push((maps::LOADER, loader.generate(&catalog)));
-        if self.plan.options.probe == Probe::Lines {
-            companions.push((maps::PROFILE_HEAD, profile::without_counters(&catalog, blocks.counters as usize)));
+        if self.collection == Collection::Wasi {
+            companions.push((maps::LOADER, saver::idle_loader()));
+        } else if self.collection == Collection::Loader {
+            let catalog = (self.catalog)(&sites.skipped, &shapes, &blocks);
+            let loader = Loader { input: self.input, plan: self.plan, marker: &marker, imports: &[], blocks: &blocks };
+            companions.push((maps::LOADER, loader.generate(&catalog)));
+            if self.plan.options.probe == Probe::Lines {
+                companions.push((maps::PROFILE_HEAD, profile::without_counters(&catalog, blocks.counters as usize)));
+            }
         }
-        let locations = (self.input.indexed_bodies().zip(bodies))
-            .map(|((index, _), body)| Location::Wasm { index, body: (code_start + body.start) as u64 })
+        let locations = (indices.into_iter().zip(bodies))
+            .map(|(index, body)| Location::Wasm { index, body: (code_start + body.start) as u64 })
             .collect();
         Ok(Ok(Rewritten { contents, skipped: sites.skipped, locations, shapes, blocks, warnings, companions }))
     }
@@ -208,12 +289,11 @@ impl Rewriter<'_> {
             warnings,
         }))
     }
+}
 
-    /// A hash of all that decides what a module's counters mean.
-    fn identify(&self) -> Result<blake3::Hash> {
-        let plan = self.plan;
-        let selected: Vec<_> = plan.selected().map(|(entry, label)| (entry.function.id, label.0)).collect();
-        let settings = serde_json::to_vec(&(&plan.file_name, &plan.options, &plan.labels, selected))?;
-        Ok((self.hash)(&settings))
-    }
+/// A hash of all that decides what a module's counters mean.
+fn identify(plan: &Plan, hash: HashSource) -> Result<blake3::Hash> {
+    let selected: Vec<_> = plan.selected().map(|(entry, label)| (entry.function.id, label.0)).collect();
+    let settings = serde_json::to_vec(&(&plan.file_name, &plan.options, &plan.labels, selected))?;
+    Ok(hash(&settings))
 }

@@ -32,6 +32,10 @@ impl Signatures {
     }
 
     pub fn of_function(&self, index: WasmIndex) -> Option<&FuncType> {
-        self.of_type(*self.functions.get(index.0 as usize)?)
+        self.of_type(self.type_of(index)?)
+    }
+
+    pub fn type_of(&self, function: WasmIndex) -> Option<TypeIndex> {
+        self.functions.get(function.0 as usize).copied()
     }
 }

@@ -7,6 +7,12 @@ use wasmparser::{FuncToValidate, FuncValidatorAllocations, Parser, ValidPayload,
 pub const INVALID: &str = "this wasm module is invalid, or uses a proposal that cannot be rewritten, \
                            such as stack switching, custom page sizes or compact imports";
 
+/// Validates all of a component but the code of its functions.
+pub fn structure(component: &[u8]) -> Result<()> {
+    let mut validator = Validator::new_with_features(WasmFeatures::all());
+    Ok(Parser::new(0).parse_all(component).try_for_each(|payload| validator.payload(&payload?).map(drop))?)
+}
+
 /// Takes the same proposals as walrus, so that every probe takes the same modules.
 pub fn validate(module: &[u8]) -> Result<()> {
     let features = WasmFeatures::default() | WasmFeatures::LEGACY_EXCEPTIONS | WasmFeatures::WIDE_ARITHMETIC;

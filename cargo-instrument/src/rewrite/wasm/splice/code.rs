@@ -6,6 +6,7 @@ use wasm_encoder::Encode;
 use wasmparser::FunctionBody;
 
 use super::additions::Entries;
+use super::renumber::{Patch, write_padded};
 use crate::formats::wasm::Outline;
 use crate::formats::wasm::offsets::OffsetMap;
 use crate::model::function::WasmIndex;
@@ -17,6 +18,9 @@ const BATCH: usize = 1024;
 /// Inserts code into one function, from its start to its end. Offsets count from the code section's content.
 pub struct Editor<'a> {
     section: &'a [u8],
+    /// The file offset of `section`.
+    start: usize,
+    patches: std::iter::Peekable<std::vec::IntoIter<Patch>>,
     first_instruction: u32,
     /// How far the old body has been copied.
     copied: u32,
@@ -33,12 +37,26 @@ impl Editor<'_> {
 
     /// What is appended to the result comes before the instruction at `offset`.
     pub fn before(&mut self, offset: u32) -> &mut Vec<u8> {
+        while let Some(patch) = self.patches.next_if(|patch| patch.offset < self.start + offset as usize) {
+            self.copy_to((patch.offset - self.start) as u32);
+            self.body.extend(patch.bytes);
+            self.copied += patch.replaced as u32;
+        }
+        self.copy_to(offset);
+        &mut self.body
+    }
+
+    /// Has these changes made as the code is copied. They are in order, and must be given before anything is inserted.
+    pub fn patch(&mut self, patches: Vec<Patch>) {
+        self.patches = patches.into_iter().peekable();
+    }
+
+    fn copy_to(&mut self, offset: u32) {
         if offset > self.copied {
             self.runs.push((self.copied, self.body.len() as u32));
             self.body.extend(&self.section[self.copied as usize..offset as usize]);
             self.copied = offset;
         }
-        &mut self.body
     }
 }
 
@@ -58,7 +76,8 @@ impl Code {
             let offset = |position: usize| (position - start) as u32;
             let first_instruction = offset(body.get_operators_reader()?.original_position());
             let (copied, new) = (offset(body.range().start), Vec::with_capacity(body.range().len() + 32));
-            let mut editor = Editor { section, first_instruction, copied, body: new, runs: Vec::new() };
+            let patches = Vec::new().into_iter().peekable();
+            let mut editor = Editor { section, start, patches, first_instruction, copied, body: new, runs: Vec::new() };
             edit(index, &mut editor);
             editor.before(offset(body.range().end));
             Ok::<_, wasmparser::BinaryReaderError>(editor)
@@ -73,7 +92,7 @@ impl Code {
             let edited: Vec<_> = batch.par_iter().map(edit).collect::<Result<Vec<_>, _>>().context(INVALID)?;
             for (editor, (_, old)) in edited.into_iter().zip(batch) {
                 code.moved.add_run(size_field as u32, code.content.len() as u32);
-                write_size(editor.body.len(), old.range().start - start - size_field, &mut code.content);
+                write_padded(editor.body.len(), old.range().start - start - size_field, &mut code.content);
                 let body = code.content.len();
                 editor.runs.into_iter().for_each(|(old, new)| code.moved.add_run(old, body as u32 + new));
                 code.content.extend(editor.body);
@@ -83,17 +102,6 @@ impl Code {
         }
         code.content.extend(&added.bytes);
         Ok(code)
-    }
-}
-
-/// Writes a size in at least `width` bytes, as many as the old one took, so that no distance in the code shrinks.
-fn write_size(size: usize, width: usize, bytes: &mut Vec<u8>) {
-    const MORE: u8 = 0x80;
-    let end = bytes.len() + width;
-    size.encode(bytes);
-    for last in bytes.len() - 1..end - 1 {
-        bytes[last] |= MORE;
-        bytes.push(0);
     }
 }
 
@@ -112,15 +120,5 @@ mod tests {
             assert_eq!(code.content[new as usize], bytes[old]);
         }
         assert_eq!(code.bodies, [3..210, 212..417]);
-    }
-
-    #[test]
-    fn a_padded_size_keeps_its_width() {
-        let written = [(5, 1), (5, 3), (200, 1)].map(|(size, width)| {
-            let mut bytes = Vec::new();
-            write_size(size, width, &mut bytes);
-            bytes
-        });
-        assert_eq!(written, [&[5][..], &[0x85, 0x80, 0], &[0xc8, 1]]);
     }
 }

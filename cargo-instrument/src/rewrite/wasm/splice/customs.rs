@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use wasm_encoder::Encode;
 use wasmparser::{BinaryReader, CustomSectionReader};
 
+use super::additions::Additions;
 use super::code::Code;
 use crate::formats::dwarf::relocate::{DROPPED_INDEX, relocate};
 use crate::formats::wasm::{DWARF_LINK, Outline, SOURCE_MAP_LINK};
@@ -24,7 +25,7 @@ pub struct Customs<'a> {
     pub build: &'a blake3::Hash,
     /// Whether the code stays as it is now. If walrus encodes it again, offsets in it cannot be kept true.
     pub is_final: bool,
-    pub adds_memory: bool,
+    pub additions: &'a Additions,
     /// The new file name for each section that links to a file which is rewritten too.
     pub links: &'a [(&'static str, String)],
 }
@@ -40,6 +41,11 @@ impl Customs<'_> {
             let name = section.name();
             if name.starts_with(".debug_") {
                 return dwarf_fate(name, dwarf.as_mut());
+            }
+            if name == "name" {
+                let warn = |error| warnings.push(format!("dropped the name section, which is damaged: {error}"));
+                let renumbered = self.additions.renumbering.names(section.data()).map_err(warn);
+                return renumbered.map_or(Fate::Dropped, |names| names.map_or(Fate::Kept, Fate::Replaced));
             }
             let Some(what) = positional(name) else { return self.independent(section) };
             self.relocated(section).filter(|_| self.is_final).map_or_else(
@@ -57,9 +63,7 @@ impl Customs<'_> {
     fn independent(&self, section: &CustomSectionReader) -> Fate {
         match section.name() {
             "build_id" => Fate::Replaced(new_build_id(section.data(), self.build)),
-            "target_features" if self.adds_memory => {
-                with_feature(section.data(), "multimemory").map_or(Fate::Kept, Fate::Replaced)
-            }
+            "target_features" => with_features(section.data(), self.additions).map_or(Fate::Kept, Fate::Replaced),
             _ => Fate::Kept,
         }
     }
@@ -82,7 +86,9 @@ impl Customs<'_> {
         let (mut old, mut new) = (BinaryReader::new(data, 0), Vec::new());
         let copy_number = |old: &mut BinaryReader, new: &mut Vec<u8>| old.read_var_u32().inspect(|it| it.encode(new));
         for _ in 0..copy_number(&mut old, &mut new)? {
-            let body = self.module.body(WasmIndex(copy_number(&mut old, &mut new)?)).context("no such function")?;
+            let function = WasmIndex(old.read_var_u32()?);
+            self.additions.renumbering.moved(function).0.encode(&mut new);
+            let body = self.module.body(function).context("no such function")?;
             let start = body.range().start as u64 - self.module.code_start();
             let moved = |offset: u64| self.code.moved.get(start + offset).context("no such instruction");
             for _ in 0..copy_number(&mut old, &mut new)? {
@@ -128,12 +134,13 @@ pub fn new_build_id(old: &[u8], build: &blake3::Hash) -> Vec<u8> {
     data
 }
 
-/// Adds a feature to those that the module says it uses, by which wasm-opt decides what to accept.
-fn with_feature(old: &[u8], feature: &str) -> Option<Vec<u8>> {
-    let mut reader = BinaryReader::new(old, 0);
-    let mut data = Vec::new();
-    reader.read_var_u32().ok()?.checked_add(1)?.encode(&mut data);
-    data.extend(old[reader.current_position()..].iter().chain(b"+"));
-    feature.encode(&mut data);
-    Some(data)
+/// Adds to the features that the module says it uses, by which wasm-opt decides what to accept.
+fn with_features(old: &[u8], additions: &Additions) -> Option<Vec<u8>> {
+    let entry = |feature: &str| [&[b'+', feature.len() as u8], feature.as_bytes()].concat();
+    let entries = additions.features().map(entry).filter(|entry| memchr::memmem::find(old, entry).is_none());
+    let entries = Vec::from_iter(entries);
+    let (mut reader, mut data) = (BinaryReader::new(old, 0), Vec::new());
+    reader.read_var_u32().ok()?.checked_add(entries.len() as u32)?.encode(&mut data);
+    data.extend(old[reader.current_position()..].iter().chain(entries.iter().flatten()));
+    (!entries.is_empty()).then_some(data)
 }

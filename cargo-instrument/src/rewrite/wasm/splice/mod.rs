@@ -1,10 +1,11 @@
 //! Changes a module without decoding it: copies its bytes, with code inserted into functions and entries added to the
-//! ends of sections. Nothing is renumbered, so the name section and all else that goes by index stays true.
+//! ends of sections. Nothing is renumbered, unless an import is added.
 
 mod additions;
 mod code;
 mod customs;
 mod linked;
+pub mod renumber;
 
 use anyhow::{Context, Result};
 use wasm_encoder::{Encode, SectionId};
@@ -16,6 +17,7 @@ pub use self::code::{Code, Editor};
 use self::customs::{Customs, Fate};
 pub use self::customs::{new_build_id, positional};
 pub use self::linked::ESCAPED;
+pub use self::renumber::{Patch, Renumbering};
 use crate::formats::wasm::{HEADER_SIZE, Outline, Section};
 use crate::rewrite::interface::{Contents, LinkedFiles, Piece};
 
@@ -45,18 +47,21 @@ impl Splice<'_> {
         let module = self.module;
         let separate = self.linked.and_then(|(_, files)| linked::separate_dwarf(files, &code.moved, warnings));
         let links = self.linked.map(|(name, files)| linked::links(name, files, separate.is_some())).unwrap_or_default();
-        let (is_final, adds_memory) = (self.linked.is_some(), self.additions.memories.count > 0);
-        let customs = Customs { module, code: &code, build: self.build, is_final, adds_memory, links: &links };
+        let (is_final, additions) = (self.linked.is_some(), self.additions);
+        let customs = Customs { module, code: &code, build: self.build, is_final, additions, links: &links };
         let mut fates = customs.fates(warnings).into_iter();
 
         let mut writer = Writer { pieces: vec![Piece::Kept(0..HEADER_SIZE)], size: HEADER_SIZE };
         let mut code_start = 0;
         for (id, section) in self.layout() {
-            match (section, self.additions.sections().find(|&(added, _)| u8::from(added) == id)) {
+            let patched = section.map(|section| additions.renumbering.section(module, section)).transpose();
+            let patched = patched.context(super::validate::INVALID)?.flatten();
+            match (section, additions.sections().find(|&(added, _)| u8::from(added) == id)) {
                 (_, Some((_, entries))) => {
-                    let content = section.map(|section| &module.bytes[section.content.clone()]);
+                    let content = patched.as_deref().or(section.map(|section| &module.bytes[section.content.clone()]));
                     writer.add(id, extended(content, entries).context(super::validate::INVALID)?);
                 }
+                _ if patched.is_some() => _ = writer.add(id, patched.unwrap_or_default()),
                 _ if id == u8::from(SectionId::Code) => code_start = writer.add(id, std::mem::take(&mut code.content)),
                 (Some(section @ Section { name: Some(name), .. }), _) => match fates.next().unwrap_or(Fate::Kept) {
                     Fate::Kept => writer.keep(section),
