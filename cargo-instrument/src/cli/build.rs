@@ -11,7 +11,7 @@ const EXAMPLES: &str = "\
 Examples:
   cargo instrument --release
   cargo instrument --release --target wasm32-unknown-unknown
-  cargo instrument -p server --functions 'server::http::*' --probe trace";
+  cargo instrument -p server --functions 'server::http::*' --probe time";
 
 /// Build, then write instrumented copies and their maps to target/<profile>/instrumented
 #[derive(clap::Args)]

@@ -21,7 +21,7 @@ const USAGE: &str =
 const EXAMPLES: &str = "\
 Examples:
   cargo instrument run --release -- input.txt
-  cargo instrument run --release --probe trace --example demo
+  cargo instrument run --release --probe time --example demo
   cargo instrument run --release --probe lines -o report.html
   cargo instrument run --target wasm32-wasip1
   cargo instrument run app.counted -- input.txt    A file that `rewrite` wrote, native or wasm";
