@@ -1,8 +1,5 @@
 // The table of functions or labels. Only the rows in view exist, so it is as quick with 100,000 as with 10.
-import {
-  PERCENTILES, STATUS_NAMES, callNoun, captionsOf, countRan, data, describe, functions, labelOver, labels, ofSource, percentileOf, sourceOf, sum,
-  timeOf, timed,
-} from "./model.js";
+import { PERCENTILES, STATUS_NAMES, callNoun, captionsOf, countRan, data, describe, functions, labelOver, labels, ofSource, percentileOf, sourceOf, sum, timeOf, timed } from "./model.js";
 import { byId, bytes, count, counted, element } from "./text.js";
 import { go, view } from "./view.js";
 /** @import { Item } from "./model.js" */
