@@ -6,7 +6,7 @@ use support::{Run, TempDir, assert_has_all, command, installed, offline, reposit
 use crate::layout::{ENTER, EXIT};
 use crate::records::{Record, game};
 use crate::traces::two_threads;
-use crate::{pick, report};
+use crate::{pick, report, timings};
 
 const NAMES: [&str; 3] =
     ["</script><img src=x onerror=\"alert(1)\">", "=1+2, 'a' & \"b\" /* data */", "<[u8; 4] as é>::f 12"];
@@ -131,6 +131,8 @@ fn the_page_works_in_chromium() {
     let before = [(ENTER, 0, 0), (ENTER, 1, 0), (EXIT, 1, 10_000_000), (EXIT, 0, 200_000_000)];
     Record::new("app", "old", &[(NAMES[0], "app", 1), (NAMES[1], LABEL, 1)]).track(7, &before).save(&folder, "old");
     report(&folder, "a.iprof --diff old -o changes.html").succeeds();
+    timings::server("one", timings::NAMES, 1, 3820).save(&folder, "timed");
+    report(&folder, "timed -o timed.html").succeeds();
     let mut names = Vec::from_iter((0..75_000).map(|id| (format!("m{}::f{id}", id % 50), format!("m{}", id % 50), id)));
     let text = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >";
     names[1].0 = format!("std::map<{text}, std::vector<{text}> >::operator[]({text} const&)");

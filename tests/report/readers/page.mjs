@@ -1,5 +1,6 @@
 // Uses HTML reports in Chromium as a person would. `small.html` is of a trace with hostile names, `unused.html`,
-// `limited.html` and `changes.html` of the same with flags, and `large.html` of 75,000 functions.
+// `limited.html` and `changes.html` of the same with flags, `timed.html` of the `time` probe, and
+// `large.html` of 75,000 functions.
 
 import assert from "node:assert/strict";
 import { usePage } from "./browser.mjs";
@@ -125,6 +126,20 @@ await usePage(async ({ page, open, texts }) => {
   assert.deepEqual(await texts("#changes table:last-child tr:last-child td"), ["+2", "1", "3", "+27.0 ms", "10.0 ms", "37.0 ms", names[1]]);
   assert.equal((await tooltipAt("#flame", 0.9, 8))[2], "−93.0 ms from 200.0 ms in the old run");
   assert.equal((await tooltipAt("#flame", 0.1, 28))[2], "+30.0 ms from 10.0 ms in the old run");
+
+  await open("timed.html");
+  assert.deepEqual([await column(".total"), await column(".max")], [["~10.0 µs", "14.0 µs", "17.0 µs", ""], ["≥2 ns", "3.8 µs", "", ""]]);
+  await page.click("th.max");
+  await page.click("#lines tr");
+  assert.deepEqual(await texts(".percentiles dd"), ["100 ns", "120 ns", "120 ns", "3.8 µs"]);
+  const bars = await page.locator(".histogram [role]").evaluateAll((all) => all.map((bar) => bar.ariaLabel));
+  assert.deepEqual(bars, ["96 ns to 112 ns: 85 calls (85.0%)", "112 ns to 128 ns: 14 calls (14.0%)", "3.6 µs to 4.1 µs: 1 call (1.0%)"]);
+  await page.locator(".histogram [role]").last().focus();
+  assert.equal(await page.textContent(".reading"), bars[2]);
+  assert.deepEqual(await texts("#details li > *"), ["main", "100 calls · 14.0 µs", "hash", "4,000 calls · ~8.0 µs"]);
+  await page.click("#details >> text=hash");
+  await page.click("text=Find in the flame graph");
+  assert.deepEqual((await tooltipAt("#flame", 0.9, 46)).slice(0, 2), ["hash", "~8.0 µs (47.1%) in 4,000 calls"]);
 
   await open("large.html");
   assert.ok(await page.isHidden("#flame"));
