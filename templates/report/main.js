@@ -25,6 +25,7 @@ function fillInText() {
   byId("title").textContent = data.title;
   byId("subtitle").textContent = `${data.kind} from ${counted(data.profiles, "profile")}`;
   byId("caveats").append(...data.caveats.map((caveat) => element("p", "", caveat)));
+  if (data.kind === "timings") byId("changes-section").after(byId("flame-section"));
   byId("unknown-name").textContent = STATUS_NAMES.unknown;
 
   const figures = [

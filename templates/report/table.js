@@ -64,12 +64,14 @@ const COLUMNS = [
     key: (item) => linesOf(item)[0] / (linesOf(item)[1] || Infinity), show: (item) => (linesOf(item)[1] ? linesOf(item).join(" of ") : ""),
   },
   .../** @type {const} */ ([["total", "Total"], ["self", "Self"]]).map(([id, heading]) => ({
-    id, heading, width: 92, wanted: () => timed,
+    id, heading, width: 100, wanted: () => timed,
     key: (/** @type {Item} */ item) => item[id],
     show: (/** @type {Item} */ item) => (item[id] > 0 || item.total > 0 && id === "self" ? timeOf(item, id) : ""),
   })),
   ...PERCENTILES.map((id, position) => ({
-    id, heading: id === "max" ? "Max" : id, width: 92, wanted: (/** @type {boolean} */ ofLabels) => timed && !ofLabels && (id !== "p90" || data.sort === id),
+    id, heading: id === "max" ? "Max" : id, width: 100,
+    // The details have all four.
+    wanted: (/** @type {boolean} */ ofLabels) => timed && !ofLabels && ["p99", "max", hasSources || "p50", data.sort].includes(id),
     key: (/** @type {Item} */ item) => data.functions.lengths[item.index]?.percentiles[position]?.[0] ?? -1,
     show: (/** @type {Item} */ item) => percentileOf(item, position),
   })),
