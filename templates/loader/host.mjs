@@ -33,8 +33,8 @@ export function warn(message) {
 export function tryTo(purpose, action) {
   try {
     return action();
-  } catch (error) {
-    warn(`the loader of ${build.file} cannot ${purpose}: ${/** @type {Error} */ (error).message}`);
+  } catch (/** @type {any} */ error) {
+    warn(`the loader of ${build.file} cannot ${purpose}: ${error.message}`);
     return undefined;
   }
 }

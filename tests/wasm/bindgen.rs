@@ -7,7 +7,7 @@ use support::Run;
 use crate::folder::{Calls, Folder, PROBES, calls, host};
 
 /// Debug builds keep the functions that wasm-bindgen interprets apart, so they are the harder case.
-static MODULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+pub static MODULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("wasm-page");
     let mut cargo = support::command("cargo", support::repository("examples/wasm-page"));
     cargo.with_cross_rust().env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_TARGET_DIR", &target);
@@ -15,7 +15,7 @@ static MODULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     std::fs::read(target.join("wasm32-unknown-unknown/debug/wasm_page.wasm")).unwrap()
 });
 
-fn bindgen(folder: &Folder, module: &str, target: &str) {
+pub fn bindgen(folder: &Folder, module: &str, target: &str) {
     let mut bindgen = folder.command(support::installed("wasm-bindgen/bin/wasm-bindgen"));
     bindgen.args([module, "--target", target, "--out-dir", "pkg", "--out-name", "wasm_page"]).succeeds();
 }

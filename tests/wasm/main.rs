@@ -16,3 +16,4 @@ mod real;
 mod runtimes;
 mod sections;
 mod trace;
+mod web;

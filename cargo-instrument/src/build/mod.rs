@@ -5,4 +5,5 @@ pub mod child;
 mod engine;
 pub mod file;
 pub mod origin;
+pub mod package;
 pub mod rules;

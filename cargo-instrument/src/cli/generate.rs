@@ -13,16 +13,17 @@ use crate::io::files::normalised;
 const EXAMPLES: &str = "\
 Examples:
   cargo instrument generate cmake cmake/instrument
-  cargo instrument generate bazel tools/instrument --manifest-path engine/Cargo.toml";
+  cargo instrument generate bazel tools/instrument --manifest-path engine/Cargo.toml
+  cargo instrument generate vite tools/instrument";
 
-/// Write CMake or Bazel rules into another build's tree, and print the lines to add
+/// Write CMake or Bazel rules, or the Vite plugin, into another build's tree, and print the lines to add
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     build_system: BuildSystem,
     /// The folder for the rules
     dir: PathBuf,
-    /// The Cargo.toml whose table is carried over to DIR/instrument.toml [default: the current one, if any]
+    /// The Cargo.toml whose table is carried over to DIR/instrument.toml [default: the current one; Vite reads it in place]
     #[arg(short, long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
     /// Do not carry Cargo.toml's table over
@@ -37,7 +38,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let current = std::env::current_dir()?;
     let folder = normalised(&current.join(&args.dir));
     let manifest = args.manifest_path.map(|path| normalised(&current.join(path)));
-    let manifest = manifest.or_else(|| rules::nearest_manifest(&current)).filter(|_| !args.no_config);
+    let nearest = || rules::nearest_manifest(&current).filter(|_| args.build_system != BuildSystem::Vite);
+    let manifest = manifest.or_else(nearest).filter(|_| !args.no_config);
     let carried = manifest.map(|manifest| rules::carry(&manifest, &folder)).transpose()?.flatten();
 
     let usage = args.build_system.usage(&folder, &current, carried.is_some())?;

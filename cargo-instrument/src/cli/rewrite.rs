@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{shell, summary};
-use crate::build::origin;
+use crate::build::{origin, package};
 use crate::formats::maps::depfile;
 use crate::instrument::config::{self, Config, foreign};
 use crate::instrument::pipeline::{self, Extras, Input, Job, Prepared};
@@ -37,6 +37,9 @@ pub struct Args {
     /// For build rules: the source root, unless the configuration has one
     #[arg(long, value_name = "DIR", hide = true)]
     default_source_root: Option<PathBuf>,
+    /// For the Vite plugin: where pages post, unless the configuration says
+    #[arg(long, value_name = "URL", hide = true)]
+    default_collect_url: Option<String>,
     /// For build rules: take the defaults of `cargo instrument test`
     #[arg(long, hide = true)]
     for_tests: bool,
@@ -48,8 +51,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let foreign::Request { settings, labels_file, functions_file } = args.foreign.request()?;
-    let config = Config::for_file_with(settings, &args.config)?
+    let mut config = Config::for_file_with(settings, &args.config)?
         .with_defaults(args.default_source_root.as_deref(), args.for_tests);
+    let is_bundled = args.default_collect_url.is_some();
+    config.options.collect_url = config.options.collect_url.or(args.default_collect_url);
     let job =
         Job { input: &args.file, output: &args.output, config: &config, scope: &Scope::Everything, previous: None };
     let extras = Extras { all_maps: args.all_maps, labels_file, functions_file };
@@ -67,5 +72,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     summary::print_outcome(&summary);
     summary::note_if_nothing_is_selected(&[&summary]);
     origin::lost_libraries(job.input, job.output).iter().for_each(shell::warn);
+    package::dropped_loader(job.output).iter().filter(|_| !is_bundled).for_each(shell::warn);
     Ok(ExitCode::SUCCESS)
 }

@@ -36,27 +36,24 @@ impl Bundle<'_> {
 }
 
 /// Makes a template small, since visitors download it: takes out comments and needless spaces, and shortens the names
-/// of private members and of `UPPER_CASE` constants. A regular expression in it must hold no quote, space or `//`.
+/// of private members, `UPPER_CASE` constants and `camelCase` functions, so code that is added later cannot use those.
+/// A regular expression in it must hold no quote, space or `//`.
 pub fn compact(source: &str) -> String {
     let tokens = Vec::from_iter(tokens(source));
-    let is_constant = |word: &str| word.contains('_') && !word.contains(char::is_lowercase);
-    // A template literal is one token, so the names in it must stay.
-    let is_in_literal = |word: &str| tokens.iter().any(|token| token.starts_with('`') && token.contains(word));
-    let declared = tokens.windows(3).filter(|run| run[0] == "const" && is_constant(run[2])).map(|run| run[2]);
-    let private = tokens.iter().copied().filter(|token| token.starts_with('#'));
-    let mut shortened: IndexSet<&str> = declared.chain(private).collect();
-    shortened.retain(|word| !is_in_literal(word));
-
+    let shortened = own_names(&tokens);
     let (mut out, mut gap) = (String::new(), None);
     for &token in &tokens {
         let next = token.chars().next().expect("no token is empty");
-        if next.is_whitespace() || token.starts_with("//") || token.starts_with("/*") {
+        if is_gap(token) {
             gap = Some(gap == Some(true) || next == '\n');
             continue;
         }
+        if "})".contains(next) && out.ends_with(',') {
+            out.pop();
+        }
         let last = out.chars().next_back().unwrap_or(';');
         match gap.take() {
-            Some(true) if !"{([,;".contains(last) && !"})]".contains(next) => out.push('\n'),
+            Some(true) if !"{([,;>".contains(last) && !"})]?:.".contains(next) => out.push('\n'),
             Some(_) if is_word(last) && is_word(next) || last == next && "+-".contains(next) => out.push(' '),
             _ => {}
         }
@@ -66,6 +63,32 @@ pub fn compact(source: &str) -> String {
         }
     }
     out
+}
+
+/// The names that nothing outside the source can tell from others.
+fn own_names<'a>(tokens: &[&'a str]) -> IndexSet<&'a str> {
+    let code = Vec::from_iter(tokens.iter().copied().filter(|token| !is_gap(token)));
+    let (mut own, mut shared) = (IndexSet::new(), IndexSet::new());
+    for (position, run) in code.windows(3).enumerate() {
+        let &[before, word, after] = run else { continue };
+        let is_constant = before == "const" && word.contains('_') && !word.contains(char::is_lowercase);
+        let is_function = before == "function" && word.contains(char::is_uppercase);
+        let is_exported = code[position.saturating_sub(2)..position].contains(&"export");
+        let may_be_property = before == "." || ["{", ","].contains(&before) && [",", "}", ":"].contains(&after);
+        if word.starts_with('#') || (is_constant || is_function) && !is_exported {
+            own.insert(word);
+        } else if may_be_property {
+            shared.insert(word);
+        }
+    }
+    // A template literal is one token, so the names in it must stay.
+    let literals = Vec::from_iter(code.iter().filter(|token| token.starts_with('`')));
+    own.retain(|word| !shared.contains(word) && !literals.iter().any(|literal| literal.contains(word)));
+    own
+}
+
+fn is_gap(token: &str) -> bool {
+    token.starts_with(char::is_whitespace) || token.starts_with("//") || token.starts_with("/*")
 }
 
 fn is_word(letter: char) -> bool {
@@ -114,6 +137,10 @@ mod tests {
         let source = "// It's \"one.\nconst a = /** @type {T} */ (b - -1); // c\nif (a) {\n  f(\"// d\", `/* ${a} */`);\n}\ng()\n";
         assert_eq!(compact(source), "const a=(b- -1);if(a){f(\"// d\",`/* ${a} */`);}\ng()");
         let names = "const A_B = 1; const C_D = `${C_D}`; this.#long = A_B + env.E_F;";
+        assert_eq!(
+            compact("function aB() {} function cD() {} f(aB, { cD, })"),
+            "function $0(){}function cD(){}f($0,{cD})"
+        );
         assert_eq!(compact(names), "const $0=1;const C_D=`${C_D}`;this.#$1=$0+env.E_F;");
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::flags::Flags;
 use super::{layout, project};
+use crate::formats::profile::has_extension;
 use crate::io::files;
 use crate::io::message::Listener;
 
@@ -53,8 +54,31 @@ impl RunFolder {
     }
 }
 
-/// The folder that holds the profiles of the last `run` or `test` in the project around the current folder.
+/// The folder with the latest profiles of the project around the current folder: that of its last `run` or `test`, or
+/// the one that the Vite plugin stores in.
 pub fn last_run_folder() -> Result<PathBuf> {
+    let run = last_cargo_run();
+    let modified = |folder: &PathBuf| folder.metadata().and_then(|it| it.modified()).ok();
+    let latest = vite_folders().into_iter().chain(run.as_ref().ok().cloned()).max_by_key(modified);
+    latest.map_or(run, Ok)
+}
+
+/// Vite's root may be around the current folder, or be one of its folders, as a crate's `www` is.
+fn vite_folders() -> Vec<PathBuf> {
+    let current = std::env::current_dir().unwrap_or_default();
+    let below = std::fs::read_dir(&current).into_iter().flatten().flatten().map(|entry| entry.path());
+    let roots = current.ancestors().map(Path::to_owned).chain(below).filter(|root| root.join("package.json").is_file());
+    let has_profiles = |folder: &PathBuf| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().any(|it| has_extension(&it.path(), &["iprof"]))
+    };
+    roots
+        .map(|root| root.join("instrument-profiles"))
+        .filter(has_profiles)
+        .map(|folder| files::relative(&folder).into())
+        .collect()
+}
+
+fn last_cargo_run() -> Result<PathBuf> {
     let metadata = project::metadata(&Flags::default()).context("no profile is named, and this is no cargo project")?;
     let runs = project::layout(&metadata, "dev").runs();
     let last = numbers(&runs).pop();

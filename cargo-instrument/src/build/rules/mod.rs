@@ -1,4 +1,4 @@
-//! The CMake and Bazel rules of the repository's `rules/` folder, and the lines that bring them into a build.
+//! The CMake and Bazel rules and the Vite plugin of the repository's `rules/` folder, and the lines that bring them into a build.
 
 mod carried;
 mod install;
@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 pub use self::carried::{carry, nearest_manifest};
 pub use self::install::{Change, File, install};
+use crate::formats::javascript::template;
 use crate::io::files::slashed;
 
 /// The configuration that is carried over from Cargo.toml.
@@ -18,6 +19,7 @@ pub const CONFIG: &str = "instrument.toml";
 pub enum BuildSystem {
     Bazel,
     Cmake,
+    Vite,
 }
 
 macro_rules! embed {
@@ -30,6 +32,7 @@ const BAZEL: &[(&str, &str)] =
     embed!("bazel": "BUILD.bazel", "defs.bzl", "extensions.bzl", "launcher.sh.tpl", "toolchain.bzl");
 const CMAKE: &[(&str, &str)] = embed!("cmake": "CargoInstrument.cmake", "CargoInstrumentConfig.cmake",
     "CargoInstrumentRewrite.cmake.in", "CargoInstrumentTests.cmake", "FindCargoInstrument.cmake");
+const VITE: &[(&str, &str)] = embed!("vite": "copies.mjs", "imports.mjs", "index.d.mts", "index.mjs", "receiver.mjs");
 
 impl BuildSystem {
     /// The rules, to be written into `folder`.
@@ -44,6 +47,7 @@ impl BuildSystem {
                 BAZEL
             }
             Self::Cmake => CMAKE,
+            Self::Vite => &[VITE, &[("courier.mjs", template!("loader/courier.mjs"))]].concat(),
         };
         // A checkout on Windows may have given the files CRLF, which the launcher's shell cannot read.
         Ok(embedded.iter().map(|&(name, text)| File { name, text: text.replace("\r\n", "\n") }).collect())
@@ -51,7 +55,11 @@ impl BuildSystem {
 
     /// What to add to the build for rules in `folder`, which is absolute and normalised, like `current`.
     pub fn usage(self, folder: &Path, current: &Path, has_config: bool) -> Result<String> {
-        let marker = if self == Self::Bazel { "MODULE.bazel" } else { "CMakeLists.txt" };
+        let marker = match self {
+            Self::Bazel => "MODULE.bazel",
+            Self::Cmake => "CMakeLists.txt",
+            Self::Vite => "package.json",
+        };
         let root = folder.ancestors().find(|ancestor| ancestor.join(marker).is_file()).unwrap_or(current);
         let within = folder.strip_prefix(root).ok().map(slashed);
         match (self, within) {
@@ -59,6 +67,7 @@ impl BuildSystem {
             (Self::Bazel, None) => {
                 bail!("`{}` is in no Bazel workspace: no MODULE.bazel is above it", folder.display())
             }
+            (Self::Vite, _) => vite_usage(&pathdiff::diff_paths(folder, root).unwrap_or_else(|| folder.to_owned())),
             (Self::Cmake, Some(within)) => {
                 let separator = if within.is_empty() { "" } else { "/" };
                 Ok(cmake_usage(&format!("${{CMAKE_CURRENT_LIST_DIR}}{separator}{}", cmake_escape(&within)), has_config))
@@ -85,6 +94,17 @@ register_toolchains("@cargo_instrument_host//:all")
 load("//{package}:defs.bzl", "instrumented_binary")
 instrumented_binary(name = "app_instrumented", binary = ":app", {selection})
 "#
+    ))
+}
+
+fn vite_usage(folder: &Path) -> Result<String> {
+    let start = if folder.is_absolute() || folder.starts_with("..") { "" } else { "./" };
+    let plugin = serde_json::to_string(&format!("{start}{}", slashed(&folder.join("index.mjs"))))?;
+    Ok(format!(
+        r"// In vite.config.js, add `instrument()` to the plugins:
+import instrument from {plugin};
+export default {{ plugins: [instrument()] }};
+"
     ))
 }
 

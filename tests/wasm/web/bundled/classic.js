@@ -1,0 +1,1 @@
+self.onmessage = ({ data }) => postMessage(new WebAssembly.Instance(data).exports.handed());

@@ -1,0 +1,4 @@
+import "./lines.wasm.mjs";
+
+(await WebAssembly.instantiateStreaming(fetch("lines.wasm"))).instance.exports.lines();
+postMessage("done");
