@@ -12,10 +12,10 @@ const MOST_PROOF_CALLS = 1e6;
 /** What a tiny function may have in hand, in calls, against an interrupt. */
 const SPARE_CALLS = 64;
 /** Timing a hot function takes one part in this many of the program's time. A coarse clock needs more samples. */
-const SHARE = 1000;
+const SHARE = 1500;
 const COARSE_SHARE = 300;
 /** On average, at least one call in this many is timed. */
-const MAX_PERIOD = 256;
+const MAX_PERIOD = 512;
 const SAMPLES_PER_REVIEW = 16;
 
 /** What is kept for each function. */

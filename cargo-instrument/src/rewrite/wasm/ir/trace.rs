@@ -127,11 +127,8 @@ impl Tracer {
             other => matches!(other, Instr::CallIndirect(_) | Instr::CallRef(_)),
         };
         if let Some(sampler) = &self.sampler {
-            let may_reach_host = |instruction: &Instr| match instruction {
-                Instr::Call(Call { func }) => self.imports.contains(func),
-                other => reaches_entry_point(other),
-            };
-            code::surround(function, may_reach_host, |code| sampler.before_host(code), |code| sampler.after_host(code));
+            let calls_host = |step: &Instr| matches!(step, Instr::Call(Call { func }) if self.imports.contains(func));
+            code::surround(function, calls_host, |code| sampler.before_host(code), |code| sampler.after_host(code));
         }
         code::surround(
             function,
