@@ -36,6 +36,8 @@ export class Timer {
   frames = new Frames(this);
   /** Whether the clock was last read as an import threw, which is then when the frames that it left ended. */
   #hasThrown = false;
+  /** How many imports have returned since the last timed call began or ended. */
+  #returns = 0;
   /** @type {WeakRef<(calls: number) => void> | undefined} */
   #rehearse;
   #untilRehearsal = CALLS_PER_REHEARSAL;
@@ -55,6 +57,7 @@ export class Timer {
       }
       const stopped = watch.stop();
       this.#hasThrown = false;
+      this.#returns = 0;
       this.frames.opening(watch.depth === 0 && hiddenLow !== 0);
       const gap = watch.begin(watch.push(slot, weight, hiddenHigh, hiddenLow));
       watch.go(stopped);
@@ -69,6 +72,7 @@ export class Timer {
       if (!watch.isTiming) return watch.pop(true);
       const stopped = watch.stop();
       this.#hasThrown = false;
+      this.#returns = 0;
       watch.pop(true);
       if (--this.#untilRehearsal === 0) this.#measure();
       watch.go(stopped);
@@ -90,7 +94,9 @@ export class Timer {
   /** @param {boolean} hasThrown */
   returned(hasThrown) {
     this.#hasThrown = hasThrown;
-    if (hasThrown) this.#watch.go(this.#watch.stop());
+    // A trap would lose the time since the clock was last read. A loop that calls an import reads it ever less often.
+    const isDue = (this.#returns++ & this.#returns) === 0;
+    if (hasThrown || isDue) this.#watch.go(this.#watch.stop());
   }
 
   /** @param {string} folder */

@@ -15,6 +15,7 @@ pub fn run() {
     running(folder.path(), "count", 500_000);
     running(folder.path(), "lines", 500_000);
     running(folder.path(), "log", 500_000);
+    running(folder.path(), "time", 500_000);
     // Few enough that every event fits the default `trace-limit`.
     running(folder.path(), "trace", 20_000);
 }

@@ -121,6 +121,13 @@ impl Folder {
         node
     }
 
+    /// The same with the clock of hosts/clock.mjs, which moves in steps of `step_ns`.
+    pub fn clocked_script(&self, step_ns: u32, script: &str) -> Command {
+        let mut node = self.script(script);
+        node.env("NODE_OPTIONS", format!("--import={:?}", host("clock.mjs"))).env("CLOCK_STEP", step_ns.to_string());
+        node
+    }
+
     /// Calls the export `run` of `out.wasm` under hosts/observe.mjs, and gives what that saw.
     #[track_caller]
     pub fn observe(&self) -> Value {
@@ -175,4 +182,10 @@ impl Folder {
 
 pub fn as_calls(value: &Value) -> Calls {
     serde_json::from_value(value.clone()).unwrap()
+}
+
+/// A function's entry in a report.
+#[track_caller]
+pub fn row<'a>(report: &'a Value, name: &str) -> &'a Value {
+    report["functions"].as_array().unwrap().iter().find(|function| function["name"] == name).unwrap()
 }

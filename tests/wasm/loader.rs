@@ -91,7 +91,7 @@ fn the_profile_is_written_however_node_ends() {
 
 #[test]
 fn profiles_go_where_they_are_told_or_the_program_runs_on() {
-    for probe in ["count", "trace"] {
+    for probe in ["count", "trace", "time"] {
         let folder = rewritten(probe);
         let script = "(await WebAssembly.instantiate(bytes)).instance.exports.tick(); console.log(process.pid)";
         let pid = folder.script(script).env("INSTRUMENT_PROFILE_DIR", "new/folder").succeeds().stdout;
@@ -115,7 +115,7 @@ fn snapshot_reset_and_add() {
         console.log(JSON.stringify([before.calls, snapshot().calls]));
         add(before); add(before);
         fs.writeFileSync('whole.iprof', profile());";
-    for probe in ["count", "trace"] {
+    for probe in ["count", "trace", "time"] {
         let folder = rewritten(probe);
         let outcome = folder.script(script).env("INSTRUMENT_PROFILE_DIR", ".").succeeds();
         assert_eq!(outcome.stdout, "[{\"0\":2},{\"1\":1}]\n");
@@ -141,7 +141,8 @@ fn instances_that_are_done_with_are_collected_and_still_count() {
         gc();
         idle();
         console.log(used.filter((instance) => instance.deref()).length > 10);";
-    for (probe, arguments) in [("count", &["release"][..]), ("trace", &[]), ("log", &[]), ("lines", &[])] {
+    for (probe, arguments) in [("count", &["release"][..]), ("trace", &[]), ("time", &[]), ("log", &[]), ("lines", &[])]
+    {
         let folder = rewritten(probe);
         let outcome = folder.script(script).args(arguments).env("NODE_OPTIONS", "--expose-gc").succeeds();
         assert_eq!([&outcome.stdout, &outcome.stderr], ["false\n", ""], "{probe}");

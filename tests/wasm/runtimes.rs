@@ -106,7 +106,7 @@ fn workers_have_saved_when_deno_and_bun_end_them() {
         if (globalThis.Deno) node.terminate();
         process.exit(0);";
     folder.write("app.mjs", app);
-    for probe in ["count", "trace"] {
+    for probe in ["count", "trace", "time"] {
         folder.rewrite(probe, &[]);
         for name in ["deno", "bun"] {
             assert_eq!(runtime(&folder, name, &[]).arg("app.mjs").succeeds().stderr, "", "{name} {probe}");

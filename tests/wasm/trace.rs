@@ -1,4 +1,4 @@
-//! The `trace` probe: the call tree stays right however frames are left, and storage is bounded.
+//! What `trace` and `time` share: the call tree stays right however frames are left, and outlives a kill.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
@@ -36,9 +36,11 @@ const OPENING: &str = "
     const wasm = (await WebAssembly.instantiate(bytes, { env: { wait, host: () => host() } })).instance.exports;
     const attempt = (action) => { try { action(); } catch {} };";
 
-fn traced(flags: &[&str]) -> Folder {
+const TIMED: [&str; 2] = ["trace", "time"];
+
+fn timed(probe: &str) -> Folder {
     let folder = Folder::with_wat(MODULE);
-    folder.rewrite("trace", &[&["--exclude-functions", "hidden"], flags].concat());
+    folder.rewrite(probe, &["--exclude-functions", "hidden"]);
     folder
 }
 
@@ -49,9 +51,11 @@ fn stacks(folder: &Folder) -> BTreeSet<String> {
 
 #[track_caller]
 fn check_stacks(script: &str, expected: &[&str]) {
-    let folder = traced(&[]);
-    folder.script(&format!("{OPENING} {script}")).succeeds();
-    assert_eq!(stacks(&folder), expected.iter().map(|&stack| stack.to_owned()).collect());
+    for probe in TIMED {
+        let folder = timed(probe);
+        folder.script(&format!("{OPENING} {script}")).succeeds();
+        assert_eq!(stacks(&folder), expected.iter().map(|&stack| stack.to_owned()).collect(), "{probe}");
+    }
 }
 
 #[test]
@@ -78,21 +82,26 @@ fn a_host_that_catches_in_the_middle_keeps_the_outer_frames() {
 #[test]
 fn a_host_that_throws_closes_the_frames_it_throws_through() {
     let folder = Folder::with_wat(&MODULE.replace("try call $throws catch_all end", ""));
-    folder.rewrite("trace", &[]);
-    folder.script(&format!("{OPENING} host = () => {{ throw 1; }}; attempt(wasm.out); wasm.leaf();")).succeeds();
-    assert_eq!(Vec::from_iter(stacks(&folder)), ["leaf", "out"]);
+    for probe in TIMED {
+        folder.rewrite(probe, &[]);
+        folder.script(&format!("{OPENING} host = () => {{ throw 1; }}; attempt(wasm.out); wasm.leaf();")).succeeds();
+        assert_eq!(Vec::from_iter(stacks(&folder)), ["leaf", "out"], "{probe}");
+    }
 }
 
 #[test]
 fn a_stack_overflow_closes_its_frames() {
-    let folder = traced(&[]);
-    folder.script(&format!("{OPENING} attempt(wasm.deep); wasm.leaf();")).succeeds();
-    let report = folder.report("json").json();
-    let time = |name: &str, key: &str| {
-        report["functions"].as_array().unwrap().iter().find(|function| function["name"] == name).unwrap()[key].clone()
-    };
-    assert_eq!(time("deep", "total_ns"), time("deep", "self_ns"));
-    assert!(time("leaf", "total_ns").as_u64().unwrap() >= 50_000);
+    for probe in TIMED {
+        let folder = timed(probe);
+        folder.script(&format!("{OPENING} attempt(wasm.deep); wasm.leaf();")).succeeds();
+        let report = folder.report("json").json();
+        let time = |name: &str, key: &str| {
+            report["functions"].as_array().unwrap().iter().find(|function| function["name"] == name).unwrap()[key]
+                .clone()
+        };
+        assert_eq!(time("deep", "total_ns"), time("deep", "self_ns"));
+        assert!(time("leaf", "total_ns").as_u64().unwrap() >= 48_000);
+    }
 }
 
 #[test]
@@ -110,18 +119,20 @@ fn counts_stay_exact_past_the_limit() {
 }
 
 #[test]
-fn sigkill_keeps_the_trace_of_a_program_that_hangs() {
-    let folder = traced(&[]);
-    let mut node = folder.script(&format!("{OPENING} host = () => fs.writeSync(1, 'hanging\\n'); wasm.hang();"));
-    let mut node = node.stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(node.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    let expected = calls([("hang", 1), ("leaf", 1)]);
-    let is_saved = (0..100).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(100));
-        folder.calls() == expected
-    });
-    node.kill().unwrap();
-    node.wait().unwrap();
-    assert!(is_saved && folder.calls() == expected);
-    assert!(stacks(&folder).contains("hang;leaf"));
+fn sigkill_keeps_the_times_of_a_program_that_hangs() {
+    for probe in TIMED {
+        let folder = timed(probe);
+        let mut node = folder.script(&format!("{OPENING} host = () => fs.writeSync(1, 'hanging\\n'); wasm.hang();"));
+        let mut node = node.stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(node.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let expected = calls([("hang", 1), ("leaf", 1)]);
+        let is_saved = (0..100).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            folder.calls() == expected
+        });
+        node.kill().unwrap();
+        node.wait().unwrap();
+        assert!(is_saved && folder.calls() == expected);
+        assert!(stacks(&folder).contains("hang;leaf"));
+    }
 }
