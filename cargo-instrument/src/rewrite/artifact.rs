@@ -44,6 +44,13 @@ impl<'a> Artifact<'a> {
         }
     }
 
+    /// Does the part of [`Self::rewrite`] that needs no plan.
+    pub fn look_ahead(&mut self) {
+        if let Self::Elf(outline) = self {
+            outline.look_ahead();
+        }
+    }
+
     /// Applies the plan. Refuses an input that is already instrumented.
     pub fn rewrite(
         self,

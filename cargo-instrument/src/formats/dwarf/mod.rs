@@ -72,24 +72,39 @@ impl FunctionOrigin {
 impl<'a> DebugInfo<'a> {
     /// Finds the source of the function at each of the locations.
     pub fn read(file: DwarfFile<'a>, locations: &[Location]) -> Self {
+        Self::read_any(file, locations, None).0
+    }
+
+    /// Also finds the source of each byte of those functions, which takes much longer.
+    pub fn read_with_code(file: DwarfFile<'a>, locations: &[Location], functions: &[Function]) -> (Self, CodeOrigins) {
+        Self::read_any(file, locations, Some(functions))
+    }
+
+    fn read_any(file: DwarfFile<'a>, locations: &[Location], functions: Option<&[Function]>) -> (Self, CodeOrigins) {
         if let Some(modules) = modules_of(file.bytes, locations.len()) {
-            let mut modules = Vec::from_iter(modules.into_iter().map(|(file, own)| Self::read(file, &locations[own])));
+            let read = |(file, own): (_, Range<usize>)| {
+                Self::read_any(file, &locations[own.clone()], functions.map(|functions| &functions[own]))
+            };
+            let (mut modules, code): (Vec<_>, Vec<_>) = modules.into_iter().map(read).unzip();
             let sources = modules.iter().flat_map(|module| module.sources.iter().cloned()).collect();
             let problem = modules.iter_mut().find_map(|module| module.problem.take());
-            return Self { sections: None, modules, sources, problem };
+            let code = code.into_iter().fold(CodeOrigins::default(), CodeOrigins::followed_by);
+            return (Self { sections: None, modules, sources, problem }, code);
         }
-        let modules = Vec::new();
-        match load(file).and_then(|sections| Ok((sources(&sections, locations)?, sections))) {
-            Ok((sources, sections)) => {
-                Self { problem: incomplete(&sections), sections: Some(sections), modules, sources: sources.into() }
+        let sections = load(file);
+        let code_start = sections.as_ref().map_or(0, |sections| sections.code_start);
+        let starts: Vec<_> = locations.iter().map(|&location| address(location, code_start)).collect();
+        let found = sections.and_then(|sections| Ok((origins(&sections, &starts, functions)?, sections)));
+        let ((sources, (builder, folder)), problem, sections) = match found {
+            Ok((origins, sections)) => (origins, incomplete(&sections), Some(sections)),
+            Err(error) => {
+                ((vec![FunctionOrigin::default(); starts.len()], Default::default()), Some(unreadable(error)), None)
             }
-            Err(error) => Self {
-                sections: None,
-                modules,
-                sources: vec![FunctionOrigin::default(); locations.len()].into(),
-                problem: Some(unreadable(error)),
-            },
-        }
+        };
+        (
+            Self { sections, modules: Vec::new(), sources: sources.into(), problem },
+            CodeOrigins { builder, starts, folder },
+        )
     }
 
     /// The symbols, or else the plain names, of the functions that were inlined somewhere, with what each polls.
@@ -115,6 +130,7 @@ impl<'a> DebugInfo<'a> {
 }
 
 /// Which source function and line each byte of code came from.
+#[derive(Default)]
 pub struct CodeOrigins {
     /// It is empty if there is no DWARF, or if it cannot be read.
     pub builder: Builder,
@@ -122,33 +138,13 @@ pub struct CodeOrigins {
     pub starts: Vec<Address>,
     /// The compiler's working folder, for the first unit that has code.
     pub folder: Option<String>,
-    pub problem: Option<anyhow::Error>,
 }
 
 impl CodeOrigins {
-    /// `locations` are those of the functions in `file`.
-    pub fn read(file: DwarfFile, functions: &[Function], locations: &[Location]) -> Self {
-        if let Some(modules) = modules_of(file.bytes, functions.len()) {
-            let read = |(file, own): (_, Range<usize>)| Self::read(file, &functions[own.clone()], &locations[own]);
-            let nothing = Self { builder: Builder::default(), starts: Vec::new(), folder: None, problem: None };
-            return modules.into_iter().map(read).fold(nothing, |mut all, next| {
-                all.builder.append(next.builder);
-                all.starts.extend(next.starts);
-                Self { folder: all.folder.or(next.folder), problem: all.problem.or(next.problem), ..all }
-            });
-        }
-        let sections = load(file);
-        let code_start = sections.as_ref().map_or(0, |sections| sections.code_start);
-        let starts: Vec<_> = locations.iter().map(|&location| address(location, code_start)).collect();
-        let found = sections.and_then(|sections| {
-            let units = Units::of(&sections);
-            let found = source::read(&units, functions, &starts);
-            units.budget.check().map(|()| found)
-        });
-        match found {
-            Ok((builder, folder)) => Self { builder, starts, folder, problem: None },
-            Err(error) => Self { builder: Builder::default(), starts, folder: None, problem: Some(unreadable(error)) },
-        }
+    fn followed_by(mut self, next: Self) -> Self {
+        self.builder.append(next.builder);
+        self.starts.extend(next.starts);
+        Self { folder: self.folder.or(next.folder), ..self }
     }
 }
 
@@ -215,13 +211,23 @@ fn load(file: DwarfFile<'_>) -> Result<Sections<'_>> {
     Sections::load_only(file.bytes, |id| !unread.contains(&id))?.with_related(file)
 }
 
-fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOrigin>> {
-    let mut sources = vec![FunctionOrigin::default(); locations.len()];
+/// One scan serves both the functions' origins and, if `functions` are given, those of their code.
+fn origins(
+    sections: &Sections,
+    starts: &[Address],
+    functions: Option<&[Function]>,
+) -> Result<(Vec<FunctionOrigin>, source::Found)> {
     let units = Units::of(sections);
-    let scan = Scan::of(
-        &units,
-        &locations.iter().map(|&location| address(location, sections.code_start).0).zip(0..).collect(),
-    );
+    let by_start = starts.iter().map(|start| start.0).zip(0..).collect();
+    let scan = if functions.is_some() { Scan::with_scopes(&units, &by_start) } else { Scan::of(&units, &by_start) };
+    let code = || functions.map(|functions| source::read(&units, &scan, functions, starts, by_start));
+    let (code, sources) = rayon::join(code, || sources(&units, &scan, starts.len()));
+    units.budget.check()?;
+    Ok((sources, code.unwrap_or_default()))
+}
+
+fn sources(units: &Units, scan: &Scan, functions: usize) -> Vec<FunctionOrigin> {
+    let mut sources = vec![FunctionOrigin::default(); functions];
     let mut identities: HashMap<_, Vec<usize>> = HashMap::default();
     for (n, unit) in scan.units.iter().enumerate() {
         for &(position, offset) in &unit.instances {
@@ -249,6 +255,5 @@ fn sources(sections: &Sections, locations: &[Location]) -> Result<Vec<FunctionOr
         let positions = identities.remove(&function.identity(&units.budget)).unwrap_or_default();
         positions.into_iter().for_each(|position| sources[position].inlined = true);
     }
-    units.budget.check()?;
-    Ok(sources)
+    sources
 }

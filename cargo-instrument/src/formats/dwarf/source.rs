@@ -22,15 +22,23 @@ struct Key<'a> {
     entry: Option<usize>,
 }
 
-/// Also returns the working folder of the first unit with code.
-pub(super) fn read(units: &Units, functions: &[Function], starts: &[Address]) -> (Builder, Option<String>) {
+/// With the working folder of the first unit that has code.
+pub(super) type Found = (Builder, Option<String>);
+
+/// `scan` has scopes, and `by_start` gives the position of the function at each of `starts`.
+pub(super) fn read<'a>(
+    units: &Units<'a>,
+    scan: &Scan<'a>,
+    functions: &[Function],
+    starts: &[Address],
+    by_start: HashMap<u64, usize>,
+) -> Found {
     let extents = functions.iter().zip(starts).enumerate().map(|(position, (function, &start))| {
         let next = starts.get(position + 1).filter(|&&next| next > start).map_or(u64::MAX, |next| next.0);
         (function.id, Range { begin: start.0, end: start.0.saturating_add(function.size).min(next) })
     });
-    let hosts = Hosts { extents: extents.collect(), by_start: starts.iter().map(|start| start.0).zip(0..).collect() };
-    let (scan, files, budget) = (Scan::with_scopes(units, &hosts.by_start), Files::default(), &units.budget);
-    let referenced = referenced(&scan);
+    let hosts = Hosts { extents: extents.collect(), by_start };
+    let (files, budget, referenced) = (Files::default(), &units.budget, referenced(scan));
     let aliased = functions.iter().filter(|function| !function.aliases.is_empty());
     let aliases: HashSet<_> =
         aliased.flat_map(|it| it.aliases.iter().chain([&it.symbol])).map(String::as_bytes).collect();
@@ -50,7 +58,7 @@ pub(super) fn read(units: &Units, functions: &[Function], starts: &[Address]) ->
         code
     });
     let code: Vec<UnitCode> = code.collect();
-    let described = scan.units.par_iter().zip(&code).map(|(unit, code)| describe(&scan, unit, code, &files, budget));
+    let described = scan.units.par_iter().zip(&code).map(|(unit, code)| describe(scan, unit, code, &files, budget));
 
     let mut builder = Builder::default();
     let mut instances = IndexMap::<Key, Described, foldhash::fast::RandomState>::default();

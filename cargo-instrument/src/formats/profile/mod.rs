@@ -26,7 +26,7 @@ use layout::Header;
 pub use post::Visit;
 pub use read::Reader;
 pub use recorder::Recorder;
-pub use sections::version_of;
+pub use sections::{PackedSource, version_of};
 use trace::Trace;
 use withheld::Stub;
 pub use write::without_counters;

@@ -34,14 +34,24 @@ pub fn version_of(catalog: &[u8]) -> u64 {
     if catalog.starts_with(&FUNCTIONS) || catalog.starts_with(&WITHHELD) { SECTIONED_VERSION } else { VERSION }
 }
 
+/// The largest section, which is known before the rewriter starts.
+pub struct PackedSource(Vec<u8>);
+
+impl PackedSource {
+    pub fn of(source: &Source) -> Self {
+        Self(pack(&source::encode(source)))
+    }
+}
+
 impl Catalog {
     /// The form that a profile stores. It is of version 1 wherever that can hold the catalog.
     pub fn compress(&self, recorder: Recorder) -> Vec<u8> {
-        self.compress_with(self.coverage.as_ref().map(|coverage| (&coverage.blocks, &coverage.source)), recorder)
+        let coverage = self.coverage.as_ref().map(|coverage| (&coverage.blocks, PackedSource::of(&coverage.source)));
+        self.compress_with(coverage.as_ref().map(|(blocks, source)| (*blocks, source)), recorder)
     }
 
     /// Takes the parts of a [`Coverage`] from elsewhere, as they are too large to copy.
-    pub fn compress_with(&self, coverage: Option<(&Blocks, &Source)>, recorder: Recorder) -> Vec<u8> {
+    pub fn compress_with(&self, coverage: Option<(&Blocks, &PackedSource)>, recorder: Recorder) -> Vec<u8> {
         let functions = || compress(|out| Ok(serde_json::to_writer(out, self)?));
         let Some((blocks, source)) = coverage else {
             if recorder == Recorder::default() {
@@ -52,12 +62,9 @@ impl Catalog {
                 (RECORDER, compress(|out| Ok(serde_json::to_writer(out, &recorder)?))),
             ]);
         };
-        let packed = |bytes: Vec<u8>| compress(|out| out.write_all(&bytes));
-        let (source, (functions, flow, blocks)) = beside(
-            || packed(source::encode(source)),
-            || (functions(), packed(flow::encode(&blocks.flows)), packed(blocks::encode(blocks))),
-        );
-        join([(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source), (FLOW, flow)])
+        let (blocks, (functions, flow)) =
+            beside(|| pack(&blocks::encode(blocks)), || (functions(), pack(&flow::encode(&blocks.flows))));
+        join([(FUNCTIONS, functions), (BLOCKS, blocks), (SOURCE, source.0.clone()), (FLOW, flow)])
     }
 
     /// Reads the stored form. `expand` undoes gzip, within the reader's limits.
@@ -143,6 +150,10 @@ fn split(mut bytes: &[u8]) -> Result<Vec<(Tag, &[u8])>> {
         sections.push(next().context("a section reaches past the end of its catalog")?);
     }
     Ok(sections)
+}
+
+fn pack(bytes: &[u8]) -> Vec<u8> {
+    compress(|out| out.write_all(bytes))
 }
 
 fn compress(fill: impl FnOnce(&mut BufWriter<GzEncoder<Vec<u8>>>) -> std::io::Result<()>) -> Vec<u8> {

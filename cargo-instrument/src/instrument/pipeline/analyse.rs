@@ -1,26 +1,22 @@
 //! Reads an artifact's functions, selects among them, and runs the rewriter in memory.
 
 use std::path::Path;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
 use super::analysis::Analysis;
-use super::describe;
 use super::input::{Input, cannot_instrument};
 use super::job::Job;
 use super::linked::Linked;
 use super::names::Names;
 use super::stripped::Stripped;
-use super::{source, wasm_lines};
-use crate::formats::dwarf::{CodeOrigins, DebugInfo, DwarfFile};
+use super::{catalog, describe, source, wasm_lines};
+use crate::formats::dwarf::{DebugInfo, DwarfFile};
 use crate::formats::kind::Format;
-use crate::formats::profile::Recorder;
-use crate::formats::profile::withheld::Stub;
 use crate::instrument::select::{self, Evidence, Selection, Unmatched};
 use crate::io::files;
 use crate::io::threads::beside;
-use crate::model::blocks::Blocks;
 use crate::model::function::Shape;
 use crate::model::moved::MovedCode;
 use crate::model::probe::Probe;
@@ -38,14 +34,12 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
     let names = read_names(job, input)?;
     let stripped = Stripped::examine(job, input)?;
     let open = || Artifact::open(input.format, &input.bytes, stripped.debug_bytes());
-    let artifact = open().with_context(refused)?;
+    let mut artifact = open().with_context(refused)?;
     let mut functions = artifact.functions().with_context(refused)?;
     if let Some(names) = &names {
         names.apply(&mut functions);
     }
 
-    // DWARF too is read meanwhile. It needs a pool of its own, because the rewriter may wait for it on every thread
-    // of the global pool. One core is left to the rewriter.
     let own_dwarf = stripped.dwarf_bytes().unwrap_or(&input.bytes);
     let own = || (own_dwarf, functions.iter().map(|function| function.location).collect());
     let linked = Linked::read(job, input);
@@ -53,74 +47,52 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
     let (dwarf_file, locations) = elsewhere.unwrap_or_else(own);
     let paths = Vec::from_iter(stripped.debug_path().into_iter().chain([job.input]));
     let dwarf = DwarfFile { bytes: dwarf_file, paths: &paths };
+    // `lines` selects by source function, so it needs the DWARF first. Other probes have it read meanwhile.
+    let by_source = job.config.options.probe == Probe::Lines;
+    let (debug, mut origins) = by_source.then(|| DebugInfo::read_with_code(dwarf, &locations, &functions)).unzip();
+    if let Some(origins) = origins.as_mut().filter(|_| input.format == Format::Wasm) {
+        let source_map = linked.source_map.as_ref().map(|(path, map)| (path.as_path(), map));
+        wasm_lines::complete(origins, &input.bytes, &functions, dwarf_file, source_map)?;
+    }
+    // The rewriter may wait on every thread of the global pool for what is done meanwhile, so that has a pool of its
+    // own. One core is left to the rewriter.
     let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
-    let debug = LazyLock::new(|| pool.install(|| DebugInfo::read(dwarf, &locations)));
-
+    let debug = LazyLock::new(|| debug.unwrap_or_else(|| pool.install(|| DebugInfo::read(dwarf, &locations))));
     let build = LazyLock::new(|| stripped.build_hash(input));
 
-    std::thread::scope(|threads| {
-        threads.spawn(|| LazyLock::force(&debug));
-        let file_name = files::name_of(if files::is_stream(job.output) { job.input } else { job.output });
-        let shapes = || open()?.shapes();
-        let by_source = job.config.options.probe == Probe::Lines;
-        let mut origins = by_source.then(|| CodeOrigins::read(dwarf, &functions, &locations));
-        if let Some(origins) = origins.as_mut().filter(|_| input.format == Format::Wasm) {
-            let source_map = linked.source_map.as_ref().map(|(path, map)| (path.as_path(), map));
-            wasm_lines::complete(origins, &input.bytes, &functions, dwarf_file, source_map)?;
-        }
-        let problem = origins.as_mut().and_then(|origins| origins.problem.take());
+    let select = || {
         let source = origins.map(|origins| source::of(origins, &functions, job.config.settings.source_root.as_deref()));
         let subject = select::Subject {
-            file_name,
+            file_name: files::name_of(if files::is_stream(job.output) { job.input } else { job.output }),
             hash: &|| build.as_str(),
-            shapes: &shapes,
+            shapes: &|| open()?.shapes(),
             origins: &|| &debug.sources,
             source,
         };
-        let mut selection = select::select(functions, subject, job.config, job.scope)?;
-        if let Some(selected) = &mut selection.source {
-            source::hash_files(&mut selected.source);
-            selected.source.mark_merged_methods(&source::function_tables(input, &selection.plan));
-        }
+        select::select(functions, subject, job.config, job.scope)
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| LazyLock::force(&debug));
+        let mut selection = beside(select, || artifact.look_ahead()).0?;
 
-        let plan = &selection.plan;
-        let withheld = Mutex::new(Vec::new());
-        let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {
-            let source = selection.source.as_ref().map(|selected| &selected.source);
-            let catalog = describe::catalog(plan, &build, stripped.debug_id.as_ref(), skipped, shapes, &debug.sources);
-            let catalog = catalog.compress_with(source.map(|source| (blocks, source)), Recorder::of(&plan.options));
-            let options = &plan.options;
-            if !options.embed_names || options.collect_url.is_some() && input.format == Format::Wasm {
-                withheld.lock().expect("nothing panics with the lock").push(catalog.clone());
-            }
-            if options.embed_names { catalog } else { Stub::new(&catalog, plan, blocks).compress() }
+        let describe = |skipped: &[Skip], shapes: &[Shape]| {
+            describe::catalog(&selection.plan, &build, stripped.debug_id.as_ref(), skipped, shapes, &debug.sources)
         };
-        let describe_moved =
-            |moved: &[MovedCode]| debug.describe(if stripped.dwarf_bytes().is_some() { &[] } else { moved });
-        let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
-        let to_rewrite = linked.to_rewrite(job.output);
-        let rewritten =
-            artifact.rewrite(plan, &catalog, &describe_moved, &hash_with, &to_rewrite).with_context(refused);
+        let source = selection.source.as_mut().map(|selected| &mut selected.source);
+        let (rewritten, withheld) = catalog::provide(input, &selection.plan, source, &pool, &describe, |catalog| {
+            let describe_moved =
+                |moved: &[MovedCode]| debug.describe(if stripped.dwarf_bytes().is_some() { &[] } else { moved });
+            let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
+            artifact.rewrite(&selection.plan, catalog, &describe_moved, &hash_with, &linked.to_rewrite(job.output))
+        });
 
-        let withheld = withheld.into_inner().expect("nothing panics with the lock");
         let unmatched = explain_misses(&selection, &debug)?;
         let Selection { plan, source, matched, mut warnings, .. } = selection;
         warnings.extend(linked.warnings.iter().chain(&stripped.warnings).cloned());
-        let debug_file = stripped.debug_path().map(Path::to_owned);
-        warnings.extend(debug.problem.as_ref().or(problem.as_ref()).map(|problem| format!("{problem:#}")));
-        Ok((
-            Analysis {
-                plan,
-                source,
-                sources: debug.sources.clone(),
-                matched,
-                unmatched,
-                withheld,
-                warnings,
-                debug_file,
-            },
-            rewritten,
-        ))
+        warnings.extend(debug.problem.as_ref().map(|problem| format!("{problem:#}")));
+        let (sources, debug_file) = (debug.sources.clone(), stripped.debug_path().map(Path::to_owned));
+        let analysis = Analysis { plan, source, sources, matched, unmatched, withheld, warnings, debug_file };
+        Ok((analysis, rewritten.with_context(refused)))
     })
 }
 

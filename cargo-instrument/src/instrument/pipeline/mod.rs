@@ -3,6 +3,7 @@
 
 mod analyse;
 mod analysis;
+mod catalog;
 mod debug_file;
 mod describe;
 mod input;

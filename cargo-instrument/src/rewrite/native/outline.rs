@@ -10,7 +10,9 @@ use super::survey::Survey;
 use super::unwind::Frames;
 use crate::formats::dwarf;
 use crate::formats::elf::Elf;
-use crate::model::function::{Function, Shape};
+use crate::model::function::{Address, Function, Shape};
+
+type PrologueEnds = foldhash::HashMap<Address, Address>;
 
 /// The file's functions and unwind tables. This is enough to list and select functions, and quick to read.
 pub struct Outline<'a> {
@@ -18,6 +20,7 @@ pub struct Outline<'a> {
     frames: Frames<'a>,
     bodies: Bodies<'a>,
     pub(super) debug_file: Option<&'a [u8]>,
+    decoded: Option<(Survey, PrologueEnds)>,
 }
 
 impl<'a> Outline<'a> {
@@ -37,7 +40,7 @@ impl<'a> Outline<'a> {
         let frames = Frames::of(&code.elf, code.isa.conventions())?;
         let bodies = bodies::find(&code, &frames);
         ensure!(!bodies.is_empty(), "no function can be found in this ELF file");
-        Ok(Self { code, frames, bodies, debug_file })
+        Ok(Self { code, frames, bodies, debug_file, decoded: None })
     }
 
     pub fn functions(&self) -> Vec<Function> {
@@ -52,12 +55,21 @@ impl<'a> Outline<'a> {
         &self.code.elf
     }
 
-    pub(super) fn analyse(self) -> Program<'a> {
-        let Self { code, frames, bodies, debug_file } = self;
+    /// Decodes the code now, for a caller that has a core to spare.
+    pub fn look_ahead(&mut self) {
+        self.decoded = Some(self.decode());
+    }
+
+    fn decode(&self) -> (Survey, PrologueEnds) {
+        let Self { code, frames, bodies, debug_file, .. } = self;
         let dwarf_file = debug_file.unwrap_or(code.elf.bytes);
         let entries = bodies.iter().map(|body| body.entry).collect();
-        let (survey, prologue_ends) =
-            rayon::join(|| Survey::of(&code, &frames, &bodies), || dwarf::prologue_ends(dwarf_file, &entries));
+        rayon::join(|| Survey::of(code, frames, bodies), || dwarf::prologue_ends(dwarf_file, &entries))
+    }
+
+    pub(super) fn analyse(mut self) -> Program<'a> {
+        let (survey, prologue_ends) = self.decoded.take().unwrap_or_else(|| self.decode());
+        let Self { code, frames, bodies, .. } = self;
         Program { survey, prologue_ends, code, frames, bodies }
     }
 }
