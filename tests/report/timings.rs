@@ -67,7 +67,10 @@ fn timings_give_every_view_and_mark_their_estimates() {
     assert_has_all(&table, &rows);
     assert_has_all(&table, &["17.0 µs on 1 thread", "1 tiny hot function are estimates", "cost was 3.0 µs, 15.0%"]);
     assert!(!table.contains("exclude"), "{table}");
-    assert_has_all(&in_terminal(&folder, ". --sort max --limit 1", 80), &["p99     max  label", "3.8 µs  app    serve"]);
+    assert_has_all(
+        &in_terminal(&folder, ". --sort max --limit 1", 80),
+        &["p99     max  label", "3.8 µs  app    serve"],
+    );
     assert_has_all(&report(&folder, ". --format md").succeeds().stdout, &["| p99 | max |", r"| \~2 ns | ≥2 ns |"]);
     assert_has_all(
         &report(&folder, ". --format csv").succeeds().stdout,
@@ -109,6 +112,46 @@ fn merge_keeps_timings_across_builds_and_apart_from_counts() {
     tool(&folder).args(["merge", "counts", "timed", "-o", "mixed"]).succeeds();
     let mixed = json(&folder, "mixed --filter serve");
     assert_eq!(pick(&mixed["functions"], &["calls", "total_ns", "partly_timed"]), json!([[150, 14_000, true]]));
+}
+
+#[test]
+fn calls_that_are_in_no_path_are_lost_unless_a_sample_stands_for_them() {
+    let folder = scratch();
+    let timed = |calls: [u64; 3]| {
+        let functions = [("main", "a", calls[0]), ("sampled", "a", calls[1]), ("missed", "a", calls[2])];
+        Record::new("app", "one", &functions).timings(&[(0, 0, 1, 1, 50), (1, 1, 900, 9, 70)], &[], 0)
+    };
+    let shown = |file: &str| pick(&json(&folder, file)["functions"], &["self_ns", "estimated", "partly_timed"]);
+    timed([1, 950, 3]).save(&folder, "whole");
+    assert_eq!(shown("whole"), json!([[50, false, false], [null, true, false], [70, true, false]]));
+    timed([2, 950, 3]).save(&folder, "lossy");
+    assert_eq!(shown("lossy"), json!([[50, false, true], [null, false, true], [70, true, false]]));
+    assert_has_all(&report(&folder, "lossy").succeeds().stdout, &["The timing of 4 of 955 calls", "had no room"]);
+
+    let bytes = timed([1, 950, 0]).bytes(true);
+    std::fs::write(folder.path().join("cut"), &bytes[..bytes.len() - 8]).unwrap();
+    tool(&folder).args(["merge", "cut", "-o", "merged"]).succeeds();
+    for file in ["cut", "merged"] {
+        let rows = pick(&json(&folder, file)["functions"], &["status", "partly_timed"]);
+        assert_eq!(rows, json!([["ran", true], ["unknown", false], ["ran", true]]), "{file}");
+    }
+}
+
+/// A thread that calls each of 500 functions from each of 500 has more paths than are folded at once.
+#[test]
+fn times_stay_exact_over_many_paths() {
+    let folder = scratch();
+    let names = Vec::from_iter((0..=500).map(|n| format!("f{n}")));
+    let functions = Vec::from_iter(names.iter().map(|name| (name.as_str(), "a", if name == "f0" { 1 } else { 501 })));
+    let below = |outer| [(ENTER, outer)].into_iter().chain((1..=500).flat_map(|inner| [(ENTER, inner), (EXIT, inner)]));
+    let calls = (1..=500).flat_map(|outer| below(outer).chain([(EXIT, outer)]));
+    let events = [(ENTER, 0)].into_iter().chain(calls).chain([(EXIT, 0)]).zip(0..);
+    let events = Vec::from_iter(events.map(|((kind, function), ns)| (kind, function, ns)));
+    Record::new("app", "one", &functions).track(7, &events).save(&folder, "a.iprof");
+    let document = json(&folder, ". --filter f0 --filter f500 --callers f500 --limit 2");
+    let times = pick(&document["functions"], &["calls", "total_ns", "self_ns", "max_ns"]);
+    assert_eq!(times, json!([[1, 501_001, 501, 501_001], [501, 1500, 1001, 1001]]));
+    assert_eq!(pick(&document["callers"][0]["callers"], &["calls", "total_ns"]), json!([[1, 1001], [1, 1]]));
 }
 
 #[test]
@@ -168,7 +211,7 @@ fn the_slowest_calls_come_with_their_callers_and_trees() {
     let folder = scratch();
     steps(0).save(&folder, "steps");
     let table = report(&folder, "steps --slowest step --limit 2").succeeds().stdout;
-    let first = "Call 1: 125 ns in `step`, 100.0 µs into the trace, on `thread 7`
+    let first = "Call 1: 125 ns in `step`, 100.0 µs into the trace, on thread 7
 Called by `main`
 
  total   self  calls  total%  call tree

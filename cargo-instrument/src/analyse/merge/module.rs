@@ -25,7 +25,7 @@ pub struct Module {
 pub struct Total {
     pub calls: u64,
     /// Why some build has no count for it.
-    skipped: Option<String>,
+    pub skipped: Option<String>,
     inlined: bool,
 }
 

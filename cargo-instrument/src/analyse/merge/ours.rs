@@ -57,6 +57,9 @@ impl Sum {
                 module.probe_cost_ps = module.probe_cost_ps.max(record.probe_cost_ps);
             }
             for (&member, (function, calls)) in route.members.iter().zip(record.functions()) {
+                if calls.is_none() {
+                    module.totals[member].skipped.get_or_insert_with(|| "a profile was cut short".to_owned());
+                }
                 let mut adder = Adder::new(weight);
                 adder.add(&mut module.totals[member].calls, calls.unwrap_or(0));
                 if adder.saturated {

@@ -13,7 +13,8 @@ const BATCH_PATHS: usize = 200_000;
 #[derive(Default)]
 pub struct Fold {
     batch: TimingSum,
-    lengths: HashMap<usize, Histogram>,
+    /// By function and bucket, the calls and the longest of them. It is quicker to add to than a histogram.
+    lengths: HashMap<(usize, u64), (u64, u64)>,
     stack: Vec<Frame>,
     now_ns: u64,
 }
@@ -45,7 +46,9 @@ impl Fold {
         } else if let Some(Frame { path, start_ns }) = self.stack.pop() {
             self.batch.path_mut(path).unseen_end |= step.lost_end || step.unseen_end;
             if let Some(start_ns) = start_ns.filter(|_| !step.is_under_way) {
-                self.lengths.entry(step.row.index()).or_default().record(step.ns - start_ns);
+                let ns = step.ns - start_ns;
+                let (calls, longest) = self.lengths.entry((step.row.index(), Histogram::bucket_of(ns))).or_default();
+                (*calls, *longest) = (*calls + 1, ns.max(*longest));
             }
         }
     }
@@ -63,6 +66,12 @@ impl Fold {
 
     /// The last batch, which has the histograms of all.
     pub fn finish(self) -> Timings {
-        Timings { durations: self.lengths.into_iter().collect(), ..self.batch.into_timings() }
+        let mut timings = self.batch.into_timings();
+        for ((function, _), (calls, longest)) in self.lengths {
+            let histogram = timings.durations.entry(function).or_default();
+            histogram.record(longest);
+            histogram.add(longest, calls - 1);
+        }
+        timings
     }
 }

@@ -17,6 +17,7 @@ mod summary;
 mod table;
 pub mod text;
 mod time_notes;
+mod timed;
 mod times;
 mod timing;
 mod totals;
@@ -189,7 +190,7 @@ impl<'a> Report<'a> {
 
     /// `None` if some profile does not say.
     fn thread_count(&self) -> Option<usize> {
-        let timed = self.summary.timed.as_ref().map(|timed| timed.sum.timings().threads as usize);
+        let timed = self.summary.timed.as_ref().map(|timed| timed.timings().threads as usize);
         (timed != Some(0)).then(|| replay::count(&self.threads).saturating_add(timed.unwrap_or(0)))
     }
 

@@ -49,6 +49,8 @@ pub struct Thread<'a> {
     tracks: Vec<(&'a Traced, Track)>,
     /// When the first track's profile began.
     origin_ns: u64,
+    /// Whether it has an event in the window, if there is one.
+    is_active: bool,
 }
 
 /// Every thread of every trace.
@@ -57,7 +59,6 @@ pub fn threads(summary: &Summary) -> Result<Vec<Thread<'_>>> {
     for traced in &summary.traces {
         for track in traced.tolerating(traced.trace.tracks())? {
             let span = traced.tolerating(traced.trace.span(&track, traced.rows.len()))?;
-            let span = span.filter(|&(_, last)| Some(last) > traced.after_ticks);
             tracks.extend(span.map(|span| (span, traced, track)));
         }
     }
@@ -66,18 +67,20 @@ pub fn threads(summary: &Summary) -> Result<Vec<Thread<'_>>> {
     let mut threads: Vec<Thread> = Vec::new();
     let mut latest = HashMap::<(u64, u64), (usize, u64)>::new();
     for ((first, last), traced, track) in tracks {
-        let key = (track.process, track.thread);
+        let (key, is_active) = ((track.process, track.thread), Some(last) > traced.after_ticks);
         match latest.get(&key) {
             Some(&(index, end)) if first <= end && threads[index].shares_a_process_with(traced) => {
                 threads[index].tracks.push((traced, track));
+                threads[index].is_active |= is_active;
             }
             _ => {
                 latest.insert(key, (threads.len(), last));
                 let origin_ns = traced.trace.header.start_unix_ns.saturating_sub(epoch);
-                threads.push(Thread { process: key.0, id: key.1, tracks: vec![(traced, track)], origin_ns });
+                threads.push(Thread { process: key.0, id: key.1, tracks: vec![(traced, track)], origin_ns, is_active });
             }
         }
     }
+    threads.retain(|thread| thread.is_active);
     let mut spare = threads.iter().map(|thread| thread.id).max().unwrap_or(0);
     let mut used = HashSet::new();
     for thread in &mut threads {
@@ -115,10 +118,13 @@ impl Thread<'_> {
         &self.tracks[0].0.module
     }
 
-    /// The name that the program gave it, or else its number.
+    /// The name that the program gave it.
+    pub fn own_name(&self) -> Option<&str> {
+        self.tracks.iter().find_map(|(_, track)| track.name.as_deref())
+    }
+
     pub fn name(&self) -> String {
-        let name = self.tracks.iter().find_map(|(_, track)| track.name.clone());
-        name.unwrap_or_else(|| format!("thread {}", self.id))
+        self.own_name().map_or_else(|| format!("thread {}", self.id), str::to_owned)
     }
 
     pub fn resolution_ns(&self) -> u64 {

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use super::coverage::{ArtifactId, BlockCounts, Coverage};
 
 use super::text::printable;
+use super::timed::Timed;
 use super::totals::{self, FunctionTotals, Functions, Share, Status};
 use super::traced::Traced;
 use crate::analyse::late_names::LateNames;
@@ -21,7 +22,6 @@ use crate::matching::{Registry, RowId, RowsOf};
 use crate::model::function::FunctionId;
 use crate::model::names::generics;
 use crate::model::suggest;
-use crate::model::timings::TimingSum;
 
 #[derive(Default)]
 pub struct Summary {
@@ -54,14 +54,6 @@ pub struct Summary {
 pub(super) struct Artifact {
     pub counts: BlockCounts,
     rows: HashMap<FunctionId, RowId>,
-}
-
-/// What the `time` probe recorded. Functions are numbered by their rows.
-#[derive(Default)]
-pub struct Timed {
-    pub sum: TimingSum,
-    /// The calls that were counted in the same records.
-    pub calls: IndexVec<RowId, u64>,
 }
 
 /// What a record holds beside its calls.
@@ -175,12 +167,7 @@ impl Summary {
         // Events and paths name functions by their position, which a host would shift.
         let has_all_rows = rows.len() == catalog.functions.len();
         if let Some(timings) = record.timings.as_ref().filter(|_| has_all_rows) {
-            let timed = self.timed.get_or_insert_default();
-            timed.sum.add(timings, 1, |function| rows[function].index());
-            timed.calls.resize(self.symbols.len(), 0);
-            for (&row, (_, calls)) in rows.iter().zip(record.functions()) {
-                timed.calls[row] = timed.calls[row].saturating_add(calls.unwrap_or(0));
-            }
+            self.timed.get_or_insert_default().add(timings, &record.calls, &rows);
             recorded = Recorded::Timings;
         }
         if let Some(traced) = record.trace.map(|trace| Traced::new(trace, module.clone(), rows, in_folder)) {
@@ -302,6 +289,10 @@ impl Summary {
 
     pub fn is_all_traced(&self) -> bool {
         self.sources.keys().all(|(_, recorded)| matches!(recorded, Recorded::Trace { .. }))
+    }
+
+    pub fn has_untimed_profiles(&self) -> bool {
+        self.sources.keys().any(|(_, recorded)| matches!(recorded, Recorded::Nothing | Recorded::Blocks))
     }
 
     /// Whether every call that was counted has events.

@@ -10,10 +10,12 @@ use crate::formats::profile::layout::Dropped;
 use crate::model::wording::counted;
 
 const UNSEEN_ENDS: &str = "Some calls ended in code without probes, after a tail \
-    call or by unwinding. The rest of their time is shown in their callers.";
+    call or by unwinding. The rest of their time is shown in their callers, unless a profile was cut short.";
 const LOST_MAXIMUM: &str = "A maximum is exact only if no call before the window took as long.";
 const PRUNED: &str = "The program had more call paths than the probe keeps, so some calls are placed under fewer \
     callers than they had. The tree and total times lack those callers.";
+const FILTERED_TREE: &str = "The tree has only the functions that pass the filter. `--callers` and `--callees` show the \
+    neighbours of a function.";
 const BIASED: &str = "A function with calls that have no events has no percentiles, since those calls may have been \
     short or long.";
 /// Introduces [`Report::exclude_line`].
@@ -89,6 +91,8 @@ impl Report<'_> {
             "The trace is cut short.".to_owned()
         } else if traces().any(|trace| trace.header.events_dropped != 0) {
             "The program could not record them, as happens when signal handlers interrupt probe after probe.".to_owned()
+        } else if self.summary.timed.is_some() && !self.summary.has_untimed_profiles() {
+            "The probe had no room for them, or they ran in a signal handler that interrupted it.".to_owned()
         } else {
             "They are from profiles without times, or were under way as the program ended.".to_owned()
         };
@@ -102,7 +106,7 @@ impl Report<'_> {
     }
 
     pub(super) fn pruned_paths(&self) -> Option<String> {
-        if self.summary.timed.as_ref().is_some_and(|timed| timed.sum.timings().pruned) {
+        if self.summary.timed.as_ref().is_some_and(|timed| timed.timings().pruned) {
             return Some(PRUNED.to_owned());
         }
         self.tree.pruned.then(|| {
@@ -151,7 +155,7 @@ impl Report<'_> {
     }
 
     pub(super) fn overhead_note(&self) -> Option<String> {
-        let overhead_ns = self.summary.timed.as_ref()?.sum.timings().overhead_ns;
+        let overhead_ns = self.summary.timed.as_ref()?.timings().overhead_ns;
         let share = percent(overhead_ns, self.whole.time.self_ns.saturating_add(overhead_ns));
         Some(format!(
             "The probes' own cost was {}, {share} of the time measured, and is taken out of the times.",
@@ -197,6 +201,7 @@ impl Report<'_> {
             format!("The probe's measured cost is {cost:.1} ns a call, {overhead} in all, which the times include.")
         });
         let notes = [
+            self.view.filters_tree().then(|| FILTERED_TREE.to_owned()),
             self.legend(),
             self.sampling_note(),
             has_unseen_ends.then(|| UNSEEN_ENDS.to_owned()),

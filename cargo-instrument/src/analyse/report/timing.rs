@@ -28,8 +28,7 @@ impl Measure<'_, '_> {
         }
         let mut own = index_vec![Time::default(); summary.symbols.len()];
         if let Some(timed) = &summary.timed {
-            self.take(timed.sum.timings(), &mut own);
-            // The counters are exact, where the calls of paths may be scaled up from a sample or read a moment apart.
+            self.take(timed.timings(), &mut own);
             for (time, &calls) in own.iter_mut().zip(&timed.calls) {
                 let is_sample = time.is_estimated() || time.calls == 0;
                 time.timed_calls = if is_sample { time.timed_calls.min(calls.saturating_sub(1)) } else { calls };
@@ -104,7 +103,7 @@ impl Measure<'_, '_> {
 }
 
 pub fn precision(summary: &Summary, threads: &[Thread]) -> Precision {
-    let of_timings = summary.timed.iter().map(|timed| timed.sum.timings().resolution_ns);
+    let of_timings = summary.timed.iter().map(|timed| timed.timings().resolution_ns);
     let resolution_ns = threads.iter().map(Thread::resolution_ns).chain(of_timings).max().unwrap_or(0);
     let is_like = |min_ns| summary.traces.iter().all(|it| it.trace.min_ns == min_ns && it.has_every_long_call());
     let missing = match summary.min_ns() {

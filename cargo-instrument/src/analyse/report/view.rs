@@ -129,6 +129,10 @@ impl View {
         !self.callers.is_empty() || !self.callees.is_empty()
     }
 
+    pub(super) fn filters_tree(&self) -> bool {
+        self.tree && !self.filter.is_empty()
+    }
+
     pub(super) fn needs_times(&self) -> bool {
         self.tree || self.shows_neighbours() || self.sort.is_some_and(Sort::needs_times)
     }

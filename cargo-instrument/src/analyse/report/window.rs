@@ -79,12 +79,12 @@ fn subtract(later: &mut Summary, earlier: &Summary) -> Result<()> {
         artifact.counts.subtract(&before.counts);
     }
     if let (Some(timed), Some(before)) = (&mut later.timed, &earlier.timed) {
-        timed.sum.subtract(before.sum.timings());
-        timed.calls.iter_mut().zip(&before.calls).for_each(|(calls, &before)| *calls = calls.saturating_sub(before));
+        timed.subtract(before);
     }
     for traced in &mut later.traces {
-        let before = earlier.traces.iter().find(|it| it.module == traced.module && it.run() == traced.run());
-        traced.after_ticks = before.and_then(|before| before.until_ticks);
+        // The processes of a run share its clock, and may share its start.
+        let before = earlier.traces.iter().filter(|it| it.module == traced.module && it.run() == traced.run());
+        traced.after_ticks = before.filter_map(|before| before.until_ticks).max();
     }
     Ok(())
 }
@@ -92,7 +92,7 @@ fn subtract(later: &mut Summary, earlier: &Summary) -> Result<()> {
 /// A function that was called before the window and took time in it has run, although it has no calls.
 fn find_calls_under_way(summary: &mut Summary) -> Result<()> {
     let mut under_way = vec![false; summary.symbols.len()];
-    if let Some(timings) = summary.timed.as_ref().map(|timed| timed.sum.timings()) {
+    if let Some(timings) = summary.timed.as_ref().map(|timed| timed.timings()) {
         let paths = timings.paths.iter().zip(Tour::of(timings).totals);
         paths.for_each(|(path, total)| under_way[path.function] |= total > 0);
     }

@@ -15,10 +15,17 @@ pub struct Histogram {
 }
 
 impl Histogram {
+    /// The middle of the bucket that holds a length.
+    #[inline]
+    pub fn bucket_of(ns: u64) -> u64 {
+        let dropped_bits = (u64::BITS - ns.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
+        ns >> dropped_bits << dropped_bits | (1 << dropped_bits) >> 1
+    }
+
     /// Adds calls of about this length, and leaves the maximum alone. What [`Self::buckets`] gives goes in unchanged.
     pub fn add(&mut self, ns: u64, calls: u64) {
         if calls > 0 {
-            let bucket = self.buckets.entry(middle(ns)).or_default();
+            let bucket = self.buckets.entry(Self::bucket_of(ns)).or_default();
             *bucket = bucket.saturating_add(calls);
         }
     }
@@ -86,12 +93,6 @@ impl Histogram {
         let neighbours = self.buckets.range(..=ns).next_back().into_iter().chain(self.buckets.range(ns..).next());
         neighbours.map(|(&middle, _)| middle).min_by_key(|middle| middle.abs_diff(ns))
     }
-}
-
-/// The middle of the bucket that holds a length.
-fn middle(ns: u64) -> u64 {
-    let dropped_bits = (u64::BITS - ns.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
-    ns >> dropped_bits << dropped_bits | (1 << dropped_bits) >> 1
 }
 
 #[cfg(test)]

@@ -106,9 +106,14 @@ impl Printer<'_> {
             self.screen.paragraph(self.out, HEADING, "The trace holds no call of these functions.")?;
         }
         for (rank, SlowCall { row, thread, start_ns, length, callers, tree, .. }) in (1..).zip(&report.slowest) {
-            let (name, thread) = (&report.subject[*row].name, report.threads[*thread].name());
+            let (name, thread) = (&report.subject[*row].name, &report.threads[*thread]);
+            let thread = format!(
+                "thread {}{}",
+                thread.id,
+                thread.own_name().map(|name| format!(" (`{name}`)")).unwrap_or_default()
+            );
             let title =
-                format!("Call {rank}: {length} in `{name}`, {} into the trace, on `{thread}`", duration(*start_ns));
+                format!("Call {rank}: {length} in `{name}`, {} into the trace, on {thread}", duration(*start_ns));
             writeln!(self.out)?;
             self.screen.paragraph(self.out, HEADING, &title)?;
             let mut callers = Vec::from_iter(callers.iter().rev().map(|&row| &report.subject[row].name));

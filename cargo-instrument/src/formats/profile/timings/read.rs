@@ -45,6 +45,7 @@ pub fn read(file: &mut (impl Read + Seek), header: &Header, chunks: Chunks, call
             }
         }
     }
+    sum.timings.paths.iter_mut().for_each(|path| path.unseen_end |= chunks.cut_short);
     Ok(sum.finish(cost, header.ticks_per_second))
 }
 

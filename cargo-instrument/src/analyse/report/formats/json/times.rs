@@ -137,7 +137,7 @@ impl<'a> Sections<'a> {
             min_ns: Some(summary.min_ns()).filter(|&ns| ns > 0),
             resolution_ns,
         });
-        let time = summary.timed.as_ref().map(|timed| timed.sum.timings()).map(|timings| TimeProbe {
+        let time = summary.timed.as_ref().map(|timed| timed.timings()).map(|timings| TimeProbe {
             threads: report.thread_count(),
             total_ns: whole.time.self_ns,
             timed_calls: whole.time.timed_calls,
