@@ -4,6 +4,10 @@ use core::arch::asm;
 use core::ops::Range;
 
 pub const LARGEST_PAGE: usize = 64 << 10;
+/// Its number in an ELF header.
+pub const MACHINE: u64 = 183;
+/// The counter runs at 19 MHz to 1 GHz.
+pub const TICK_FRACTION_BITS: u32 = 6;
 /// The bytes by which a call lowers the stack pointer.
 pub const PUSHED_BY_CALL: usize = 0;
 
@@ -69,6 +73,11 @@ pub fn ticks() -> u64 {
     // SAFETY: Linux lets every program read the virtual counter.
     unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, nomem, preserves_flags)) };
     ticks
+}
+
+#[inline(always)]
+pub unsafe fn ticks_at_leaf_exit(_stack: usize) -> u64 {
+    ticks()
 }
 
 /// The size of the SVE registers, or 0 without SVE.

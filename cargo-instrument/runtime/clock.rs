@@ -1,8 +1,10 @@
 //! Relates the processor's tick counter to real time.
 
-use crate::arch::ticks;
+use crate::arch::{TICK_FRACTION_BITS, ticks};
 use crate::layout::Header;
-use crate::linux;
+use crate::linked::settings;
+use crate::settings::chunk_use;
+use crate::{linux, profile};
 
 const REAL_TIME: usize = 0;
 const MONOTONIC_RAW: usize = 4;
@@ -16,10 +18,22 @@ pub fn start(header: &mut Header) {
         let (last_ticks, last_ns) = read_both(MONOTONIC_RAW);
         let elapsed = last_ns.saturating_sub(first_ns);
         if elapsed >= 1_000_000 {
-            header.ticks_per_second = per_second(last_ticks - first_ticks, elapsed);
+            header.ticks_per_second = per_second(last_ticks - first_ticks, elapsed) << fraction_bits();
+            header.start_ticks <<= fraction_bits();
             return;
         }
     }
+}
+
+/// Timings are kept in fractions of a tick, since a probe's cost is not a whole number of them.
+fn fraction_bits() -> u32 {
+    if settings().chunk_use == chunk_use::TIME { TICK_FRACTION_BITS } else { 0 }
+}
+
+/// The length of a tick, or 0 if it is too short to matter.
+pub unsafe fn resolution_ns() -> u64 {
+    let ns = NANOSECONDS / ((*profile::header()).ticks_per_second >> fraction_bits()).max(1);
+    if ns < 10 { 0 } else { ns }
 }
 
 /// In fixed point, because floating point would set the program's status flags.

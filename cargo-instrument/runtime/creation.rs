@@ -9,6 +9,7 @@ use crate::layout::Header;
 use crate::linked::{resolve, settings};
 use crate::linux::{self, CURRENT_FOLDER, Errno, SignalsBlocked};
 use crate::path::Path;
+use crate::settings::chunk_use;
 use crate::{auxiliary, clock, copier, draft, profile, shared};
 
 const UNOPENED: u32 = 0;
@@ -108,9 +109,8 @@ impl Workspace {
         (0..size_of::<Header>() / 8).for_each(|word| header.add(word).write_volatile(*template.add(word)));
         let header = &mut self.header;
         header.shard_count = header.shard_count.min(shards_for(processor_count()));
-        if settings().traces != 0 {
-            // Aligned chunks let the kernel use larger pages.
-            header.chunks_offset = profile::initial_size(header).next_multiple_of(header.chunk_size.max(4096));
+        if settings().chunk_use != chunk_use::NONE {
+            header.chunks_offset = profile::chunks_offset(header);
             clock::start(header);
         }
     }

@@ -15,11 +15,14 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod auxiliary;
+mod calibration;
+mod chunks;
 mod clock;
 mod copier;
 mod creation;
 mod draft;
 mod file;
+mod index;
 #[path = "../src/formats/profile/layout.rs"]
 pub mod layout;
 mod linked;
@@ -28,19 +31,26 @@ mod memory;
 #[cfg(target_arch = "x86_64")]
 mod own_shards;
 mod path;
+mod probes;
+mod process;
 mod profile;
+mod recorder;
 pub mod settings;
+mod shadow;
 mod shared;
 mod stack;
 mod threads;
-mod trace;
+mod throttle;
+mod timer;
 mod track;
+mod tree;
+mod writer;
 
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use linked::{READY, SHARDS, VECTOR_STATE, settings};
-use settings::STACK_REGIONS;
+use settings::{STACK_REGIONS, chunk_use};
 
 /// Creates the profile, when the program or library starts.
 ///
@@ -75,14 +85,15 @@ pub unsafe extern "C" fn __instrument_claim() {
 /// The loader or the C library calls it, one thread at a time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __instrument_ready() {
-    let tracing = settings().traces != 0;
-    if READY.load(Relaxed) != 0 || (tracing && profile::header().is_null()) {
+    let records = settings().chunk_use != chunk_use::NONE;
+    if READY.load(Relaxed) != 0 || (records && profile::header().is_null()) {
         return;
     }
     VECTOR_STATE.store(arch::vector_state_size(), Relaxed);
+    calibration::prepare();
     READY.store(1, Release);
-    if tracing {
-        trace::calibrate();
+    if records {
+        calibration::measure();
     }
 }
 

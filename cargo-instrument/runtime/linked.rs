@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
-use crate::settings::{RelativePointer, STACK_REGIONS, Settings};
+use crate::settings::{Costs, RelativePointer, STACK_REGIONS, Settings};
 
 #[used]
 #[unsafe(link_section = ".data.settings")]
@@ -28,6 +28,17 @@ pub static VECTOR_STATE: AtomicU32 = AtomicU32::new(0);
 pub fn settings() -> &'static Settings {
     // SAFETY: the rewriter initialised them, and nothing writes to them.
     unsafe { &*(&raw const SETTINGS).cast() }
+}
+
+/// Under `time`. They are 0 until they have been measured.
+#[inline(always)]
+pub fn costs() -> &'static Costs {
+    // SAFETY: the rewriter set zeroed memory aside for them.
+    unsafe { &*(resolve(settings().timing) as *const Costs) }
+}
+
+pub unsafe fn costs_mut() -> &'static mut Costs {
+    &mut *(resolve(settings().timing) as *mut Costs)
 }
 
 /// Whether a return to this address soon passes a checkpoint. The address may be signed in its upper bits.

@@ -8,10 +8,11 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use crate::arch::{self, LARGEST_PAGE as PAGE};
-use crate::file::{File, Status};
+use crate::file::Status;
 use crate::layout::Dropped;
 use crate::linked::{resolve, settings};
-use crate::linux::{self, Errno, SignalsBlocked};
+use crate::linux::{self, SignalsBlocked};
+use crate::process::Process;
 use crate::profile;
 use crate::settings::{REUSABLE_SHARDS, SHARD_OWNER};
 
@@ -27,10 +28,6 @@ struct Claim {
 const _: () = assert!(
     core::mem::offset_of!(Claim, thread_pointer) as isize - size_of::<Claim>() as isize == SHARD_OWNER as isize
 );
-
-/// A process id in the low half, and in the high half the namespace that it belongs to. 0 if that is unknown.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Process(u64);
 
 const PRIVATE_ANONYMOUS: usize = 0x22;
 
@@ -123,9 +120,7 @@ unsafe fn map_shard(address: usize, claim: &mut Claim) -> Result<(), Dropped> {
     let end = profile::next_shard() as usize + settings().header.shard_stride as usize;
     let owners = &*(end as *const [AtomicU64; REUSABLE_SHARDS]).sub(1);
     for (index, owner) in owners.iter().enumerate().take(taken.load(Relaxed) as usize) {
-        let last = Process(owner.load(Acquire));
-        if claim.process.has_outlived(last) && owner.compare_exchange(last.0, claim.process.0, Acquire, Relaxed).is_ok()
-        {
+        if claim.process.inherits(owner) {
             return profile::map_chunk(address, index as u64, false, &mut claim.status);
         }
     }
@@ -142,21 +137,5 @@ unsafe fn map_shard(address: usize, claim: &mut Claim) -> Result<(), Dropped> {
 unsafe fn note_loss(cause: Dropped) {
     if !profile::header().is_null() {
         profile::note_dropped(cause);
-    }
-}
-
-impl Process {
-    unsafe fn current(status: &mut Status) -> Self {
-        let namespace =
-            File::open(c"/proc/self/ns/pid".as_ptr().cast(), File::READ).and_then(|file| file.metadata(status));
-        Self(namespace.map_or(0, |namespace| namespace.identity.1 << 32 | linux::ask(linux::GETPID) as u64))
-    }
-
-    /// An id says nothing in another namespace.
-    unsafe fn has_outlived(self, other: Self) -> bool {
-        let id = other.0 as u32 as usize;
-        other != self
-            && other.0 >> 32 == self.0 >> 32
-            && linux::call(linux::TGKILL, [id, id, 0]) == Err(Errno::NO_PROCESS)
     }
 }

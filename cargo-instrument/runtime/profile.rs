@@ -14,6 +14,7 @@ use crate::linked::{resolve, settings};
 use crate::linux::{self, Errno};
 use crate::memory;
 use crate::path::Path;
+use crate::settings::chunk_use;
 
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(null_mut());
 static SHARDS_TAKEN: AtomicU64 = AtomicU64::new(0);
@@ -28,7 +29,7 @@ pub struct Mapped {
     header: usize,
     shards: usize,
     shard_count: u64,
-    /// The length of the shards, and of the bytes for unseen ends that follow them.
+    /// The length of the shards, and of the bytes for unseen ends and the owners of chunks that follow them.
     length: u64,
     /// The offset of the first chunk.
     end: u64,
@@ -48,8 +49,19 @@ pub fn initial_size(header: &Header) -> u64 {
     header.chunks_offset.max(header.counters_offset + counters_length(header))
 }
 
+/// Aligned chunks let the kernel use larger pages.
+pub fn chunks_offset(header: &Header) -> u64 {
+    (header.counters_offset + counters_length(header)).next_multiple_of(header.chunk_size.max(4096))
+}
+
 fn counters_length(header: &Header) -> u64 {
-    header.shard_count * header.shard_stride + if settings().traces != 0 { header.shard_stride / 8 } else { 0 }
+    let unseen_ends = header.shard_stride / 8;
+    header.shard_count * header.shard_stride
+        + match settings().chunk_use {
+            chunk_use::NONE => 0,
+            chunk_use::TRACE => unseen_ends,
+            _ => unseen_ends + 8 * header.chunk_limit,
+        }
 }
 
 /// Maps the header and the counters of a file that starts with `header`.
@@ -101,6 +113,8 @@ pub fn prepare_to_lose_access(file: &File, header: &Header) -> u64 {
         // The limit on threads' shards is far beyond what is used, and tools that copy a file may fill its holes.
         let most = if settings().has_own_shards != 0 {
             (32 * header.chunk_size).max(if settings().build_key != 0 { 0 } else { 64 << 20 })
+        } else if settings().chunk_use == chunk_use::TIME {
+            (settings().functions << 13).clamp(2 << 20, 64 << 20)
         } else {
             u64::MAX
         };
@@ -137,13 +151,13 @@ pub unsafe fn note_unseen_end(function: u64, how: u8) {
     }
 }
 
-/// Zeroed space in the profile that belongs to one thread.
-pub struct Region {
-    pub address: *mut u8,
-    pub chunks: usize,
+/// Says who writes to a chunk of a ring, or to the tree that starts in a chunk of timings.
+pub unsafe fn owner_of(chunk: u64) -> &'static AtomicU64 {
+    let stride = settings().header.shard_stride;
+    &*((MAPPED.shards as u64 + MAPPED.shard_count * stride + stride / 8) as *const AtomicU64).add(chunk as usize)
 }
 
-/// A range of addresses at which one region after another is mapped. Zeroed memory is one that has no range yet.
+/// A range of addresses at which one run of chunks after another is mapped. Zeroed memory is one that has no range yet.
 pub struct Window {
     address: usize,
     capacity: usize,
@@ -152,28 +166,22 @@ pub struct Window {
 }
 
 impl Window {
-    /// Adds up to `wanted` chunks to the profile, and at least one. They replace the region that was mapped here.
-    /// Several threads and processes may do this at once. The profile must exist, and signals must be
-    /// blocked: a handler that left by `siglongjmp` would leak the open file.
+    /// Maps some chunks in place of those that were mapped here, and returns the first. Several threads and processes
+    /// may do this at once. The profile must exist, and signals must be blocked: a handler that left by `siglongjmp`
+    /// would leak the open file.
     #[inline(always)]
-    pub unsafe fn append(&mut self, wanted: usize) -> Result<Region, Dropped> {
-        let Header { chunk_size, chunk_limit, .. } = settings().header;
-        let wanted = self.make_room(wanted, (chunk_size as usize).max(1))? as u64;
-        let first = AtomicU64::from_ptr(&raw mut (*header()).chunks_taken).fetch_add(wanted, Relaxed);
-        let chunks = wanted.min(chunk_limit.saturating_sub(first));
-        if chunks == 0 {
-            return Err(Dropped::Unspecified);
-        }
-        let offset = MAPPED.end + first * chunk_size;
-        map_range(self.address, offset as usize, (chunks * chunk_size) as usize, true, &mut self.status)?;
+    pub unsafe fn map(&mut self, first: u64, chunks: u64, are_new: bool) -> Result<*mut u8, Dropped> {
+        let size = settings().header.chunk_size;
+        let offset = (MAPPED.end + first * size) as usize;
+        map_range(self.address, offset, (chunks * size) as usize, are_new, &mut self.status)?;
         // After `mlockall` it would count against the program's limit on locked memory.
         let _ = linux::call(linux::MUNLOCK, [self.address, self.capacity]);
-        Ok(Region { address: (self.address + offset as usize % PAGE) as *mut u8, chunks: chunks as usize })
+        Ok((self.address + offset % PAGE) as *mut u8)
     }
 
     /// Returns how many chunks fit. A window grows at most twice: to one chunk, and then to all that can be spared.
-    unsafe fn make_room(&mut self, wanted: usize, chunk_size: usize) -> Result<usize, Dropped> {
-        // A region may start anywhere in a page.
+    pub unsafe fn make_room(&mut self, wanted: usize, chunk_size: usize) -> Result<usize, Dropped> {
+        // A run may start anywhere in a page.
         let fitting = |capacity: usize| (capacity.saturating_sub(PAGE) / chunk_size).min(wanted);
         let capacity = chunk_size.max(if wanted > 1 { memory::spare() } else { 0 }).next_multiple_of(PAGE) + PAGE;
         if fitting(capacity) > fitting(self.capacity)
@@ -184,6 +192,18 @@ impl Window {
         }
         Some(fitting(self.capacity)).filter(|&chunks| chunks != 0).ok_or(Dropped::NoMemory)
     }
+}
+
+/// Maps one chunk at an address of its own, where it stays. Signals must be blocked.
+#[inline(never)]
+pub unsafe fn map_apart(index: u64, is_new: bool, status: &mut Status) -> Result<*mut u8, Dropped> {
+    let size = settings().header.chunk_size as usize;
+    let offset = MAPPED.end as usize + index as usize * size;
+    let span = pages(offset, size).1;
+    let address = memory::allocate(span, PAGE).map_err(|_| Dropped::NoMemory)?;
+    map_range(address, offset, size, is_new, status).inspect_err(|_| memory::free(address, span))?;
+    let _ = linux::call(linux::MUNLOCK, [address, span]);
+    Ok((address + offset % PAGE) as *mut u8)
 }
 
 /// Maps one chunk, which must be made of whole pages, at `address`.

@@ -19,7 +19,7 @@ pub const SHARD_OWNER: i32 = -8;
 pub const REUSABLE_SHARDS: usize = 512;
 
 /// How the fast path finds a thread's record, and the offsets of the fields that it uses. Those from `BUSY` on are in
-/// the thread's first track writer.
+/// the thread's first writer.
 pub mod thread {
     /// The top bits of the thread pointer times this factor are the index of its bucket.
     pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -33,12 +33,17 @@ pub mod thread {
     pub const STACK_LOW: i32 = 40;
     pub const STACK_HIGH: i32 = 48;
     pub const BUSY: i32 = 64;
-    pub const NEXT: i32 = 72;
-    pub const END: i32 = 80;
-    pub const BASE_TICKS: i32 = 96;
-    pub const FRAMES: i32 = 104;
-    pub const DEPTH: i32 = 112;
-    pub const CAPACITY: i32 = 120;
+    pub const FRAMES: i32 = 72;
+    pub const DEPTH: i32 = 80;
+    pub const CAPACITY: i32 = 88;
+    pub const OPENING: i32 = 96;
+    pub const SLOTS: i32 = 104;
+    pub const SLOT_MASK: i32 = 112;
+    pub const NEXT: i32 = 456;
+    pub const END: i32 = NEXT + 8;
+    pub const BASE_TICKS: i32 = NEXT + 16;
+    pub const FLOOR: i32 = NEXT + 24;
+    pub const MIN_TICKS: i32 = NEXT + 32;
 }
 
 /// The offsets in a frame of a shadow stack.
@@ -46,10 +51,118 @@ pub mod frame {
     pub const FUNCTION: i32 = 0;
     pub const STACK: i32 = 8;
     pub const RETURN_ADDRESS: i32 = 16;
-    pub const SIZE: i32 = 24;
+    pub const PATH: i32 = 24;
+    pub const START: i32 = 32;
+    pub const STATE: i32 = 40;
+    pub const SIZE: i32 = 48;
 }
 
-/// What a trace's exit probe may pass in the bits above a function's counter.
+/// The bits of a frame's state under `time`. It has one of the first three.
+pub mod call {
+    pub const EXACT: u64 = 1;
+    pub const UNTIMED: u64 = 2;
+    /// It is timed, and stands for the untimed calls around it.
+    pub const SAMPLED: u64 = 4;
+    pub const LEAF: u64 = 8;
+    /// The calls that it stands for were only counted.
+    pub const GATED: u64 = 16;
+    /// It was open at a throw.
+    pub const THROWN: u64 = 32;
+    /// It began in the parent of a `fork`, so its length is not known.
+    pub const INHERITED: u64 = 64;
+}
+
+/// The offsets at the start of a tree of timings.
+pub mod opening {
+    pub const COST: i32 = 16;
+    pub const PATH: i32 = 48;
+    pub const TICKS: i32 = 56;
+}
+
+/// The offsets in a tree's item for a call path.
+pub mod path {
+    pub const CALLS: i32 = 8;
+    pub const TIMED_CALLS: i32 = 16;
+    pub const SELF_TICKS: i32 = 24;
+    pub const LONGEST_NS: i32 = 40;
+    pub const CHILD_KEY: i32 = 48;
+    pub const THROTTLED: i32 = 56;
+    pub const CALLS_TO_REVIEW: i32 = 60;
+    pub const RECENT_NS: i32 = 64;
+}
+
+/// A slot of a tree's index holds a key and an item. The search starts at the key times
+/// [`thread::HASH_FACTOR`], shifted down and masked.
+pub mod slot {
+    pub const HASH_SHIFT: u32 = 36;
+    pub const ITEM: i32 = 8;
+    pub const SIZE: i32 = 16;
+}
+
+/// The zeroed memory of the `time` probe, and how it throttles: see `runtime/throttle.rs`.
+pub mod timing {
+    /// It starts with the [`super::Costs`]. A `u32` follows for each value of the 16 bits from `MARK_SHIFT` of a stack
+    /// pointer.
+    pub const MARKS: u64 = 128;
+    pub const MARK_SHIFT: u32 = 16;
+    /// Then come the gates. Each is the `u32` at a function's counter plus the low bits of a return address.
+    pub const GATES: u64 = MARKS + (4 << 16);
+    pub const GATE_BITS: u32 = 12;
+
+    /// The calls that a path must make to prove that it is tiny and hot.
+    pub const PROOF_CALLS: i32 = 8192;
+    /// One in so many throttled calls is timed: those whose number, times the factor, is below the bound.
+    pub const SAMPLE_WEIGHT: u64 = 512;
+    pub const SAMPLE_FACTOR: u32 = 0x9e37_79b9;
+    pub const SAMPLE_BELOW: u32 = ((1 << 32) / SAMPLE_WEIGHT) as u32;
+
+    /// On x86-64: the bits of a time below a tick, and how far below the stack pointer a leaf's exit probe leaves its
+    /// reading of the clock.
+    pub const X86_FRACTION_BITS: u32 = 4;
+    pub const X86_EXIT_READING: i32 = 168;
+}
+
+/// What the `time` probe costs, in the fractions of a tick that it keeps times in.
+#[repr(C)]
+pub struct Costs {
+    pub plain: ProbeCosts,
+    pub leaf: ProbeCosts,
+    /// Of all the calls that one sample behind a gate stands for.
+    pub gated: u64,
+    /// A time is so many 2^-32 nanoseconds.
+    pub ns_factor: u64,
+}
+
+#[repr(C)]
+pub struct ProbeCosts {
+    /// Of a timed call: the part between its two readings of the clock, and the rest.
+    pub inside: u64,
+    pub outside: u64,
+    pub untimed: u64,
+    /// Of a sample, and the part of that between its readings.
+    pub sampled: u64,
+    pub blank: u64,
+}
+
+const _: () = assert!(size_of::<Costs>() as u64 <= timing::MARKS);
+
+impl Costs {
+    #[inline(always)]
+    pub fn of(&self, is_leaf: bool) -> &ProbeCosts {
+        if is_leaf { &self.leaf } else { &self.plain }
+    }
+}
+
+/// What the profile's chunks hold.
+pub mod chunk_use {
+    pub const NONE: u64 = 0;
+    pub const TRACE: u64 = 1;
+    /// A trace that keeps its last events.
+    pub const RING: u64 = 2;
+    pub const TIME: u64 = 3;
+}
+
+/// What the exit probe of `trace` or `time` may pass in the bits above a function's counter.
 pub mod exit {
     /// The function is about to jump to code that may have no probes.
     pub const TAIL_CALL: u32 = 1 << 28;
@@ -77,8 +190,12 @@ pub struct Settings {
     pub name: RelativePointer,
     /// One shard of private memory, for counting when there is no profile.
     pub spare_shard: RelativePointer,
-    /// An empty function with the trace probe, for measuring the probe's cost.
-    pub sample: RelativePointer,
+    /// Empty functions with probes, for measuring their cost. The second is a leaf, and only `time` has it.
+    pub empty_functions: [RelativePointer; 2],
+    /// How many functions the catalog has. The counters of the empty ones come next.
+    pub functions: u64,
+    /// See [`timing`].
+    pub timing: RelativePointer,
     /// The return addresses that lead to a checkpoint: sorted `u32`s, each a distance below the settings.
     pub return_sites: RelativePointer,
     pub return_site_count: u64,
@@ -87,8 +204,10 @@ pub struct Settings {
     pub arena_size: u64,
     /// If it is not 0, all processes share the profile that has it in its name.
     pub build_key: u64,
-    /// Not 0 if the profile's chunks hold events.
-    pub traces: u64,
+    /// One of [`chunk_use`].
+    pub chunk_use: u64,
+    /// A traced call that takes less leaves no events.
+    pub min_ns: u64,
     /// Not 0 if each chunk is the shard of one thread.
     pub has_own_shards: u64,
     /// 0 if nothing in the process is able to change its user or its root folder.

@@ -11,6 +11,7 @@ use crate::linked::{resolve, settings};
 use crate::linux::{self, CURRENT_FOLDER, Errno};
 use crate::path::Path;
 use crate::profile;
+use crate::settings::chunk_use;
 
 /// Extends `path` from a folder to `<name>.<key>.iprof`.
 pub unsafe fn add_name(path: &mut Path) {
@@ -44,8 +45,11 @@ pub unsafe fn open(path: &Path, header: &mut Header) -> Result<File, Errno> {
     let (found, template) = (found.assume_init_ref(), &settings().header);
     // Threads' own shards are chunks, which come after the one shard that the file starts with.
     header.shard_count = if settings().has_own_shards != 0 { template.shard_count } else { found.shard_count };
+    header.chunks_offset = found.chunks_offset;
     let metadata = file.metadata(&mut Status::unread())?;
     let fits = has_same_layout(found, template)
+        && (found.chunks_offset == 0) == (settings().chunk_use == chunk_use::NONE)
+        && (found.chunks_offset == 0 || found.chunks_offset == profile::chunks_offset(header))
         && header.shard_count.is_power_of_two()
         && header.shard_count <= template.shard_count
         && metadata.size >= profile::initial_size(header)
@@ -58,5 +62,5 @@ fn has_same_layout(one: &Header, other: &Header) -> bool {
     (one.magic, one.version, one.length) == (other.magic, other.version, other.length)
         && (one.catalog_offset, one.catalog_length) == (other.catalog_offset, other.catalog_length)
         && (one.counters_offset, one.shard_stride) == (other.counters_offset, other.shard_stride)
-        && (one.chunks_offset, one.chunk_size) == (other.chunks_offset, other.chunk_size)
+        && one.chunk_size == other.chunk_size
 }

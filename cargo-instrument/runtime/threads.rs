@@ -10,7 +10,7 @@ use crate::linked::settings;
 use crate::linux::{self, Errno, SignalsBlocked};
 use crate::settings::{SMALLEST_PAGE, thread};
 use crate::stack::OwnStack;
-use crate::track::TrackWriter;
+use crate::writer::Writer;
 use crate::{arch, auxiliary, memory, profile};
 
 /// A signal handler that interrupts a probe cannot use the same writer, so it takes the thread's next one.
@@ -35,7 +35,7 @@ pub struct Thread {
     /// The counters that the fast path counts into.
     shard: *mut u64,
     pub stack: OwnStack,
-    pub writers: [TrackWriter; WRITERS],
+    pub writers: [Writer; WRITERS],
     /// Without an id word: the clock's reading when the owner last used the record.
     last_seen: AtomicU64,
 }
@@ -166,7 +166,8 @@ unsafe fn adopt(record: *mut Thread, key: usize, process: u32, id: u32, forked: 
         let thread_top = if has_thread_pointer() { key } else { 0 };
         (*record).stack.reset(if id == process { auxiliary::first_stack_top() } else { thread_top });
     }
-    for writer in &mut (*record).writers {
+    for (n, writer) in (*record).writers.iter_mut().enumerate() {
+        writer.timer.is_for_handlers = n != 0;
         writer.restart(process, id, forked);
     }
 }

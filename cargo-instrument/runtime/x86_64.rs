@@ -5,6 +5,9 @@ use core::arch::x86_64::{__cpuid, __cpuid_count, _rdtsc};
 use core::ops::Range;
 
 pub const LARGEST_PAGE: usize = 4096;
+/// Its number in an ELF header.
+pub const MACHINE: u64 = 62;
+pub const TICK_FRACTION_BITS: u32 = crate::settings::timing::X86_FRACTION_BITS;
 /// The bytes by which a call lowers the stack pointer.
 pub const PUSHED_BY_CALL: usize = 8;
 
@@ -63,6 +66,12 @@ pub fn ticks_in_a_few_microseconds() -> u64 {
 pub fn ticks() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { _rdtsc() }
+}
+
+/// The exit probe of a leaf reads the counter before all else, and leaves the reading on the stack.
+#[inline(always)]
+pub unsafe fn ticks_at_leaf_exit(stack: usize) -> u64 {
+    ((stack - crate::settings::timing::X86_EXIT_READING as usize) as *const u64).read_unaligned()
 }
 
 /// The size of an `xsave` area up to the last AVX-512 register, or 0 without `xsave`.

@@ -132,7 +132,7 @@ fn code_longer_than_the_reach_of_a_branch() {
 
 #[test]
 fn traces() {
-    let stacks = crate::trace::leaf_stacks(&Workshop::aarch64(CPU), "aarch64-linux-gnu-g++");
+    let stacks = crate::trace::leaf_stacks(&Workshop::aarch64(CPU), "aarch64-linux-gnu-g++", "trace");
     assert_eq!(stacks, crate::trace::LEAF_CALLERS);
 }
 

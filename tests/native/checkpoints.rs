@@ -27,18 +27,20 @@ const SEEN: [&str; 14] = [
     "t_ends_thread",
 ];
 
-fn check(shop: &Workshop, compiler: &str) {
+fn check(shop: &Workshop, compiler: &str, probe: &str) {
     shop.sh(&format!("{compiler} -O2 -shared -fPIC -DLIBRARY endings.cpp -o library.so"));
     shop.sh(&format!("{compiler} -O2 -pthread endings.cpp ./library.so -o program"));
     shop.sh("mv library.so plain.so");
-    shop.rewrite(&format!("plain.so -o library.so --probe trace --strict {T}"));
-    shop.rewrite(&format!("program -o out --probe trace --strict {T}"));
+    shop.rewrite(&format!("plain.so -o library.so --probe {probe} --strict {T}"));
+    shop.rewrite(&format!("program -o out --probe {probe} --strict {T}"));
     let ran = shop.run("out");
     ran.assert_stated_counts(compiler);
 
     let functions = report(&ran.profiles);
     let total = |name: &str| functions.iter().find(|f| text(&f["name"]) == name).unwrap()["total_ns"].as_u64().unwrap();
-    for name in SEEN {
+    // Under `time` each file has its own tree, so the library does not see the program's throw.
+    let apart = Some("t_lib_each").filter(|_| probe == "time");
+    for name in SEEN.into_iter().filter(|&name| Some(name) != apart) {
         assert!((UNIT * 9 / 10..REST).contains(&total(name)), "{compiler}: {name} took {} ns", total(name));
     }
     assert!(total("t_unseen_throw") < REST && total("t_unseen") < REST, "{compiler}");
@@ -48,13 +50,14 @@ fn check(shop: &Workshop, compiler: &str) {
     let mut marked: Vec<_> =
         rows.filter(|row| row.contains('≥')).filter_map(|row| row.split(' ').next_back()).collect();
     marked.sort_unstable();
-    assert_eq!(marked, ["t_unseen", "t_unseen_throw"], "{compiler}: {table}");
+    assert_eq!(marked, Vec::from_iter(apart.into_iter().chain(["t_unseen", "t_unseen_throw"])), "{compiler}: {table}");
 
-    support::assert_has(&table, "is a lower bound");
+    support::assert_has(&table, "a lower bound");
     assert!(!table.contains("dropped"), "{table}");
 
     let stacks = stacks(&ran);
-    for stack in ["t_scenario;t_sort;t_compare", "t_scenario;t_lib_each;t_callback", "t_scenario;t_rest"] {
+    let callback = if apart.is_some() { "t_scenario;t_callback" } else { "t_scenario;t_lib_each;t_callback" };
+    for stack in ["t_scenario;t_sort;t_compare", callback, "t_scenario;t_rest"] {
         assert!(stacks.contains(stack), "{compiler}: no {stack} in {stacks:?}");
     }
     assert_eq!(stacks.iter().filter(|stack| stack.ends_with("t_rest")).count(), 1, "{compiler}: {stacks:?}");
@@ -63,14 +66,19 @@ fn check(shop: &Workshop, compiler: &str) {
 #[test]
 fn a_call_is_timed_to_its_end_or_else_marked() {
     for compiler in ["g++", "g++ -fno-plt -fcf-protection", "clang++-19 -Dnoipa=noinline,weak -fuse-ld=lld"] {
-        check(&Workshop::new(), compiler);
+        check(&Workshop::new(), compiler, "trace");
     }
+}
+
+#[test]
+fn so_it_is_under_time() {
+    check(&Workshop::new(), "g++", "time");
 }
 
 #[test]
 fn so_it_is_on_aarch64() {
     let shop = Workshop::aarch64("-cpu max,pauth-impdef=on");
     for compiler in ["aarch64-linux-gnu-g++", "aarch64-linux-gnu-g++ -mbranch-protection=standard"] {
-        check(&shop, compiler);
+        check(&shop, compiler, "trace");
     }
 }

@@ -19,6 +19,7 @@ mod runtime;
 mod shapes;
 mod shared_profile;
 mod stripped;
+mod time;
 mod trace;
 mod unwinding;
 mod workshop;

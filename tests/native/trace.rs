@@ -14,12 +14,12 @@ pub fn stacks(ran: &Ran) -> BTreeSet<String> {
 
 fn build(shop: &Workshop, compiler: &str, options: &str) {
     shop.sh(&format!("{compiler} -O2 -fno-ipa-icf -pthread timed.cpp -o program"));
-    shop.rewrite(&format!("program -o out --probe trace {T} {options}"));
+    shop.rewrite(&format!("program -o out {T} --probe {options}"));
 }
 
 /// Returns the stacks that end in `t_leaf`.
-pub fn leaf_stacks(shop: &Workshop, compiler: &str) -> Vec<String> {
-    build(shop, compiler, "");
+pub fn leaf_stacks(shop: &Workshop, compiler: &str, probe: &str) -> Vec<String> {
+    build(shop, compiler, probe);
     let ran = shop.compare("program", "out");
     ran.assert_stated_counts(compiler);
     let functions = report(&ran.profiles);
@@ -38,14 +38,14 @@ pub const LEAF_CALLERS: [&str; 6] =
 fn the_tree_is_right_after_exceptions_longjmp_threads_fork_and_sigkill() {
     let shop = Workshop::new();
     for compiler in ["g++", "g++ -static"] {
-        assert_eq!(leaf_stacks(&shop, compiler), LEAF_CALLERS);
+        assert_eq!(leaf_stacks(&shop, compiler, "trace"), LEAF_CALLERS);
     }
 }
 
 #[test]
 fn signal_handlers_may_interrupt_a_probe() {
     let shop = Workshop::new();
-    build(&shop, "g++", "");
+    build(&shop, "g++", "trace");
     let ran = shop.run("out timer");
     ran.assert_stated_counts("timer");
     let allowed = ["t_hot", "t_hot;t_on_timer", "t_on_timer"].map(String::from).into();
@@ -57,7 +57,7 @@ fn signal_handlers_may_interrupt_a_probe() {
 #[test]
 fn counts_stay_exact_past_the_limit() {
     let shop = Workshop::new();
-    build(&shop, "g++", "--trace-limit 65536");
+    build(&shop, "g++", "trace --trace-limit 65536");
     let ran = shop.run("out timer");
     ran.assert_stated_counts("limited");
     let profile = ran.profiles.read_dir().unwrap().next().unwrap().unwrap();
@@ -70,10 +70,18 @@ fn counts_stay_exact_past_the_limit() {
 fn a_handler_may_jump_out_of_a_probe() {
     let shop = Workshop::new();
     shop.sh("gcc -O2 timeouts.c -o program");
-    shop.rewrite(&format!("program -o out --probe trace {T}"));
-    let stacks = stacks(&shop.compare("program", "out"));
-    let without_handlers = stacks.iter().filter(|stack| !stack.ends_with("t_on_timer"));
-    assert_eq!(Vec::from_iter(without_handlers), ["t_loop", "t_loop;t_work"]);
+    let stacks = |options: &str| {
+        shop.rewrite(&format!("program -o out {T} --probe {options}"));
+        let stacks = stacks(&shop.compare("program", "out"));
+        Vec::from_iter(stacks.into_iter().filter(|stack| !stack.ends_with("t_on_timer")))
+    };
+    let expected = ["t_loop", "t_loop;t_work"].map(String::from);
+    assert_eq!(stacks("trace"), expected);
+    // These may leave a function no time of its own, and so no stack.
+    for options in ["time", "trace --trace-min 1us", "trace --trace-keep last --trace-limit 65536"] {
+        let found = stacks(options);
+        assert!(!found.is_empty() && found.iter().all(|stack| expected.contains(stack)), "{options}: {found:?}");
+    }
 }
 
 #[test]

@@ -149,6 +149,29 @@ pub mod item {
     pub const LENGTH: u64 = 3;
     /// The length of the function's longest call follows.
     pub const LONGEST: u64 = 4;
+    /// As a path, with the length of its longest call after the figures, and then words for the writer's own use.
+    pub const LIVE_PATH: u64 = 5;
+    /// Its argument is the ELF number of the processor, and a [`super::Position`] follows.
+    pub const POSITION: u64 = 6;
+}
+
+/// The words of a live path after its first.
+pub const LIVE_PATH_WORDS: usize = 9;
+
+/// Where the thread that adds to a tree was at its last event.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(host, derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
+#[repr(C)]
+pub struct Position {
+    /// Its argument is the number of the path that was innermost, or 0.
+    pub path: u64,
+    /// The processor's counter, shifted up by `fraction_bits`, less the `cost` in this chunk's header.
+    pub ticks: u64,
+    /// The same at the last throw, or call of `exit`.
+    pub thrown_at: u64,
+    pub fraction_bits: u64,
+    pub process: u64,
+    pub thread: u64,
 }
 
 /// Each group of buckets but the first covers one doubling of a call's length.

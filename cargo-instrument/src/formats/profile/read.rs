@@ -231,7 +231,7 @@ impl Reader {
                     "its call counts are whole, but its last events are missing"
                 }
                 Recorder::Timings => {
-                    timings = Some(timings::read(source.input, header, chunks, &mut calls)?);
+                    timings = Some(timings::read(source.input, path, header, chunks, &mut calls)?);
                     lacks_counts |= chunks.cut_short;
                     "some of its times are missing, and its counts may be too low"
                 }

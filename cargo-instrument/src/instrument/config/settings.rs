@@ -123,9 +123,8 @@ impl Settings {
             "the `hooks` probe needs a hook, but the names of both `enter` and `exit` are empty"
         );
         ensure!(
-            !matches!(probe, Probe::Trace | Probe::Time) || self.profile_per != Some(ProfilePer::Build),
-            "processes cannot share {}\n  = help: give `--profile-per process`",
-            if probe == Probe::Trace { "a trace" } else { "a profile of times" }
+            probe != Probe::Trace || self.profile_per != Some(ProfilePer::Build),
+            "processes cannot share a trace\n  = help: give `--profile-per process`"
         );
         Ok(ProbeOptions {
             probe,

@@ -1,6 +1,7 @@
 //! What an instruction set is asked to do: the functions to instrument, and what their probes call.
 
 use anyhow::Result;
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::bodies::Body;
@@ -43,7 +44,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// For a trace's probe that belongs to no function of the input, and passes `counter` to the runtime.
+    /// For a probe that belongs to no function of the input, and passes `counter` to the runtime.
     pub fn nameless(counter: u32) -> Self {
         Self { id: FunctionId(0), address: Address(0), counter, label: Label::Id(0) }
     }
@@ -91,10 +92,21 @@ pub struct Probes {
     pub ready: Address,
     /// A 32-bit word: the bytes that the processor's full vector state takes, or 0 for the baseline's.
     pub vector_state: Address,
-    /// For a trace: an empty function to emit with these probes, so that the runtime can time them.
-    pub sample: Option<Identity>,
-    /// For a trace, which gets checkpoints.
+    /// Empty functions to emit with these probes, so that the runtime can time them.
+    pub empty_functions: Vec<Identity>,
+    /// For `trace` and `time`, which get checkpoints.
     pub tail_calls: Option<TailCalls>,
+    /// For `time`.
+    pub leaves: Option<Leaves>,
+}
+
+/// The functions inside which no other probe fires, and the calls that they make in place of the usual ones.
+pub struct Leaves {
+    pub counters: HashSet<u32>,
+    pub enter: Call,
+    pub exit: Call,
+    /// The runtime's costs, marks and gates.
+    pub memory: Address,
 }
 
 pub struct Counting {
@@ -112,9 +124,25 @@ pub struct Call {
     /// Guards a hook against recursion. It returns null to leave the call out, or else a 32-bit word to clear after it.
     pub guard: Option<Callee>,
     pub is_exit: bool,
-    /// For a trace, the runtime's hash table of threads. With it an
-    /// instruction set may record the usual event itself.
+    pub recording: Option<Recording>,
+    /// The runtime's hash table of threads. With it an instruction set may record the usual call itself.
     pub threads: Option<Address>,
+}
+
+/// What the runtime does with a call.
+#[derive(Clone, Copy)]
+pub enum Recording {
+    /// `takes_back` says that the events of short calls are erased again.
+    Events { takes_back: bool },
+    /// At an exit, the runtime returns an empty function for the probe to call, or 0. At a leaf's entry it returns
+    /// null, or where the probe may store the processor's counter.
+    Timings { memory: Address, is_leaf: bool },
+}
+
+impl Recording {
+    pub fn is_leaf(self) -> bool {
+        matches!(self, Self::Timings { is_leaf: true, .. })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -133,7 +161,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     /// The functions that now have another address.
     pub moved: Vec<(FunctionId, Address)>,
-    pub sample: Address,
+    pub empty_functions: Vec<Address>,
     /// Under `lines`, in any order.
     pub blocks: Vec<Block>,
     /// The return addresses from which every path soon passes a checkpoint or another probe.

@@ -17,6 +17,7 @@ mod hazards;
 mod instruction;
 mod isa;
 mod job;
+mod leaves;
 mod lines;
 mod listing;
 mod outline;

@@ -2,13 +2,17 @@
 
 use zerocopy::IntoBytes;
 
-use super::runtime::settings::{REUSABLE_SHARDS, SMALLEST_PAGE};
+use super::runtime::settings::{REUSABLE_SHARDS, SMALLEST_PAGE, chunk_use, timing};
 use crate::formats::elf::Elf;
 use crate::formats::profile::layout::{self, Header};
-use crate::model::probe::{Probe, ProbeOptions, ProfilePer};
+use crate::model::probe::{Probe, ProbeOptions, ProfilePer, TraceKeep};
 
 /// Small enough that thousands of threads can each have one, and large enough that taking one is rare.
 const CHUNK_SIZE: u64 = 32 << 10;
+
+/// A chunk of timings holds about 200 paths, and stays mapped. Together they may take 128 MiB.
+const TIMINGS_CHUNK_SIZE: u64 = 16 << 10;
+const MOST_TIMINGS_CHUNKS: u64 = 1 << 13;
 
 /// Threads and processes that can each have a shard of their own at one time.
 const MOST_OWN_SHARDS: u64 = (1 << 16) - 1;
@@ -53,7 +57,26 @@ pub fn header(options: &ProbeOptions, catalog: &[u8], Shards { stride, are_own }
         header.chunk_size = (options.trace_limit / 16 / 4096 * 4096).clamp(4096, CHUNK_SIZE);
         header.chunk_limit = options.trace_limit / header.chunk_size;
     }
+    if options.probe == Probe::Time {
+        (header.chunk_size, header.chunk_limit) = (TIMINGS_CHUNK_SIZE, MOST_TIMINGS_CHUNKS);
+    }
     header
+}
+
+/// What the chunks hold, as one of [`chunk_use`].
+pub fn chunk_use(options: &ProbeOptions) -> u64 {
+    match (options.probe, options.trace_keep) {
+        (Probe::Trace, TraceKeep::First) => chunk_use::TRACE,
+        (Probe::Trace, TraceKeep::Last) => chunk_use::RING,
+        (Probe::Time, _) => chunk_use::TIME,
+        _ => chunk_use::NONE,
+    }
+}
+
+/// The zeroed memory for the costs, marks and gates of `time`.
+pub fn timing_size(probe: Probe, shards: Shards) -> u64 {
+    let gates = shards.stride / 8 + (1 << timing::GATE_BITS);
+    if probe == Probe::Time { (timing::GATES + 4 * gates).next_multiple_of(64) } else { 0 }
 }
 
 /// Names the profile that all processes share, or is 0 if each has its own. Outputs with one key have the same counters.
@@ -74,13 +97,16 @@ fn most_shards(shard_stride: u64) -> u64 {
 }
 
 /// The zeroed memory that a library sets aside for its runtime, so that unloading it frees all that the runtime took.
-pub fn arena_size(elf: &Elf, probe: Probe, shard_stride: u64, page: u64) -> u64 {
+pub fn arena_size(elf: &Elf, options: &ProbeOptions, shard_stride: u64, page: u64) -> u64 {
     // The header and the shards are mapped apart, each with a part of a page to spare at either end.
     let counters = most_shards(shard_stride) * shard_stride + 4 * page;
-    match probe {
+    match options.probe {
         _ if !elf.is_library() => 0,
         Probe::Hooks | Probe::Log => 64 << 10,
-        Probe::Trace => counters + shard_stride / 8 + (2 << 20),
+        Probe::Trace if options.trace_keep == TraceKeep::First => counters + shard_stride / 8 + (2 << 20),
+        // Each chunk has a word for its owner.
+        Probe::Trace => counters + shard_stride / 8 + 8 * (options.trace_limit / CHUNK_SIZE) + (2 << 20),
+        Probe::Time => counters + shard_stride / 8 + 8 * MOST_TIMINGS_CHUNKS + (2 << 20),
         _ => counters,
     }
 }

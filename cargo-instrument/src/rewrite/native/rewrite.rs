@@ -12,8 +12,7 @@ use super::probes::{self, IMPORT_SLOTS};
 use super::profile::Shards;
 use super::program::Program;
 use super::runtime::Runtime;
-use super::runtime::settings::{RelativePointer, Settings};
-use super::tail_calls::TailCalls;
+use super::runtime::settings::{RelativePointer, Settings, chunk_use};
 use super::text::Text;
 use super::unwind::{Frames, NewFrames};
 use super::{cpus, profile, reentry, startup};
@@ -22,16 +21,10 @@ use crate::formats::profile::layout;
 use crate::io::threads::beside;
 use crate::model::function::Location;
 use crate::model::plan::Plan;
-use crate::model::probe::{Probe, TraceKeep};
+use crate::model::probe::Probe;
 use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
 
 pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
-    ensure!(
-        plan.options.probe != Probe::Time
-            && plan.options.trace_keep == TraceKeep::First
-            && plan.options.trace_min_ns == 0,
-        "`time`, `trace-keep` and `trace-min` do not work for native programs yet"
-    );
     hazards::check_file(outline.elf())?;
     let has_debug_file = outline.debug_file.is_some();
     let mut program = outline.analyse();
@@ -43,25 +36,30 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
          largest arrays to the heap"
     );
     let counters = plan.selected().count() as u64;
-    ensure!(counters < 1 << layout::FUNCTION_BITS, "{counters} functions are more than a profile holds: select fewer");
+    ensure!(
+        counters + 1 < 1 << layout::FUNCTION_BITS,
+        "{counters} functions are more than a profile holds: select fewer"
+    );
     let numbering = (plan.options.probe == Probe::Lines).then(|| Numbering::of(&program, plan)).transpose()?;
     let shards = match &numbering {
         Some(numbering) => Shards::new(numbering.counters.into(), lines::threads_can_own_shards(&program)),
-        // The last counter belongs to the trace's sample.
-        None => Shards::new(counters + 1, false),
+        // The last counters belong to the empty functions.
+        None => Shards::new(counters + 1 + u64::from(plan.options.probe == Probe::Time), false),
     };
     let object = crate::rewrite::runtime_object::for_target(isa.target())?;
-    let arena_size = profile::arena_size(elf, plan.options.probe, shards.stride, isa.page());
-    let mut runtime = Runtime::link(isa, &object, layout.start, IMPORT_SLOTS + shards.stride + arena_size)?;
+    let arena_size = profile::arena_size(elf, &plan.options, shards.stride, isa.page());
+    let (chunk_use, timing_size) =
+        (profile::chunk_use(&plan.options), profile::timing_size(plan.options.probe, shards));
+    let reserved = IMPORT_SLOTS + shards.stride + timing_size + arena_size;
+    let mut runtime = Runtime::link(isa, &object, layout.start, reserved)?;
     let mut result = Rewritten::default();
     let mut imports = Vec::new();
     let mut probes = probes::choose(&program, &plan.options, shards, &runtime, &mut imports)?;
     let hazards = Hazards::of(elf, plan.options.probe);
     let targets = targets(&program, plan, &probes, &hazards, &mut runtime.text, &mut result.skipped);
     probes.drop_needless_guards(&targets);
-    if plan.options.probe == Probe::Trace {
-        probes.sample = Some(Identity::nameless(counters as u32));
-        probes.tail_calls = Some(TailCalls::find(&program, targets.iter().map(|target| target.body)));
+    if chunk_use != chunk_use::NONE {
+        probes.prepare_to_record(&program, &targets, counters as u32);
     }
 
     let mut image = Image::new(elf);
@@ -133,10 +131,13 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         catalog: relative(catalog_start),
         name: relative(catalog_start + catalog.len() as u64),
         spare_shard: relative(runtime.reserved + IMPORT_SLOTS),
-        sample: relative(outcome.sample),
-        arena: relative(runtime.reserved + IMPORT_SLOTS + shards.stride),
+        empty_functions: [0, 1].map(|n| outcome.empty_functions.get(n).copied().map(relative).unwrap_or_default()),
+        functions: counters,
+        timing: relative(runtime.reserved + IMPORT_SLOTS + shards.stride),
+        arena: relative(runtime.reserved + IMPORT_SLOTS + shards.stride + timing_size),
         arena_size,
-        traces: (plan.options.probe == Probe::Trace).into(),
+        chunk_use,
+        min_ns: plan.options.trace_min_ns,
         has_own_shards: shards.are_own.into(),
         may_drop_privileges: profile::may_drop_privileges(elf).into(),
         has_thread_pointer: startup::has_thread_pointer(elf).into(),

@@ -13,6 +13,7 @@ pub struct Routines {
     pub counting: Option<Counters>,
     pub enter: Option<(Address, Arguments)>,
     pub exit: Option<(Address, Arguments)>,
+    leaves: Option<(HashSet<u32>, LeafThunks)>,
     /// For a trace, the exits that may jump to code without probes.
     unprobed_jumps: HashSet<Address>,
 }
@@ -23,6 +24,16 @@ pub struct Counters {
     pub shards: Address,
     /// The routine that fills an empty slot of that table.
     pub attach: Address,
+}
+
+/// What the sites of a leaf use under `time`.
+#[derive(Clone, Copy)]
+pub struct LeafThunks {
+    pub enter: Address,
+    pub exit: Address,
+    /// The runtime's costs, marks and gates.
+    pub memory: Address,
+    pub counters: Counters,
 }
 
 /// How a probe reaches the shard that its thread has to itself.
@@ -42,22 +53,36 @@ impl Routines {
         attach_thunk: impl Fn(&mut Text, &Counting) -> Result<()>,
     ) -> Result<Self> {
         let unprobed_jumps = probes.tail_calls.as_ref().map(|found| found.unprobed_jumps.clone()).unwrap_or_default();
-        let mut routines = Self { counting: None, enter: None, exit: None, unprobed_jumps };
+        let mut routines = Self { counting: None, enter: None, exit: None, leaves: None, unprobed_jumps };
         if let Some(counting) = &probes.counting {
             let start = text.align(64);
             attach_thunk(text, counting)?;
             text.end_routine(b"__instrument_on_new_stack", start);
             routines.counting = Some(Counters { shards: counting.shards, attach: start });
         }
+        let mut thunk = |call: &Call, moment: &str, counters| -> Result<Address> {
+            let start = text.align(64);
+            call_thunk(text, call, counters)?;
+            text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
+            Ok(start)
+        };
         let calls = [(&mut routines.enter, &probes.enter, "entry"), (&mut routines.exit, &probes.exit, "exit")];
         for (routine, call, moment) in calls {
             let Some(call) = call else { continue };
-            let start = text.align(64);
-            call_thunk(text, call, routines.counting)?;
-            text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
-            *routine = Some((start, call.arguments));
+            *routine = Some((thunk(call, moment, routines.counting)?, call.arguments));
+        }
+        if let Some((leaves, counters)) = probes.leaves.as_ref().zip(routines.counting) {
+            // A leaf's site counts the call itself.
+            let (enter, exit) = (thunk(&leaves.enter, "leaf_entry", None)?, thunk(&leaves.exit, "leaf_exit", None)?);
+            routines.leaves =
+                Some((leaves.counters.clone(), LeafThunks { enter, exit, memory: leaves.memory, counters }));
         }
         Ok(routines)
+    }
+
+    pub fn leaf(&self, site: Site) -> Option<LeafThunks> {
+        let (counters, thunks) = self.leaves.as_ref()?;
+        counters.contains(&site.identity.counter).then_some(*thunks)
     }
 
     /// What an exit's site passes on. A trace's runtime is told if the call goes on in code without probes.
@@ -67,16 +92,18 @@ impl Routines {
     }
 }
 
-/// Emits the empty function whose probes a trace's runtime times, and returns the entry that `emit` gives it.
-pub fn sample(
+/// Emits the empty functions whose probes the runtime times, and returns the entry that `emit` gives each.
+pub fn empty_functions(
     text: &mut Text,
     probes: &Probes,
     conventions: Conventions,
-    emit: impl FnOnce(&mut Text, Site) -> Result<Address>,
-) -> Result<Address> {
-    let start = text.align(4);
-    let Some(identity) = &probes.sample else { return Ok(start) };
-    let entry = emit(text, Site { identity, row: Some(&conventions.entry_row()), shown: start, exit: None })?;
-    text.end_routine(b"__instrument_sample", start);
-    Ok(entry)
+    emit: impl Fn(&mut Text, Site) -> Result<Address>,
+) -> Result<Vec<Address>> {
+    let each = probes.empty_functions.iter().map(|identity| {
+        let start = text.align(4);
+        let entry = emit(text, Site { identity, row: Some(&conventions.entry_row()), shown: start, exit: None })?;
+        text.end_routine(b"__instrument_empty_function", start);
+        Ok(entry)
+    });
+    each.collect()
 }

@@ -12,6 +12,8 @@ use crate::formats::elf::{Elf, Section, SectionIndex};
 use crate::formats::profile::layout;
 use crate::model::function::Address;
 
+// Some of it only the runtime uses.
+#[allow(dead_code)]
 #[path = "../../../runtime/settings.rs"]
 pub mod settings;
 

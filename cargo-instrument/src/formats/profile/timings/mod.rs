@@ -1,6 +1,7 @@
 //! The chunks of a record that hold timings. docs/profile-format.md has their layout.
 
 mod deficits;
+mod open_calls;
 mod read;
 mod write;
 
@@ -22,7 +23,7 @@ mod tests {
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         let chunks = Chunks { start: 0, end: bytes.len() as u64, size: chunk_size, cut_short: false };
         let header = Header { ticks_per_second: TICKS_PER_SECOND, ..Header::default() };
-        read(&mut Cursor::new(bytes), &header, chunks, calls)
+        read(&mut Cursor::new(bytes), "".as_ref(), &header, chunks, calls)
     }
 
     fn path(function: u64, parent: u64, calls: u64, timed_calls: u64, self_ticks: i64) -> [u64; 5] {

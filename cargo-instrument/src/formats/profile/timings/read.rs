@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
 use super::deficits;
+use super::open_calls::{Observer, Whereabouts};
 use crate::formats::profile::chunks::Chunks;
 use crate::formats::profile::layout::{
-    GROUP_BUCKETS, Header, LAST_GROUP, PathFigures, TreeHeader, item, parts, path_flags, tree_flags,
+    GROUP_BUCKETS, Header, LAST_GROUP, LIVE_PATH_WORDS, PathFigures, Position, TreeHeader, item, parts, path_flags,
+    tree_flags,
 };
 use crate::formats::profile::{first_words, words};
 use crate::model::timings::{CallPath, PathId, Timings};
@@ -19,9 +22,16 @@ const MAX_PATHS: usize = 1 << 24;
 const TREE_HEADER: usize = size_of::<TreeHeader>();
 
 /// `calls` has the counters, and gets the calls that the trees hold in their place.
-pub fn read(file: &mut (impl Read + Seek), header: &Header, chunks: Chunks, calls: &mut [u64]) -> Result<Timings> {
+pub fn read(
+    file: &mut (impl Read + Seek),
+    path: &Path,
+    header: &Header,
+    chunks: Chunks,
+    calls: &mut [u64],
+) -> Result<Timings> {
+    let observer = Observer::new(path);
     let timings = Timings { threads: header.tracks_taken, ..Timings::default() };
-    let mut sum = Sum { timings, ticks: IndexVec::new(), longest: BTreeMap::new(), calls };
+    let mut sum = Sum { timings, ticks: IndexVec::new(), longest: BTreeMap::new(), positions: Vec::new(), calls };
     let mut trees = HashMap::<u64, Vec<PathId>>::default();
     let (mut bytes, mut cost) = (Vec::new(), 0_u64);
     for offset in chunks.offsets() {
@@ -38,7 +48,7 @@ pub fn read(file: &mut (impl Read + Seek), header: &Header, chunks: Chunks, call
         let (tree, mut rest) = (trees.entry(head.tree).or_default(), &items[..]);
         while let Some(&first) = rest.split_off_first().filter(|&&first| first != 0) {
             let at = offset + (TREE_HEADER + 8 * (items.len() - rest.len() - 1)) as u64;
-            let added = sum.add(first, &mut rest, tree, head.flags);
+            let added = sum.add(first, &mut rest, tree, &head);
             if added.with_context(|| format!("the item at byte {at} is not valid"))?.is_none() {
                 ensure!((bytes.len() as u64) < chunks.size, "the item at byte {at} reaches past the end of its chunk");
                 break;
@@ -46,6 +56,15 @@ pub fn read(file: &mut (impl Read + Seek), header: &Header, chunks: Chunks, call
         }
     }
     sum.timings.paths.iter_mut().for_each(|path| path.unseen_end |= chunks.cut_short);
+    for whereabouts in std::mem::take(&mut sum.positions) {
+        let Some(&id) = whereabouts.path().and_then(|index| trees.get(&whereabouts.head.tree)?.get(index)) else {
+            continue;
+        };
+        match observer.ticks_since(&whereabouts) {
+            Some(ticks) => sum.ticks[id] = sum.ticks[id].saturating_add(ticks),
+            None => sum.timings.paths[id].unseen_end = true,
+        }
+    }
     Ok(sum.finish(cost, header.ticks_per_second))
 }
 
@@ -54,6 +73,7 @@ struct Sum<'a> {
     /// The self time of each path.
     ticks: IndexVec<PathId, i64>,
     longest: BTreeMap<usize, u64>,
+    positions: Vec<Whereabouts>,
     calls: &'a mut [u64],
 }
 
@@ -63,18 +83,28 @@ fn take<const N: usize>(words: &mut &[u64]) -> Option<[u64; N]> {
 
 impl Sum<'_> {
     /// Takes one item from `rest`, or returns `None` if it is not all there. `tree` has its tree's paths so far.
-    fn add(&mut self, first: u64, rest: &mut &[u64], tree: &mut Vec<PathId>, flags: u64) -> Result<Option<()>> {
+    fn add(&mut self, first: u64, rest: &mut &[u64], tree: &mut Vec<PathId>, head: &TreeHeader) -> Result<Option<()>> {
         let (kind, function, argument) = parts(first);
         let function = function as usize;
         ensure!(function < self.calls.len(), "its function is not in the catalog");
         Ok(match kind {
-            item::PATH => {
+            item::PATH | item::LIVE_PATH => {
                 ensure!(argument <= tree.len() as u64, "its parent does not come before it");
                 ensure!(self.ticks.len() < MAX_PATHS, "the record has more than {MAX_PATHS} call paths");
                 let parent = argument.checked_sub(1).map(|index| tree[index as usize]);
-                take::<4>(rest)
-                    .map(|words| tree.push(self.add_path(parent, function, zerocopy::transmute!(words), flags)))
+                rest.split_off(..if kind == item::PATH { 4 } else { LIVE_PATH_WORDS }).map(|mut words| {
+                    let figures = zerocopy::transmute!(take::<4>(&mut words).unwrap_or_default());
+                    tree.push(self.add_path(parent, function, figures, head.flags));
+                    words.first().into_iter().for_each(|&ns| self.add_longest(function, ns));
+                })
             }
+            item::POSITION => take::<{ size_of::<Position>() / 8 }>(rest).map(|words| {
+                self.positions.push(Whereabouts {
+                    head: *head,
+                    machine: argument,
+                    position: zerocopy::transmute!(words),
+                });
+            }),
             item::BUCKETS => {
                 ensure!(argument <= LAST_GROUP, "its group of buckets is above {LAST_GROUP}");
                 take::<GROUP_BUCKETS>(rest).map(|counts| {
@@ -84,10 +114,7 @@ impl Sum<'_> {
                 })
             }
             item::LENGTH => take(rest).map(|[ns, calls]| self.add_length(function, ns, calls)),
-            item::LONGEST => take(rest).map(|[ns]| {
-                let longest = self.longest.entry(function).or_default();
-                *longest = ns.max(*longest);
-            }),
+            item::LONGEST => take(rest).map(|[ns]| self.add_longest(function, ns)),
             _ => bail!("no release writes its kind, {kind}"),
         })
     }
@@ -106,6 +133,11 @@ impl Sum<'_> {
             self_ns: 0,
             unseen_end: figures.flags & path_flags::UNSEEN_END != 0,
         })
+    }
+
+    fn add_longest(&mut self, function: usize, ns: u64) {
+        let longest = self.longest.entry(function).or_default();
+        *longest = ns.max(*longest);
     }
 
     fn add_length(&mut self, function: usize, ns: u64, calls: u64) {

@@ -72,6 +72,11 @@ pub fn sub(to: X, from: X, other: X) -> u32 {
     0xcb00_0000 | other.0 << 16 | from.0 << 5 | to.0
 }
 
+/// `madd to, from, other, xzr`.
+pub fn mul(to: X, from: X, other: X) -> u32 {
+    0x9b00_7c00 | other.0 << 16 | from.0 << 5 | to.0
+}
+
 pub fn bic(to: X, from: X, cleared: X) -> u32 {
     0x8a20_0000 | cleared.0 << 16 | from.0 << 5 | to.0
 }
@@ -88,6 +93,11 @@ pub fn word(access: Access, register: X, base: X, offset: u32) -> u32 {
 /// `ldr` or `str` of 32 bits.
 pub fn half(access: Access, register: X, base: X) -> u32 {
     0xb900_0000 | access as u32 | base.0 << 5 | register.0
+}
+
+/// `ldr` of 32 bits from `[base, index, lsl 2]`.
+pub fn load_half_at(to: X, base: X, index: X) -> u32 {
+    0xb860_7800 | index.0 << 16 | base.0 << 5 | to.0
 }
 
 /// `ldp` or `stp`.

@@ -47,7 +47,8 @@ struct Planned {
 pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
     let mut asm = Asm { text };
     let thunks = Thunks::emit(&mut asm, &job.probes, job.numbering.is_some())?;
-    let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
+    let empty_functions = thunks.empty_functions(&mut asm, &job.probes)?;
+    let mut outcome = Outcome { empty_functions, ..Outcome::default() };
     let mut patcher = Patcher { job, asm, image, thunks, room: Room::default(), unpaired_return: false };
     let study = |target: &Target| match job.numbering {
         Some(numbering) => numbering

@@ -10,8 +10,11 @@ use super::decode::may_change_vectors;
 use crate::model::blocks::CounterId;
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
-use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Site};
-use crate::rewrite::native::routines::{self, Counters, Routines};
+use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Recording, Site};
+use crate::rewrite::native::routines::{self, Counters, LeafThunks, Routines};
+use crate::rewrite::native::runtime::settings::timing::{
+    GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_BELOW, SAMPLE_FACTOR,
+};
 use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
@@ -59,8 +62,8 @@ impl Thunks {
         Ok(())
     }
 
-    pub fn sample(&self, asm: &mut Asm, probes: &Probes) -> Result<Address> {
-        routines::sample(asm.text, probes, CONVENTIONS, |text, site| {
+    pub fn empty_functions(&self, asm: &mut Asm, probes: &Probes) -> Result<Vec<Address>> {
+        routines::empty_functions(asm.text, probes, CONVENTIONS, |text, site| {
             let asm = &mut Asm { text };
             asm.emit([BTI_C]);
             self.entry(asm, site)?;
@@ -71,12 +74,22 @@ impl Thunks {
     }
 
     pub fn entry(&self, asm: &mut Asm, site: Site) -> Result<()> {
-        self.0.counting.map_or(Ok(()), |counters| count(asm, site, counters))?;
+        if let Some(leaf) = self.0.leaf(site) {
+            return leaf_entry(asm, site, leaf);
+        }
+        if let Some(counters) = self.0.counting {
+            begin_count(asm, site, counters)?;
+            end_count(asm, site);
+        }
         self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
 
     pub fn exit(&self, asm: &mut Asm, site: Site) -> Result<()> {
+        let leaf = self.0.leaf(site);
         let site = Site { identity: &self.0.identity_at_exit(site), ..site };
+        if let Some(leaf) = leaf {
+            return leaf_exit(asm, site, leaf);
+        }
         self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
 }
@@ -96,7 +109,8 @@ fn call_from_site(asm: &mut Asm, row: Option<&Row>, thunk: Address) -> Result<()
     Ok(())
 }
 
-fn count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Result<()> {
+/// Counts a call, and leaves the new count in `x16`. That, `x15` and `x17` are free until [`end_count`].
+fn begin_count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Result<()> {
     asm.text.describe(site.row, 0);
     asm.emit([push(IP0, IP1, SITE)]);
     asm.text.describe(site.row, SITE);
@@ -112,8 +126,43 @@ fn count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Re
     asm.bind(attached)?;
     let offset = 8 * site.identity.counter;
     asm.emit([add_pages(IP1, IP1, offset >> 12), add(IP1, IP1, (offset & 0xfff) as i32)]);
-    increment(asm)?;
+    increment(asm)
+}
+
+fn end_count(asm: &mut Asm, site: Site) {
     asm.emit([word(Load, FAILED, SP, 16), pop(IP0, IP1, SITE)]);
+    asm.text.describe(site.row, 0);
+}
+
+/// Counts the call, and leaves it at that unless it is a sample or its gate is open: see `runtime/throttle.rs`.
+fn leaf_entry(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
+    begin_count(asm, site, leaf.counters)?;
+    asm.number(IP1, SAMPLE_FACTOR);
+    asm.emit([mul(IP0, IP0, IP1), ubfx(IP0, IP0, SAMPLE_BELOW.ilog2(), u32::BITS - SAMPLE_BELOW.ilog2())]);
+    let sample = asm.forward(cbz(IP0));
+    asm.address(IP1, leaf.memory + GATES + 4 * u64::from(site.identity.counter))?;
+    asm.emit([ubfx(IP0, LR, 0, GATE_BITS), load_half_at(IP0, IP1, IP0), sub(IP0, IP0, LR), ubfx(IP0, IP0, 0, 32)]);
+    let open = asm.forward(cbnz(IP0));
+    end_count(asm, site);
+    let past = asm.forward(B);
+    [sample, open].into_iter().try_for_each(|branch| asm.bind(branch))?;
+    asm.text.describe(site.row, SITE);
+    end_count(asm, site);
+    call_site(asm, site, leaf.enter, Arguments::Trace)?;
+    asm.bind(past)
+}
+
+/// Calls the thunk only if a leaf has a frame in this region of stack.
+fn leaf_exit(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
+    asm.text.describe(site.row, 0);
+    asm.emit([push(X(0), X(1), SITE)]);
+    asm.text.describe(site.row, SITE);
+    asm.address(X(1), leaf.memory + MARKS)?;
+    asm.emit([add(X(0), SP, SITE), ubfx(X(0), X(0), MARK_SHIFT, 16), load_half_at(X(0), X(1), X(0))]);
+    let unmarked = asm.forward(cbz(X(0)));
+    pass_and_call(asm, site, leaf.exit, Arguments::Trace)?;
+    asm.bind(unmarked)?;
+    asm.emit([pop(X(0), X(1), SITE)]);
     asm.text.describe(site.row, 0);
     Ok(())
 }
@@ -151,6 +200,14 @@ fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) ->
     asm.text.describe(site.row, 0);
     asm.emit([push(X(0), X(1), SITE)]);
     asm.text.describe(site.row, SITE);
+    pass_and_call(asm, site, thunk, arguments)?;
+    asm.emit([pop(X(0), X(1), SITE)]);
+    asm.text.describe(site.row, 0);
+    Ok(())
+}
+
+/// The part of [`call_site`] for which `x0` and `x1` are on the stack.
+fn pass_and_call(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) -> Result<()> {
     // Unwinders look just before a return address.
     asm.address(X(0), site.shown + 4)?;
     asm.emit([pair(Store, X(0), LR, SP, SITE_SHOWN)]);
@@ -165,10 +222,7 @@ fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments) ->
             }
         }
     }
-    call_from_site(asm, site.row, thunk)?;
-    asm.emit([pop(X(0), X(1), SITE)]);
-    asm.text.describe(site.row, 0);
-    Ok(())
+    call_from_site(asm, site.row, thunk)
 }
 
 /// Opens a frame with every caller-saved general register and the status in it.
@@ -276,6 +330,10 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call) -> Result<()> {
         Arguments::Log => {}
     }
     preserving_call(asm, probes, &hook.callee)?;
+    if hook.is_exit && matches!(hook.recording, Some(Recording::Timings { .. })) {
+        left_out.push(asm.forward(cbz(X(0))));
+        asm.emit([blr(X(0))]);
+    }
     if hook.guard.is_some() {
         asm.emit([word(Load, IP0, FP, FRAME_GUARD), half(Store, ZERO, IP0)]);
     }

@@ -8,6 +8,7 @@ mod decode;
 mod detour;
 mod fast_path;
 mod flags;
+mod gates;
 mod lines;
 mod patch;
 mod patch_sites;

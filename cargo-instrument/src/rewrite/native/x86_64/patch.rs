@@ -51,7 +51,8 @@ struct Patcher<'a, 't, 'i> {
 pub fn instrument(job: &Job, text: &mut Text, image: &mut Image) -> Result<Outcome> {
     let mut asm = Asm::new(text);
     let thunks = Thunks::emit(&mut asm, &job.probes)?;
-    let mut outcome = Outcome { sample: thunks.sample(&mut asm, &job.probes)?, ..Outcome::default() };
+    let empty_functions = thunks.empty_functions(&mut asm, &job.probes)?;
+    let mut outcome = Outcome { empty_functions, ..Outcome::default() };
     outcome.moved = redirect::one_byte_functions(job, &thunks, &mut asm, image)?;
 
     let mut patcher = Patcher {

@@ -1,30 +1,46 @@
-//! The fast path of a trace probe. It records the usual event with four registers, where a call into the runtime has
-//! to save a dozen. It takes the same steps as `runtime/trace.rs`, in the same order, and falls through to that code
-//! for anything unusual.
+//! The fast path of `trace` and `time`. It records the usual call with a few registers, where a call into the runtime
+//! has to save a dozen. It takes the same steps as `runtime/probes.rs`, in the same order, and falls through to that
+//! code for anything unusual.
+
+mod events;
+mod timings;
 
 use anyhow::Result;
 use iced_x86::Code;
 use iced_x86::code_asm::*;
 
+use self::timings::Timings;
 use super::CONVENTIONS;
 use super::asm::{Asm, Forward, operand};
 use super::flags;
 use super::site_frame::{SITE, SITE_RDI};
-use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS};
 use crate::model::function::Address;
+use crate::rewrite::native::job::Recording;
+use crate::rewrite::native::runtime::settings::exit::{RETURNED, TAIL_CALL};
 use crate::rewrite::native::runtime::settings::{NEAR_FRAME, SMALLEST_PAGE, frame, thread};
 
-/// The registers that it uses, and where it saves them. It calls nothing, so it has a red zone of its own.
-const BORROWED: [(AsmRegister64, i32); 4] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32)];
+/// The registers that it uses, of which a trace needs four, and where it saves them. It calls nothing, so it has a red
+/// zone of its own.
+const BORROWED: [(AsmRegister64, i32); 6] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32), (r8, -48), (r9, -56)];
 const FLAGS: i32 = -40;
+/// The first word below those.
+const SPARE: i32 = -64;
 /// From the stack pointer to what the site put on the stack.
-const TO_SITE: i32 = 8;
+pub const TO_SITE: i32 = 8;
 
-/// Emits the start of a thunk, which takes the function's counter in `edi`. Either it records the event and returns,
+/// The branches out of the fast path, once it has taken the writer.
+#[derive(Default)]
+pub struct Ways {
+    done: Vec<Forward>,
+    slow: Vec<Forward>,
+}
+
+/// Emits the start of a thunk, which takes the function's counter in `edi`. Either it records the call and returns,
 /// or it falls through to the slow path with every register restored. At an entry it may change the flags.
-pub fn emit(asm: &mut Asm, threads: Address, ready: Address, is_exit: bool) -> Result<()> {
+pub fn emit(asm: &mut Asm, recording: Recording, threads: Address, ready: Address, is_exit: bool) -> Result<()> {
+    let borrowed = &BORROWED[..if let Recording::Events { .. } = recording { 4 } else { 6 }];
     asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
-    BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
+    borrowed.iter().try_for_each(|&(register, slot)| asm.emit(|a| a.mov(rsp + slot, register)))?;
 
     if is_exit {
         flags::to_ax(asm)?;
@@ -35,19 +51,32 @@ pub fn emit(asm: &mut Asm, threads: Address, ready: Address, is_exit: bool) -> R
             asm.emit(|a| a.mov(eax, rsp + FLAGS))?;
             flags::from_ax(asm)?;
         }
-        BORROWED.into_iter().try_for_each(|(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))
+        borrowed.iter().try_for_each(|&(register, slot)| asm.emit(|a| a.mov(register, rsp + slot)))
     };
     let release = |asm: &mut Asm| asm.emit(|a| a.mov(qword_ptr(rcx + thread::BUSY), 0));
 
     let no_writer = take_writer(asm, threads, ready)?;
-    let mut unusual = if is_exit { match_frame(asm)? } else { open_frame(asm)? };
-    unusual.extend(record(asm, is_exit)?);
+    let mut ways = Ways::default();
+    let unmatched = if is_exit { Some(match_frame(asm)?) } else { None };
+    if !is_exit {
+        ways.slow = open_frame(asm)?;
+    }
+    match recording {
+        Recording::Events { takes_back } => events::record(asm, &mut ways, is_exit, takes_back)?,
+        Recording::Timings { memory, is_leaf } if is_exit => Timings { memory, is_leaf }.exit(asm, &mut ways)?,
+        Recording::Timings { memory, is_leaf } => Timings { memory, is_leaf }.enter(asm, &mut ways)?,
+    }
+    let done = asm.here();
+    ways.done.drain(..).for_each(|branch| asm.bind(branch));
     release(asm)?;
     asm.emit(|a| a.mov(rdi, rsp + TO_SITE + SITE_RDI))?;
     restore(asm)?;
     asm.emit(|a| a.ret())?;
 
-    unusual.into_iter().for_each(|branch| asm.bind(branch));
+    if let Some(unmatched) = unmatched {
+        skip_if_idle(asm, unmatched, recording.is_leaf(), done, &mut ways)?;
+    }
+    ways.slow.into_iter().for_each(|branch| asm.bind(branch));
     release(asm)?;
     no_writer.into_iter().for_each(|branch| asm.bind(branch));
     restore(asm)
@@ -123,38 +152,51 @@ fn open_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
     Ok(vec![full, below, too_low, too_high, overwritten])
 }
 
+/// The branches for an exit that finds no frame, and for one that finds another call's.
+struct Unmatched {
+    none: Forward,
+    other: [Forward; 2],
+}
+
 /// Goes on only if the innermost frame is this call's.
-fn match_frame(asm: &mut Asm) -> Result<Vec<Forward>> {
+fn match_frame(asm: &mut Asm) -> Result<Unmatched> {
     asm.emit(|a| a.mov(rax, rcx + thread::DEPTH))?;
     let none = find_frames_end(asm)?;
     asm.emit(|a| a.cmp(rsi, rdx + (frame::STACK - frame::SIZE)))?;
     let other_call = asm.forward(Code::Jne_rel32_64)?;
     asm.emit(|a| a.cmp(rdi, rdx + (frame::FUNCTION - frame::SIZE)))?;
-    Ok(vec![none, other_call, asm.forward(Code::Jne_rel32_64)?])
+    Ok(Unmatched { none, other: [other_call, asm.forward(Code::Jne_rel32_64)?] })
 }
 
-/// Counts an entry, writes the event and then moves the depth, if the current chunk can hold it.
-fn record(asm: &mut Asm, is_exit: bool) -> Result<[Forward; 2]> {
-    let (kind, step) = if is_exit { (EXIT, -1) } else { (ENTER, 1) };
-    asm.emit(|a| a.mov(rsi, rcx + thread::NEXT))?;
-    asm.emit(|a| a.cmp(rsi, rcx + thread::END))?;
-    let full = asm.forward(Code::Je_rel32_64)?;
-    asm.emit(|a| a.rdtsc())?;
-    asm.emit(|a| a.shl(rdx, 32))?;
-    asm.emit(|a| a.or(rdx, rax))?;
-    asm.emit(|a| a.sub(rdx, rcx + thread::BASE_TICKS))?;
-    asm.emit(|a| a.mov(rax, rdx))?;
-    asm.emit(|a| a.shr(rdx, TICK_BITS))?;
-    let too_late = asm.forward(Code::Jne_rel32_64)?;
-    if !is_exit {
-        asm.emit(|a| a.mov(rdx, rcx + thread::SHARD))?;
-        asm.emit(|a| a.lock().inc(qword_ptr(rdx + rdi * 8)))?;
+/// Goes to `done` for the exits that have nothing to close: that of a leaf which got no frame, and a checkpoint after a
+/// call that made no tail call.
+fn skip_if_idle(asm: &mut Asm, unmatched: Unmatched, is_leaf: bool, done: Address, ways: &mut Ways) -> Result<()> {
+    unmatched.other.into_iter().for_each(|branch| asm.bind(branch));
+    if is_leaf {
+        asm.bind_to(unmatched.none, done);
+        asm.emit(|a| a.cmp(rsi, rdx + (frame::STACK - frame::SIZE)))?;
+        return asm.branch(Code::Jb_rel32_64, done);
     }
-    asm.emit(|a| a.shl(rax, u64::BITS - TICK_BITS))?;
-    asm.emit(|a| a.lea(rax, rax + rdi * (1 << KIND_BITS) + kind as i32))?;
-    asm.emit(|a| a.mov(ptr(rsi), rax))?;
-    asm.emit(|a| a.add(rsi, 8))?;
-    asm.emit(|a| a.mov(rcx + thread::NEXT, rsi))?;
-    asm.emit(|a| a.add(qword_ptr(rcx + thread::DEPTH), step))?;
-    Ok([full, too_late])
+    asm.emit(|a| a.test(dword_ptr(rdx + (frame::FUNCTION - frame::SIZE)), TAIL_CALL))?;
+    ways.slow.push(asm.forward(Code::Jne_rel32_64)?);
+    asm.bind(unmatched.none);
+    asm.emit(|a| a.cmp(edi, RETURNED))?;
+    asm.branch(Code::Je_rel32_64, done)
+}
+
+/// Counts the call, by way of `rdx`.
+fn count_call(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.mov(rdx, rcx + thread::SHARD))?;
+    asm.emit(|a| a.lock().inc(qword_ptr(rdx + rdi * 8)))
+}
+
+/// Reads the processor's counter into `rax`, by way of `rdx`.
+fn read_clock(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.rdtsc())?;
+    join_halves(asm)
+}
+
+fn join_halves(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.shl(rdx, 32))?;
+    asm.emit(|a| a.or(rax, rdx))
 }
