@@ -5,6 +5,7 @@
 // calls below it, until a timed call of their function moves its estimate of them over to its own path.
 
 import { now } from "./clock.mjs";
+import { Evidence } from "./evidence.mjs";
 import { Pace } from "./pace.mjs";
 import { CALLS, PATH_FLAGS, SELF, TIMED_CALLS, UNSEEN_END } from "./tree.mjs";
 
@@ -52,6 +53,7 @@ export class Stopwatch {
   #inPaths;
   /** When each function was last timed. */
   #timedAt;
+  #evidence;
   /** The time that has passed outside the probes. */
   clock = 0;
   /** The nanoseconds from one probe's last reading to the next one's first, with nothing between the two. */
@@ -72,6 +74,7 @@ export class Stopwatch {
     this.#counted = new Float64Array(functions);
     this.#inPaths = new Float64Array(functions);
     this.#timedAt = new Float64Array(functions);
+    this.#evidence = new Evidence(functions);
     this.pace = new Pace(functions);
   }
 
@@ -163,9 +166,12 @@ export class Stopwatch {
     this.pace.learn(slot, length, frame.covered);
     if (isSeen) this.#tree.addLength(slot, length, weight);
     if (weight === 1) return;
-    // A call that the system interrupted says nothing about the others. One step of a coarse clock stands for them all.
-    const most = frame.lead + Math.max(ESTIMATE_SLACK_NS, 2 * weight * this.pace.resolution);
-    const others = Math.min((weight - 1) * frame.own, most);
+    // The bounds are for a call that the system interrupted, which says nothing about the others.
+    const { resolution } = this.pace;
+    const others =
+      resolution > 0
+        ? this.#evidence.weigh(slot, weight - 1, Math.min(frame.own, resolution + frame.lead / weight), this.blank)
+        : Math.min((weight - 1) * frame.own, frame.lead + ESTIMATE_SLACK_NS);
     words[path + SELF] += others;
     if (caller !== 0) words[caller + SELF] -= others;
   }
@@ -198,6 +204,7 @@ export class Stopwatch {
     this.#counted.forEach((calls, slot) => (this.#reported[slot] -= calls));
     for (const figures of [this.#counts, this.#counted, this.#inPaths]) figures.fill(0);
     this.#tree.clear();
+    this.#evidence.clear();
     for (const frame of this.#frames.slice(0, this.depth)) frame.weight &&= RESUMED;
     this.#placed = 0;
     this.#place();

@@ -123,6 +123,7 @@ impl Loader<'_> {
             (traces, template!("loader/tracer.mjs")),
             (adds_up, template!("loader/tree.mjs")),
             (adds_up, template!("loader/pace.mjs")),
+            (adds_up, template!("loader/evidence.mjs")),
             (adds_up, template!("loader/stopwatch.mjs")),
             (adds_up, template!("loader/timer.mjs")),
             (is_timed, template!("loader/timing.mjs")),
