@@ -145,10 +145,13 @@ impl Report<'_> {
     /// Says that the `time` probe timed only a sample of some calls.
     pub(super) fn sampling_note(&self) -> Option<String> {
         let sampled = self.functions.groups.iter().filter(|group| group.time.is_estimated()).count();
+        let is_coarse = timing::precision(self.summary, &self.threads).resolution_ns > 0;
+        let unproven =
+            if is_coarse { " What the coarse clock cannot prove of their time stays in their callers." } else { "" };
         (sampled > 0).then(|| {
             format!(
                 "The times of {} are estimates, scaled up from a sample of the calls, as is the self time of any caller. \
-                 Each function's count of calls is exact.",
+                 Each function's count of calls is exact.{unproven}",
                 counted(sampled, "tiny hot function")
             )
         })
