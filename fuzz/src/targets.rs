@@ -54,6 +54,8 @@ const REPORTS: &[&str] = &[
     "report input --format flamegraph",
     "report input --format functions",
     "report input --format order",
+    "report input --format wasm-split",
+    "shrink fixed/module.wasm --profile input -o out/file -q --by label",
     "report input input fixed/count.iprof",
     "merge input --weighted-input 3,input fixed/count.iprof -o out/merged --llvm-profdata false",
     "list fixed/module.wasm --hot-only input",
@@ -111,6 +113,14 @@ pub const ALL: &[Target] = &[
     ),
     target("split-dwarf", Form::Binary, &["rewrite split -o out/file", "rewrite split -o out/file --probe lines"]),
     target("wasm", Form::Binary, REWRITES),
+    target(
+        "shrink",
+        Form::Binary,
+        &[
+            "shrink input --profile fixed/idle.iprof -o out/file -q",
+            "shrink input --profile fixed/idle.iprof -o out/file -q --unused trap --keep *a*",
+        ],
+    ),
     target(
         "wasm-names",
         Form::Binary,

@@ -1,4 +1,4 @@
-"""Rules that rewrite a linked ELF or wasm file with `cargo instrument rewrite`."""
+"""Rules that rewrite a linked ELF or wasm file with `cargo instrument rewrite`, or shrink a wasm module."""
 
 load(":toolchain.bzl", _cargo_instrument_toolchain = "cargo_instrument_toolchain")
 
@@ -76,6 +76,14 @@ def _original(target):
         fail("{} must yield one ELF or wasm file, but yields {}".format(target.label, [f.basename for f in files]))
     return files[0]
 
+def _label_flags(ctx):
+    flags = []
+    for label, patterns in ctx.attr.labels.items():
+        if "=" in label:
+            fail("the label `{}` holds `=`, which only a configuration file can express".format(label))
+        flags += ["--label={}={}".format(label, pattern) for pattern in patterns]
+    return flags
+
 def _flags(ctx):
     flags = []
     for name in _WORDS:
@@ -87,10 +95,7 @@ def _flags(ctx):
     for name, flag in _FILES.items():
         if getattr(ctx.file, name):
             flags.append("{}={}".format(flag, getattr(ctx.file, name).path))
-    for label, patterns in ctx.attr.labels.items():
-        if "=" in label:
-            fail("the label `{}` holds `=`, which only a configuration file can express".format(label))
-        flags += ["--label={}={}".format(label, pattern) for pattern in patterns]
+    flags += _label_flags(ctx)
     if ctx.attr.min_size >= 0:
         flags.append("--min-size={}".format(ctx.attr.min_size))
     if ctx.attr.labels_in_data:
@@ -259,4 +264,42 @@ instrumented_test = rule(
     toolchains = _TOOLCHAINS,
     provides = [InstrumentedInfo],
     test = True,
+)
+
+def _shrunk_impl(ctx):
+    original = _original(ctx.attr.binary)
+    flags = _label_flags(ctx) + (["--strict"] if ctx.attr.strict else [])
+    flags += ["--{}={}".format(name, getattr(ctx.attr, name)) for name in ["unused", "by"] if getattr(ctx.attr, name) != _UNSET]
+    if ctx.attr.keep != [_UNSET]:
+        flags += ["--keep=" + pattern for pattern in ctx.attr.keep or [""]]
+    inputs = [original] + ctx.files.config_data
+    for name in ["profile", "symbols", "config", "functions_file", "names"]:
+        inputs += getattr(ctx.files, name)
+        flags += ["{}={}".format(_FILES.get(name, "--" + name), file.path) for file in getattr(ctx.files, name)]
+
+    # The number of rest files depends on the module, so the output is their folder.
+    folder = ctx.actions.declare_directory(ctx.label.name + ".out")
+    ctx.actions.run(
+        executable = _tool(ctx),
+        arguments = ["shrink", original.path, "-o", folder.path + "/" + original.basename, "--quiet"] + flags,
+        inputs = inputs,
+        outputs = [folder],
+        mnemonic = "CargoInstrumentShrink",
+        progress_message = "Shrinking %{label}",
+        toolchain = _TOOLCHAIN_TYPE,
+    )
+    return [DefaultInfo(files = depset([folder]), runfiles = ctx.runfiles([folder]))]
+
+shrunk_wasm = rule(
+    doc = "A folder with a smaller download of a wasm module: the module, its rest files, its loader and its symbol map.",
+    implementation = _shrunk_impl,
+    attrs = {
+        "binary": attr.label(doc = "A target that yields one wasm module.", mandatory = True, allow_files = True),
+        "profile": attr.label_list(doc = "The profiles that say what ran.", allow_files = True),
+        "unused": _word("What is done with the functions that never ran.", [_UNSET, "defer", "trap"]),
+        "by": _word("What is moved or removed.", [_UNSET, "function", "label"]),
+        "keep": attr.string_list(doc = "Globs of the functions that stay.", default = [_UNSET]),
+        "symbols": attr.label_list(doc = "Symbol maps, for profiles that hold no names.", allow_files = True),
+    } | {name: _ATTRS[name] for name in ["config", "config_data", "labels", "functions_file", "names", "strict"]},
+    toolchains = _TOOLCHAINS,
 )

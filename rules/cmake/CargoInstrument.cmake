@@ -11,6 +11,12 @@
 #
 # The new target is <target>_instrumented, and the variable <target>_instrumented_FILE is its output.
 #
+# Adds a target, <target>_shrunk, that makes a smaller download of a wasm module with `cargo instrument shrink`.
+#
+#   shrink_target(<target> [CONFIG <file>] [PROFILE <file or folder>...] [UNUSED defer|trap] [BY function|label]
+#     [KEEP <glob>...] [SYMBOLS <file or folder>...] [LABEL <name> <glob>...]... [FUNCTIONS_FILE <file>] [NAMES <file>]
+#     [STRICT] [NAME <name>] [OUTPUT_DIRECTORY <folder>] [EXCLUDE_FROM_ALL])
+#
 # -DCARGO_INSTRUMENT_TESTS=ON runs the project's own tests on instrumented code: see CargoInstrumentTests.cmake.
 
 include_guard(GLOBAL)
@@ -24,20 +30,51 @@ find_program(CARGO_INSTRUMENT_EXECUTABLE cargo-instrument NO_CMAKE_FIND_ROOT_PAT
   DOC "The cargo-instrument that rewrites binaries")
 
 function(instrument_target target)
-  if(NOT EXISTS "${CARGO_INSTRUMENT_EXECUTABLE}")
-    message(FATAL_ERROR "instrument_target: cargo-instrument was not found. "
-      "Put it on PATH, or set CARGO_INSTRUMENT_EXECUTABLE to its full path.")
-  endif()
-
+  set(rule instrument_target)
   set(switches STRICT EXCLUDE_FROM_ALL LABELS_IN_DATA EMBED_NAMES)
   set(lists FUNCTIONS EXCLUDE LABEL)
   set(paths CONFIG FUNCTIONS_FILE HOT_ONLY BASELINE NAMES)
   set(words PROBE MIN_SIZE TRACE_LIMIT TRACE_KEEP TRACE_MIN LOGGER_MODULE LOGGER_NAME
     HOOKS_MODULE HOOKS_ENTER HOOKS_EXIT PROFILE_PER COLLECT_URL SAVE SOURCE_ROOT)
-  set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
-
   string(REPLACE "::" "_" name "${target}_instrumented")
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/instrumented")
+  _cargo_instrument_read_arguments()
+
+  _cargo_instrument_add_flag("--default-source-root=${CMAKE_SOURCE_DIR}")
+  if(COMMAND _cargo_instrument_after_link)
+    _cargo_instrument_after_link()
+  endif()
+  if(NOT _cargo_instrument_wants_no_copy)
+    _cargo_instrument_add_target()
+    set(${name}_FILE "${output}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(shrink_target target)
+  set(rule shrink_target)
+  set(switches STRICT EXCLUDE_FROM_ALL)
+  set(lists PROFILE SYMBOLS KEEP LABEL)
+  set(paths CONFIG FUNCTIONS_FILE NAMES)
+  set(words UNUSED BY)
+  string(REPLACE "::" "_" name "${target}_shrunk")
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/shrunk")
+  _cargo_instrument_read_arguments()
+  _cargo_instrument_add_target()
+  set(${name}_FILE "${output}" PARENT_SCOPE)
+endfunction()
+
+# What follows are parts of those two, and read their variables. `values` holds the names of the variables that hold the
+# values of `keyword`.
+
+# Being a macro, this sees the arguments of the function that calls it.
+macro(_cargo_instrument_read_arguments)
+  if(NOT EXISTS "${CARGO_INSTRUMENT_EXECUTABLE}")
+    message(FATAL_ERROR "${rule}: cargo-instrument was not found. "
+      "Put it on PATH, or set CARGO_INSTRUMENT_EXECUTABLE to its full path.")
+  endif()
+
+  set(keywords ${switches} ${lists} ${paths} ${words} NAME OUTPUT_DIRECTORY)
+
   set(all ALL)
   set(flags "")
   set(named_files "")
@@ -57,29 +94,19 @@ function(instrument_target target)
       math(EXPR next "${next} + 1")
     endwhile()
 
-    if(keyword IN_LIST lists)
+    if(keyword MATCHES "^(PROFILE|SYMBOLS)$")
+      _cargo_instrument_add_files()
+    elseif(keyword IN_LIST lists)
       _cargo_instrument_add_patterns()
     else()
       _cargo_instrument_add_setting()
     endif()
   endwhile()
-
-  _cargo_instrument_add_flag("--default-source-root=${CMAKE_SOURCE_DIR}")
-  if(COMMAND _cargo_instrument_after_link)
-    _cargo_instrument_after_link()
-  endif()
-  if(NOT _cargo_instrument_wants_no_copy)
-    _cargo_instrument_add_target()
-    set(${name}_FILE "${output}" PARENT_SCOPE)
-  endif()
-endfunction()
-
-# The functions below are parts of instrument_target, and read its variables. `values` holds the names of the variables
-# that hold the values of `keyword`.
+endmacro()
 
 function(_cargo_instrument_unknown argument advice)
   list(JOIN keywords " " known)
-  message(FATAL_ERROR "instrument_target: unknown argument `${argument}`. ${advice}The keywords are: ${known}")
+  message(FATAL_ERROR "${rule}: unknown argument `${argument}`. ${advice}The keywords are: ${known}")
 endfunction()
 
 # Appends to `flags`, which is CMake code, an argument that neither CMake nor a shell will interpret.
@@ -89,6 +116,20 @@ function(_cargo_instrument_add_flag flag)
     string(APPEND fence "=")
   endwhile()
   set(flags "${flags}  [${fence}[${flag}]${fence}]\n" PARENT_SCOPE)
+endfunction()
+
+function(_cargo_instrument_add_files)
+  if(NOT values)
+    message(FATAL_ERROR "${rule}: ${keyword} needs a value")
+  endif()
+  string(TOLOWER "--${keyword}" flag)
+  foreach(value IN LISTS values)
+    cmake_path(ABSOLUTE_PATH ${value} NORMALIZE OUTPUT_VARIABLE file)
+    _cargo_instrument_add_flag("${flag}=${file}")
+    list(APPEND named_files "${file}")
+  endforeach()
+  set(flags "${flags}" PARENT_SCOPE)
+  set(named_files "${named_files}" PARENT_SCOPE)
 endfunction()
 
 function(_cargo_instrument_add_patterns)
@@ -103,10 +144,12 @@ function(_cargo_instrument_add_patterns)
       endif()
     endif()
     if(NOT values)
-      message(FATAL_ERROR "instrument_target: LABEL takes a name and at least one pattern")
+      message(FATAL_ERROR "${rule}: LABEL takes a name and at least one pattern")
     endif()
   elseif(keyword STREQUAL "EXCLUDE")
     set(prefix "--exclude-functions=")
+  elseif(keyword STREQUAL "KEEP")
+    set(prefix "--keep=")
   else()
     set(prefix "--functions=")
   endif()
@@ -130,7 +173,7 @@ function(_cargo_instrument_add_setting)
     list(POP_FRONT values first)
     set(value "${${first}}")
   elseif(NOT keyword IN_LIST switches)
-    message(FATAL_ERROR "instrument_target: ${keyword} needs a value")
+    message(FATAL_ERROR "${rule}: ${keyword} needs a value")
   endif()
   foreach(extra IN LISTS values)
     _cargo_instrument_unknown("${${extra}}" "")
@@ -157,7 +200,7 @@ function(_cargo_instrument_add_setting)
       _cargo_instrument_unknown("${value}" "")
     endif()
   elseif(keyword STREQUAL "PROBE" AND NOT value MATCHES "^(count|lines|log|hooks|trace|time)$")
-    message(FATAL_ERROR "instrument_target: PROBE is count, lines, log, hooks, trace or time, not `${value}`")
+    message(FATAL_ERROR "${rule}: PROBE is count, lines, log, hooks, trace or time, not `${value}`")
   elseif(keyword STREQUAL "SOURCE_ROOT")
     cmake_path(ABSOLUTE_PATH value NORMALIZE)
     _cargo_instrument_add_flag("${flag}=${value}")
@@ -195,7 +238,7 @@ endfunction()
 
 function(_cargo_instrument_add_target)
   if(NOT TARGET "${target}")
-    message(FATAL_ERROR "instrument_target: there is no target `${target}`")
+    message(FATAL_ERROR "${rule}: there is no target `${target}`")
   endif()
   set(binary "${target}")
   get_target_property(type "${binary}" TYPE)
@@ -205,7 +248,7 @@ function(_cargo_instrument_add_target)
     set(type SHARED_LIBRARY)
   endif()
   if(NOT type MATCHES "^(EXECUTABLE|(SHARED|MODULE|UNKNOWN)_LIBRARY)$")
-    message(FATAL_ERROR "instrument_target: `${target}` has the type ${type}. "
+    message(FATAL_ERROR "${rule}: `${target}` has the type ${type}. "
       "Only linked code can be rewritten: name the executable or shared library that it goes into.")
   endif()
 
@@ -219,7 +262,12 @@ function(_cargo_instrument_add_target)
   # Links to the output: a program's under the new target's name, and a library's under its SONAME.
   set(link "")
   set(test_link "")
-  if(type STREQUAL "EXECUTABLE")
+  set(action rewrite)
+  set(doing Instrumenting)
+  if(rule STREQUAL "shrink_target")
+    set(action shrink)
+    set(doing Shrinking)
+  elseif(type STREQUAL "EXECUTABLE")
     set(link "${CMAKE_CURRENT_BINARY_DIR}${per_config}/${name}")
     set(test_link "${CMAKE_BINARY_DIR}/CMakeFiles/CargoInstrumentPrograms${per_config}/${name}")
     _cargo_instrument_show_programs_to_ctest()
@@ -239,7 +287,7 @@ function(_cargo_instrument_add_target)
   get_target_property(rewritten "${binary}" CARGO_INSTRUMENT_AFTER_LINK)
   if(rewritten)
     set(kept ".original")
-  else()
+  elseif(action STREQUAL "rewrite")
     set_property(GLOBAL APPEND PROPERTY CARGO_INSTRUMENT_COPIED "${binary}")
   endif()
 
@@ -256,13 +304,13 @@ function(_cargo_instrument_add_target)
       "-Dbuild_tree=${CMAKE_BINARY_DIR}" -P "${script}"
     DEPENDS "${CARGO_INSTRUMENT_EXECUTABLE}" "${script}" ${named_files}
     DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${stamp}.d"
-    COMMENT "Instrumenting ${target}"
+    COMMENT "${doing} ${target}"
     VERBATIM)
   add_custom_target("${name}" ${all} DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/${stamp}")
   add_dependencies("${name}" "${target}" "${binary}")
 
-  set(written "${output}" .symbols.json .functions.json .labels.json .remap .mjs)
-  list(TRANSFORM written PREPEND "${output}" FOR 1 5)
+  set(written "${output}" .symbols.json .functions.json .labels.json .remap .mjs .rest.wasm)
+  list(TRANSFORM written PREPEND "${output}" FOR 1 6)
   list(APPEND written "${link}" "${test_link}")
   set_target_properties("${name}" PROPERTIES INSTRUMENTED_FILE "${output}" ADDITIONAL_CLEAN_FILES "${written}")
   set(output "${output}" PARENT_SCOPE)

@@ -78,3 +78,5 @@ if (host.Deno) {
     },
   });
 }
+
+export { load };

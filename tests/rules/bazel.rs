@@ -21,7 +21,7 @@ struct Checkout<'a> {
 }
 
 const EXTRA: &str = r#"
-load("//tools/instrument:defs.bzl", "instrumented_binary", "instrumented_test")
+load("//tools/instrument:defs.bzl", "instrumented_binary", "instrumented_test", "shrunk_wasm")
 load(":probe.bzl", "describe")
 
 instrumented_binary(name = "odd", binary = "odd one.wasm", functions = [], labels = LABELS, strict = True)
@@ -29,6 +29,8 @@ instrumented_binary(name = "odd", binary = "odd one.wasm", functions = [], label
 instrumented_binary(name = "listed", binary = "odd one.wasm", config = "my config.toml", config_data = ["my list.txt"])
 
 instrumented_test(name = "far_test", size = "small", binary = "//:app", functions = ["main"])
+
+shrunk_wasm(name = "small", binary = "odd one.wasm", profile = glob(["*.iprof"]), keep = ["plain"], by = "function")
 
 describe(name = "description", target = ":odd")
 
@@ -69,6 +71,12 @@ impl<'a> Checkout<'a> {
         write(extra.join("BUILD"), EXTRA.replace("LABELS", &labels.to_string()));
         write(extra.join("probe.bzl"), PROBE);
         write(extra.join("odd one.wasm"), odd_module());
+        support::tool(root).arg("rewrite").arg(extra.join("odd one.wasm")).args(["-o", "counted.wasm"]).succeeds();
+        let mut node = support::command("node", root);
+        node.args(["--import", "./counted.wasm.mjs", "-e", "WebAssembly.instantiate(fs.readFileSync('counted.wasm'))"]);
+        node.env("INSTRUMENT_PROFILE_DIR", root.join("idle")).succeeds();
+        let profile = std::fs::read_dir(root.join("idle")).unwrap().next().unwrap().unwrap().path();
+        std::fs::rename(profile, extra.join("idle.iprof")).unwrap();
         write(extra.join("my config.toml"), "[instrument]\nfunctions-file = 'my list.txt'\n");
         write(extra.join("my list.txt"), "plain\n");
         Self { version, root, folder, tool: ("PATH", path_with(support::tool_path().parent().unwrap())) }
@@ -147,6 +155,10 @@ fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)
         first.read("extra/deep/description.txt"),
         "extra/deep/odd one.wasm | extra/deep/odd.out/odd one.wasm | extra/deep/odd.out/odd one.wasm.symbols.json"
     );
+    let shrunk = support::read_json(first.output("extra/deep/small.out/odd one.wasm.symbols.json"));
+    let statuses = Vec::from_iter(shrunk["functions"].as_array().unwrap().iter().map(|function| &function["status"]));
+    assert_eq!(statuses, ["deferred", "deferred", "deferred", "deferred", "kept"]);
+    assert!(first.output("extra/deep/small.out/odd one.wasm.rest.wasm").is_file());
     assert_eq!(first.read("extra/deep/maps.txt").lines().count(), 5);
 
     let rewrites = first.rewrites();

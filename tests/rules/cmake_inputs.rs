@@ -96,6 +96,24 @@ fn a_wasm_cross_build_finds_the_hosts_tool() {
     let mut node = support::command("node", project.binary.join("instrumented"));
     node.args(["--import", "./app.wasm.mjs", "-e", host]);
     assert_eq!(profile(&mut node), ("2\n".to_owned(), counts([("step", 2)])));
+
+    // A profile in which nothing ran, and later one in which `step` did.
+    let profiles = project.source.join("my profiles");
+    let mut idle = support::command("node", project.binary.join("instrumented"));
+    idle.args(["--import", "./app.wasm.mjs", "-e", "WebAssembly.instantiate(fs.readFileSync('app.wasm'))"]);
+    idle.env("INSTRUMENT_PROFILE_DIR", &profiles).succeeds();
+    append(project.source.join("CMakeLists.txt"), "shrink_target(app PROFILE \"my profiles\" UNUSED defer KEEP \"\" STRICT)");
+    let status_of_step = || {
+        project.build(&[]);
+        let map = support::read_json(project.binary.join("shrunk/app.wasm.symbols.json"));
+        map["functions"].as_array().unwrap().iter().find(|it| it["name"] == "step").unwrap()["status"].clone()
+    };
+    assert_eq!(status_of_step(), "deferred");
+    let mut shrunk = support::command("node", project.binary.join("shrunk"));
+    assert_eq!(shrunk.args(["--import", "./app.wasm.mjs", "-e", host]).succeeds().stdout, "2\n");
+    assert_eq!(project.build(&[]), (0, false));
+    node.env("INSTRUMENT_PROFILE_DIR", &profiles).succeeds();
+    assert_eq!(status_of_step(), "kept");
 }
 
 /// Corrosion's shape: a custom target that always runs makes the files, and their places are set after the fact.

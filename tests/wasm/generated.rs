@@ -11,7 +11,7 @@ const MODULES: u8 = 24;
 /// Bounds loops and recursion, so that no run depends on the depth of the engine's stack.
 const FUEL: u32 = 500;
 
-fn generate(seed: [u8; 32]) -> Vec<u8> {
+pub fn generate(seed: [u8; 32]) -> Vec<u8> {
     let mut noise = vec![0; 20_000];
     TestRng::from_seed(RngAlgorithm::ChaCha, &seed).fill_bytes(&mut noise);
     let config = wasm_smith::Config {

@@ -16,6 +16,7 @@ mod real;
 mod recorder;
 mod runtimes;
 mod sections;
+mod shrink;
 mod time;
 mod trace;
 mod web;

@@ -12,7 +12,7 @@ const OPENING: &str =
     const { tick, spin } = (await WebAssembly.instantiate(fs.readFileSync('out.wasm'))).instance.exports;";
 
 /// The command that runs a script, with the runtime's own flags.
-fn runtime(folder: &Folder, name: &str, flags: &[&str]) -> Command {
+pub fn runtime(folder: &Folder, name: &str, flags: &[&str]) -> Command {
     let mut command = match name {
         "node20" => folder.command("node"),
         "node24" => folder.command(support::installed("node/bin/node")),

@@ -40,9 +40,6 @@ pub struct Args {
     /// Also write a Make rule that lists the files OUT depends on
     #[arg(long, value_name = "FILE", requires = "file")]
     depfile: Option<PathBuf>,
-    /// Write a loader and a rest file even under `--unused trap`, for builds that declare outputs beforehand
-    #[arg(long)]
-    all_maps: bool,
     #[command(flatten)]
     shrink: Shrink,
     #[command(flatten)]
@@ -98,14 +95,15 @@ fn shrink_all(args: &Args, mut modules: Vec<(&Path, PathBuf, Config)>) -> Result
     for (input, output, config) in &mut modules {
         config.settings.shrink = args.shrink.clone().over(std::mem::take(&mut config.settings.shrink));
         let measures = wants_json || !shell::options().quiet;
-        let job = Job { input, output, config, all_files: args.all_maps, measures };
+        let job = Job { input, output, config, measures };
         let progress = shell::progress("Shrinking", files::name_of(input), None);
         let Prepared { summary, outputs, profiles } = shrink::prepare(&job)?;
         drop(progress);
         staged.append(outputs);
         if let Some(path) = &args.depfile {
             // A folder is listed too, since it changes when a profile is added to it.
-            let given = config.settings.shrink.profiles.iter().flatten().filter(|path| path.is_dir());
+            let Shrink { profiles: given, symbols, .. } = &config.settings.shrink;
+            let given = given.iter().flatten().filter(|path| path.is_dir()).chain(symbols.iter().flatten());
             let inputs = [*input].into_iter().chain(config.files()).chain(given.chain(&profiles).map(PathBuf::as_path));
             staged.add(path, depfile::rule(output, inputs)?.as_bytes())?;
         }

@@ -23,7 +23,7 @@ pub fn catalog(module: &str, build: &str, functions: &[(&str, u64, &[u32])]) -> 
         let shape = Some(Shape { hash, callees: callees.iter().copied().map(FunctionId).collect() });
         CatalogFunction { shape, ..CatalogFunction::new(&function, names::demangle(symbol), String::new()) }
     });
-    Catalog { module: module.to_owned(), build: build.to_owned(), functions: functions.collect(), coverage: None }
+    Catalog { module: module.to_owned(), build: build.to_owned(), functions: functions.collect(), ..Catalog::default() }
 }
 
 /// The legacy symbol of `game::NAME`.

@@ -1,4 +1,5 @@
 // Runs each N.wasm in the folder against its N.PROBE.wasm, and fails on any difference: compare.mjs COUNT
+// With further arguments, it is run against each shrunk N.ARGUMENT.wasm instead.
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
@@ -6,7 +7,8 @@ import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 
 // Without Node's files, the loaders keep their profiles in memory and start no threads.
-process.getBuiltinModule = undefined;
+const shrunk = process.argv.slice(3);
+if (shrunk.length === 0) process.getBuiltinModule = undefined;
 globalThis.document = {};
 
 const totals = { returns: 0, traps: 0 };
@@ -51,6 +53,11 @@ for (let number = 0; number < Number(process.argv[2]); number++) {
   const original = exercise(`${number}.wasm`);
   totals.returns += original.filter((outcome) => "value" in outcome).length;
   totals.traps += original.filter((outcome) => outcome.error?.startsWith("RuntimeError")).length;
+  for (const name of shrunk) {
+    await import(pathToFileURL(`${number}.${name}.wasm.mjs`));
+    assert.deepEqual(exercise(`${number}.${name}.wasm`), original, `${number}.${name}.wasm`);
+  }
+  if (shrunk.length > 0) continue;
   let counted;
   for (const probe of ["count", "lines", "log", "hooks", "trace"]) {
     const path = `${number}.${probe}.wasm`;

@@ -39,6 +39,15 @@ const works = {
       SELECT i, printf('%x', i * 7919) AS text FROM n; CREATE INDEX by_text ON t(text)`);
     return database.exec("SELECT substr(text, 1, 1) AS k, count(*), avg(i), max(upper(text)) FROM t GROUP BY k");
   },
+  async otherSql() {
+    const database = new (await require("sql.js")()).Database();
+    // This grows the table of functions.
+    database.create_function("twice", (value) => 2 * value);
+    database.run(`CREATE TABLE a(x, y); CREATE TABLE log(m); INSERT INTO a VALUES (1, 'b');
+      CREATE TRIGGER added AFTER INSERT ON a BEGIN INSERT INTO log VALUES (json_object('x', new.x)); END;
+      INSERT INTO a VALUES (2, 'c'); ALTER TABLE a RENAME y TO z; VACUUM`);
+    return database.exec("SELECT twice(x), sum(x) OVER (ORDER BY z), date('2020-01-31', '+1 month'), m FROM a, log");
+  },
   swc() {
     const source = "enum E { A, B } export class C<T> { #x = E.B; async *f(a?: T) { yield a ?? this.#x ** 2; } }";
     return require("@swc/wasm").transformSync(source, { jsc: { parser: { syntax: "typescript" }, target: "es5" } });

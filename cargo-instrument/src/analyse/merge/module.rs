@@ -8,6 +8,7 @@ use index_vec::IndexVec;
 use crate::formats::llvm::warnings::Warnings;
 use crate::formats::profile::Record;
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
+use crate::formats::wasm::download::Download;
 use crate::matching::{Member, MemberId, Program};
 use crate::model::function::{FunctionId, Shape};
 use crate::model::timings::TimingSum;
@@ -19,6 +20,8 @@ pub struct Module {
     /// Functions are numbered as members. A module has only records with timings, or only records without.
     pub timings: Option<TimingSum>,
     pub probe_cost_ps: u64,
+    /// Of the latest build.
+    pub wasm: Option<Download>,
 }
 
 #[derive(Clone, Default)]
@@ -74,8 +77,9 @@ impl Module {
             sum.add(of_members.timings(), 1, position);
             sum.into_timings()
         });
-        let mut build = build.clone();
+        let (mut build, mut wasm) = (build.clone(), self.wasm);
         if kept.len() < rows.len() {
+            wasm = wasm.map(|wasm| Download { binaryen: None, ..wasm });
             // These are no longer the ids of any one build.
             let mut hasher = blake3::Hasher::new();
             hasher.update(build.as_bytes());
@@ -86,7 +90,7 @@ impl Module {
         }
         let (functions, calls) = rows.into_iter().unzip();
         let module = self.program.name().to_owned();
-        let catalog = Arc::new(Catalog { module, build, functions, coverage: None });
+        let catalog = Arc::new(Catalog { module, build, functions, wasm, coverage: None });
         Record { timings, probe_cost_ps: self.probe_cost_ps, ..Record::of_calls(catalog, calls) }
     }
 }

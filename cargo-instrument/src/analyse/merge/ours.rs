@@ -80,6 +80,7 @@ impl Sum {
             modules.push(Module::default());
             modules.len() - 1
         });
+        modules[module].wasm.clone_from(&catalog.wasm);
         let members = modules[module].admit(build, warnings);
         Route {
             catalog: Arc::clone(catalog),
@@ -127,5 +128,5 @@ fn rename(catalog: &Catalog, renames: &Renames) -> (Catalog, Vec<usize>) {
         functions.len() - 1
     });
     let indices = indices.collect();
-    (Catalog { module: catalog.module.clone(), build: catalog.build.clone(), functions, coverage: None }, indices)
+    (Catalog { module: catalog.module.clone(), build: catalog.build.clone(), functions, ..Catalog::default() }, indices)
 }

@@ -290,6 +290,7 @@ impl<'a> Report<'a> {
             (Format::Fdata, _) => formats::optimisers::fdata::write(self, out),
             (Format::LlvmSample, _) => formats::optimisers::llvm_sample::write(self, out),
             (Format::Order, _) => formats::optimisers::order::write(self, out),
+            (Format::WasmSplit, _) => formats::optimisers::wasm_split::write(self, out),
             (Format::Functions, _) => formats::functions::write(self, out),
         }
     }

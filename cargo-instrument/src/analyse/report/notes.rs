@@ -2,8 +2,9 @@
 
 use super::Report;
 use super::groups::Group;
-use super::text::{Screen, bytes, printable, rate, share_of};
+use super::text::{Screen, bytes, percent, printable, rate, share_of};
 use super::totals::Status;
+use crate::formats::wasm::download::Download;
 use crate::model::wording::counted;
 
 const INLINING: &str = "A call is an entry to a function's own code: copies that the compiler inlined elsewhere \
@@ -30,6 +31,16 @@ impl Report<'_> {
             totals += &format!(", {} of the bytes", rate(whole.bytes));
         }
         totals
+    }
+
+    /// What each wasm module's download is made of. Its data is often much of it, and no profile can shrink that.
+    fn download_notes(&self) -> Vec<String> {
+        let note = |(module, wasm): (&str, &Download)| {
+            let part = |size: u64, what: &str| format!("{} of {what} ({})", bytes(size), percent(size, wasm.size));
+            let (code, data) = (part(wasm.code, "code"), part(wasm.data, "data"));
+            format!("Without probes, `{}` is {}: {code} and {data}.", printable(module), bytes(wasm.size))
+        };
+        self.summary.latest_downloads().into_iter().map(note).collect()
     }
 
     /// Whether it knows which bytes of a function ran, and not only whether any did.
@@ -131,6 +142,7 @@ impl Report<'_> {
             let kind = if self.is_of_source() { "Unknown" } else { "Skipped" };
             notes.push(format!("{kind}, and so neither counted nor reported as unused: {skipped}."));
         }
+        notes.extend(self.download_notes());
         notes.extend(self.time_notes());
         notes
     }

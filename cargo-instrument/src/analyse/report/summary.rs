@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
+use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::coverage::{ArtifactId, BlockCounts, Coverage};
@@ -18,6 +19,7 @@ use super::traced::Traced;
 use crate::analyse::late_names::LateNames;
 use crate::formats::profile::catalog::Catalog;
 use crate::formats::profile::{self, Found, Reader, Record};
+use crate::formats::wasm::download::Download;
 use crate::matching::{Registry, RowId, RowsOf};
 use crate::model::function::FunctionId;
 use crate::model::names::generics;
@@ -44,6 +46,8 @@ pub struct Summary {
     /// The number of files that could not be read.
     pub unread: usize,
     pub modules: BTreeSet<String>,
+    /// The builds of wasm modules by their hashes, in the order in which they came up.
+    pub(super) downloads: IndexMap<String, WasmBuild>,
     files: BTreeSet<PathBuf>,
     saturated: bool,
     /// They become `coverage` once all are read.
@@ -54,6 +58,15 @@ pub struct Summary {
 pub(super) struct Artifact {
     pub counts: BlockCounts,
     rows: HashMap<FunctionId, RowId>,
+}
+
+pub(super) struct WasmBuild {
+    pub module: String,
+    pub download: Download,
+    /// Of the functions that all of its profiles list.
+    pub rows: HashMap<FunctionId, RowId>,
+    /// What `rows` was last compared with.
+    checked: RowsOf,
 }
 
 /// What a record holds beside its calls.
@@ -136,7 +149,7 @@ impl Summary {
                 module: catalog.module.clone(),
                 build: catalog.build.clone(),
                 functions: selected().map(|(function, _)| function.clone()).collect(),
-                coverage: None,
+                ..Catalog::default()
             }),
             None => self.registry.add(catalog),
         };
@@ -150,6 +163,17 @@ impl Summary {
             symbol.inlined |= function.inlined;
             if symbol.skipped.is_none() {
                 symbol.skipped.clone_from(&function.skipped);
+            }
+        }
+        if let Some(download) = &catalog.wasm {
+            let listed = || HashMap::from_iter(selected().map(|(function, _)| function.id).zip(rows.iter().copied()));
+            let build = self.downloads.entry(catalog.build.clone()).or_insert_with(|| {
+                let (module, download) = (catalog.module.clone(), download.clone());
+                WasmBuild { module, download, rows: listed(), checked: Arc::clone(&rows) }
+            });
+            if std::mem::replace(&mut build.checked, Arc::clone(&rows)) != rows {
+                let listed = listed();
+                build.rows.retain(|id, _| listed.contains_key(id));
             }
         }
         let artifact = artifact.map(ArtifactId::new).or_else(|| {
@@ -175,6 +199,11 @@ impl Summary {
             self.traces.push(traced);
         }
         self.sources.insert((record.catalog.build.clone(), recorded), module);
+    }
+
+    /// The last build of each wasm module.
+    pub(super) fn latest_downloads(&self) -> IndexMap<&str, &Download> {
+        self.downloads.values().map(|build| (build.module.as_str(), &build.download)).collect()
     }
 
     /// Works out what needs all the profiles.

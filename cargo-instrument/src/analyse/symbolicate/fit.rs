@@ -81,7 +81,7 @@ pub fn unshifted(offset: Offset, shift: i64) -> Offset {
 }
 
 /// V8 ends a `wasm://` URL with a string hash, which for 16 KiB or more is the length above two flag bits.
-fn size_in_url(url: &str) -> Option<u64> {
+pub fn size_in_url(url: &str) -> Option<u64> {
     let hash = url.strip_prefix("wasm://")?.rsplit(['/', '-']).next()?;
     Some(u64::from_str_radix(hash, 16).ok()? >> 2)
 }
@@ -95,7 +95,7 @@ fn objection(symbols: &Symbols, sightings: &[Sighting]) -> String {
         |body| format!("has it from {:#x} to {:#x}", body.start, body.end),
     );
     let instrumented = if symbols.code.is_some() {
-        "; if it was instrumented, give its `.symbols.json` or the rewritten file"
+        "; if it was instrumented or shrunk, give its `.symbols.json` or the rewritten file"
     } else {
         ""
     };

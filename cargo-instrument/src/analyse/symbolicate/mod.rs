@@ -12,6 +12,7 @@ mod frame;
 mod input;
 mod lines;
 mod resolver;
+mod shrunk;
 mod splice;
 mod symbols;
 mod trace;

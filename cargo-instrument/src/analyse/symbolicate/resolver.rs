@@ -10,6 +10,7 @@ use super::Symbols;
 use super::fit::{Fit, Sighting, unshifted};
 use super::frame::{Frame, Target};
 use super::lines::{self, Source};
+use super::shrunk;
 use crate::formats::dwarf;
 use crate::model::names;
 
@@ -139,7 +140,10 @@ fn assign<'m, 'a, 'u>(modules: &'m [Module<'a>], urls: &IndexSet<&'u str>) -> Re
     match (&unplaced[..], &left[..]) {
         ([], _) | (_, []) => {}
         (&[module], &[url]) => drop(chosen.insert(url, module)),
-        (&[component], _) if component.symbols.len() > 1 => chosen.extend(left.iter().map(|&url| (url, component))),
+        // A component and a shrunk module each come as several modules.
+        (&[module], _) if module.symbols.len() > 1 || module.symbols[0].is_shrunk => {
+            chosen.extend(left.iter().map(|&url| (url, module)))
+        }
         ([module, ..], _) => bail!(ambiguous(&module.file, listed(urls.iter().copied()))),
     }
     Ok(chosen)
@@ -157,6 +161,16 @@ impl Module<'_> {
         options: Options,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Option<Rc<Named>>>> {
+        let wrong_build = || format!("`{}` is the wrong build for {}", self.file, shown(url));
+        let spell = |symbol: &str| if options.demangle { names::demangle(symbol) } else { symbol.to_owned() };
+        if self.symbols[0].is_shrunk {
+            let found = shrunk::candidates(&self.symbols[0], url, frames, options.check_offsets, warnings);
+            let named = |symbols: IndexSet<&str>| {
+                let name = Vec::from_iter(symbols.iter().map(|symbol| spell(symbol))).join(" or ");
+                Some(Rc::new(Named { name, symbol: (*symbols.first()?).to_owned(), source: Source::default() }))
+            };
+            return Ok(found.with_context(wrong_build)?.into_iter().map(named).collect());
+        }
         let sightings: IndexSet<Sighting> =
             frames.iter().filter_map(|frame| Some((frame.index, frame.offset?))).collect();
         let sightings = Vec::from_iter(sightings);
@@ -168,9 +182,7 @@ impl Module<'_> {
         let (fit, placed) = match Fit::find(symbols, url, &sightings) {
             Ok(fit) => (fit, true),
             Err(_) if !options.check_offsets => (Fit::assumed(symbols), false),
-            Err(error) => {
-                return Err(error).with_context(|| format!("`{}` is the wrong build for {}", self.file, shown(url)));
-            }
+            Err(error) => return Err(error).with_context(wrong_build),
         };
         warnings.extend(fit.doubt);
 
@@ -183,7 +195,6 @@ impl Module<'_> {
             addr2line::Context::from_dwarf(sections.dwarf()).map_err(|error| damage = Some(error.into())).ok()
         });
 
-        let spell = |symbol: &str| if options.demangle { names::demangle(symbol) } else { symbol.to_owned() };
         let mut describe = |frame: &Frame| {
             let symbol = fit.build.names.get(&frame.index)?;
             let source = dwarf.as_ref().zip(code).zip(frame.offset).and_then(|((dwarf, code), offset)| {

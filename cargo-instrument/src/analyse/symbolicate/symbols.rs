@@ -1,13 +1,14 @@
 //! The names and offsets of a module's functions, from the module or from its symbol map, and the test of whether a
 //! profile was taken on that build.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::code::Code;
 use super::frame::{Offset, Target, unnamed_index};
+use crate::formats::maps::shrunk::{ShrunkMap, ShrunkStatus};
 use crate::formats::maps::{MappedFunction, SymbolMap, emscripten};
 use crate::formats::wasm::Outline;
 use crate::formats::wasm::component::core_modules;
@@ -15,10 +16,15 @@ use crate::io::files;
 use crate::model::function::{Location, WasmIndex};
 
 /// What one `--wasm` file knows.
+#[derive(Default)]
 pub struct Symbols<'a> {
     /// A module or an emscripten map describes one build. Our map describes the instrumented build, and then the original.
     pub(super) builds: Vec<ModuleSymbols>,
     pub(super) code: Option<Code<'a>>,
+    /// Whether `builds` are rather the files of a shrunk module: its first download, and then the rest.
+    pub(super) is_shrunk: bool,
+    /// The stubs of a shrunk module that trap, because their functions were removed.
+    pub(super) removed: HashSet<WasmIndex>,
 }
 
 /// The functions of one build of a module.
@@ -41,7 +47,7 @@ impl<'a> Symbols<'a> {
             Self::of_map(bytes)?
         };
         ensure!(
-            symbols.iter().any(|module| !module.builds[0].names.is_empty()),
+            symbols.iter().any(|module| module.is_shrunk || !module.builds[0].names.is_empty()),
             "it has no function names\n  = help: give a copy of the module that still has its name section"
         );
         Ok(symbols)
@@ -57,7 +63,7 @@ impl<'a> Symbols<'a> {
                 build.bodies.insert(index, body..body + function.size);
             }
         }
-        Self { builds: vec![build], code: Some(Code::of(module)) }
+        Self { builds: vec![build], code: Some(Code::of(module)), ..Self::default() }
     }
 
     fn of_map(bytes: &[u8]) -> Result<Vec<Self>> {
@@ -68,7 +74,10 @@ impl<'a> Symbols<'a> {
             for (index, name) in emscripten::parse(&text).context(UNKNOWN)? {
                 build.add_name(WasmIndex(index), &name);
             }
-            return Ok(vec![Self { builds: vec![build], code: None }]);
+            return Ok(vec![Self { builds: vec![build], ..Self::default() }]);
+        }
+        if let Some(map) = ShrunkMap::parse(&text) {
+            return Ok(vec![Self::of_shrunk(&map?)?]);
         }
         let map = SymbolMap::parse(&text).context("it is not a symbol map that `cargo instrument` can read")?;
         // Within one module, ids and indices differ by the same amount.
@@ -100,7 +109,24 @@ impl<'a> Symbols<'a> {
         let ends = starts.iter().skip(1).map(|&(start, _)| start).chain([map.output.size]);
         instrumented.bodies = starts.iter().zip(ends).map(|(&(start, index), end)| (index, start..end)).collect();
         instrumented.last_own = starts.last().map(|&(_, index)| index);
-        Ok(Self { builds: vec![instrumented, original], code: None })
+        Ok(Self { builds: vec![instrumented, original], ..Self::default() })
+    }
+
+    fn of_shrunk(map: &ShrunkMap) -> Result<Self> {
+        let files = [&map.output].into_iter().chain(&map.rest);
+        let builds = files.map(|file| ModuleSymbols { file_size: file.size, ..ModuleSymbols::default() }).collect();
+        let mut symbols = Self { builds, is_shrunk: true, ..Self::default() };
+        let own = map.functions.iter().flat_map(|it| it.after.iter().chain(&it.stub).map(move |body| (body, Some(it))));
+        for (body, function) in own.chain(map.helpers.iter().map(|body| (body, None))) {
+            let file = symbols.builds.get_mut(body.file).context("it is damaged: a function is in no file of its")?;
+            file.bodies.insert(body.index, body.offset..body.offset.saturating_add(body.size));
+            // Every index has changed, so even `wasm-function[N]` is worth saying: it is the name in reports.
+            file.names.extend(function.map(|function| (body.index, function.symbol.clone())));
+            if function.is_some_and(|function| function.status == ShrunkStatus::Removed) {
+                symbols.removed.insert(body.index);
+            }
+        }
+        Ok(symbols)
     }
 }
 

@@ -52,7 +52,9 @@ pub enum ShrunkStatus {
 impl ShrunkMap {
     /// `None` for any other text, such as the symbol map of an instrumented file.
     pub fn parse(text: &str) -> Option<Result<Self>> {
-        is_shrunk(text).then(|| serde_json::from_str(text).context("it is not a symbol map that this release can read"))
+        let map = is_shrunk(text).then(|| serde_json::from_str::<Self>(text).ok())?;
+        let map = map.filter(|map| map.version <= super::VERSION);
+        Some(map.context("the symbol map is damaged, or of a later release of cargo-instrument"))
     }
 
     pub fn write(mut self, out: &mut dyn Write) -> Result<()> {

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::formats::elf::debug_link::DebugId;
+use crate::formats::wasm::download::Download;
 use crate::model::blocks::{Block, Blocks};
 use crate::model::function::{Address, Function, FunctionId, Shape};
 use crate::model::names::polls::Poll;
 use crate::model::source::Source;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
     /// The instrumented file's name.
     pub module: String,
@@ -16,6 +17,9 @@ pub struct Catalog {
     pub build: String,
     /// The selected functions, in the order of their counters.
     pub functions: Vec<CatalogFunction>,
+    /// Of a wasm module.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wasm: Option<Download>,
     #[serde(skip)]
     pub coverage: Option<Coverage>,
 }

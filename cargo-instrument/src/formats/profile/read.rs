@@ -260,7 +260,7 @@ impl Reader {
             Some(Ok(catalog)) => self.parse_catalog(&catalog, version)?,
             Some(Err(stub)) => {
                 let (module, build) = (stub.module.clone(), String::new());
-                let catalog = Arc::new(Catalog { module, build, functions: Vec::new(), coverage: None });
+                let catalog = Arc::new(Catalog { module, build, ..Catalog::default() });
                 Described { catalog, recorder: stub.recorder, stub: Some(stub), stored_size: compressed.len() }
             }
         };

@@ -3,6 +3,7 @@
 
 pub mod component;
 pub mod copies;
+pub mod download;
 pub mod offsets;
 pub mod source_map;
 

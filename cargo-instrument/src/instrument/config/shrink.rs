@@ -20,6 +20,9 @@ pub struct Shrink {
     /// Keep the functions that match, and what they call; repeat for more, or give '' for none
     #[arg(long, value_name = "GLOB")]
     pub keep: Option<Vec<String>>,
+    /// For profiles that hold no names: the symbol map of the instrumented build, or a folder of such; repeat for more
+    #[arg(long, value_name = "MAP")]
+    pub symbols: Option<Vec<PathBuf>>,
 }
 
 impl Shrink {
@@ -29,6 +32,7 @@ impl Shrink {
             unused: self.unused.or(below.unused),
             by: self.by.or(below.by),
             keep: self.keep.or(below.keep),
+            symbols: self.symbols.or(below.symbols),
         }
     }
 }

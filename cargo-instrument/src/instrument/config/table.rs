@@ -211,7 +211,8 @@ impl<'a> Node<'a> {
                 "unused" => shrink.unused = Some(node.choice("value")?),
                 "by" => shrink.by = Some(node.choice("value")?),
                 "keep" => shrink.keep = Some(node.patterns()?),
-                _ => return Err(node.unknown(&["profile", "unused", "by", "keep"])),
+                "symbols" => shrink.symbols = Some(node.paths()?),
+                _ => return Err(node.unknown(&["profile", "unused", "by", "keep", "symbols"])),
             }
         }
         Ok(shrink)

@@ -1,11 +1,11 @@
 //! Writes a configuration out as a file of its own.
 
-use std::path::{Path, absolute};
+use std::path::{Path, PathBuf, absolute};
 
 use anyhow::Result;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
-use super::{Config, FunctionList, value_name};
+use super::{Config, FunctionList, Shrink, value_name};
 use crate::io::files::{normalised, slashed};
 
 impl Config {
@@ -26,6 +26,19 @@ impl Config {
             .map(|labels| table(labels.iter().map(|label| (label.name.as_str(), Some(patterns(&label.patterns))))));
         let logger = settings.logger.as_ref();
         let hooks = settings.hooks.as_ref();
+        let shrink = &settings.shrink;
+        let paths = |paths: &Option<Vec<PathBuf>>| {
+            let ways =
+                paths.as_ref().map(|paths| paths.iter().map(|path| relative(path, folder)).collect::<Result<Array>>());
+            anyhow::Ok(ways.transpose()?.map(value))
+        };
+        let shrink_keys = [
+            ("profile", paths(&shrink.profiles)?),
+            ("unused", shrink.unused.map(value_name).map(value)),
+            ("by", shrink.by.map(value_name).map(value)),
+            ("keep", shrink.keep.as_ref().map(patterns)),
+            ("symbols", paths(&shrink.symbols)?),
+        ];
         let mut document = DocumentMut::new();
         document["instrument"] = table([
             ("probe", settings.probe.map(value_name).map(value)),
@@ -46,6 +59,7 @@ impl Config {
             ("save", settings.save.map(value_name).map(value)),
             ("source-root", path(settings.source_root.as_deref())?),
             ("labels", labels),
+            ("shrink", (*shrink != Shrink::default()).then(|| table(shrink_keys))),
             ("logger", logger.map(|it| table([("module", text(&it.module)), ("name", text(&it.name))]))),
             (
                 "hooks",

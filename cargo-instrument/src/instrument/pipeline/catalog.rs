@@ -8,6 +8,8 @@ use crate::formats::kind::Format;
 use crate::formats::profile::catalog::Catalog;
 use crate::formats::profile::withheld::Stub;
 use crate::formats::profile::{PackedSource, Recorder};
+use crate::formats::wasm::Outline;
+use crate::formats::wasm::download::Download;
 use crate::io::threads::beside;
 use crate::model::blocks::Blocks;
 use crate::model::function::Shape;
@@ -30,14 +32,18 @@ pub fn provide<T>(
         PackedSource::of(source)
     };
     let (packed, withheld, options) = (LazyLock::new(|| source.map(pack)), Mutex::new(Vec::new()), &plan.options);
+    let download = LazyLock::new(|| {
+        let module = (input.format == Format::Wasm).then(|| Outline::read(&input.bytes).ok());
+        module.flatten().as_ref().map(Download::of)
+    });
     let catalog = |skipped: &[Skip], shapes: &[Shape], blocks: &Blocks| {
-        let catalog = describe(skipped, shapes);
+        let catalog = Catalog { wasm: download.clone(), ..describe(skipped, shapes) };
         let catalog = catalog.compress_with(packed.as_ref().map(|source| (blocks, source)), Recorder::of(options));
         if !options.embed_names || options.collect_url.is_some() && input.format == Format::Wasm {
             withheld.lock().expect("nothing panics with the lock").push(catalog.clone());
         }
         if options.embed_names { catalog } else { Stub::new(&catalog, plan, blocks).compress() }
     };
-    let rewritten = beside(|| rewrite(&catalog), || LazyLock::force(&packed)).0;
+    let rewritten = beside(|| rewrite(&catalog), || (LazyLock::force(&download), LazyLock::force(&packed))).0;
     (rewritten, withheld.into_inner().expect("nothing panics with the lock"))
 }

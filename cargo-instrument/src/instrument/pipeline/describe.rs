@@ -69,7 +69,12 @@ pub(super) fn catalog(
             debug_id: debug_id.filter(|_| names::is_placeholder(&function.symbol)).cloned(),
         })
     });
-    Catalog { module: plan.file_name.clone(), build: build.to_owned(), functions: functions.collect(), coverage: None }
+    Catalog {
+        module: plan.file_name.clone(),
+        build: build.to_owned(),
+        functions: functions.collect(),
+        ..Catalog::default()
+    }
 }
 
 pub(super) fn symbol_map(analysis: &Analysis, input: &Input, rewritten: &Rewritten) -> SymbolMap {

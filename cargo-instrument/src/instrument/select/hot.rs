@@ -84,7 +84,7 @@ fn in_profiles(path: &Path, index: &Index, subject: &Subject, warnings: &mut Vec
         module: subject.file_name.clone(),
         build: build.to_owned(),
         functions: functions.collect(),
-        coverage: None,
+        ..Catalog::default()
     };
     let candidates = registry.candidates(&Program::of(&catalog));
     Ok(candidates.iter().map(|rows| rows.iter().map(|&row| heat[row]).max().unwrap_or(Heat::Unlisted)).collect())

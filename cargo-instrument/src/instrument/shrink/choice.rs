@@ -22,9 +22,8 @@ pub struct Choice {
 pub fn choose(plan: &Plan, usage: Vec<Usage>, settings: &Settings) -> Result<Choice> {
     let (mut reasons, mut labels): (Vec<_>, Vec<_>) = usage.into_iter().map(|it| (it.reason, it.label)).unzip();
     // Labels that are written down now win over those that the profiles were recorded with.
-    let is_configured = settings.labels.is_some() || settings.function_list.is_some();
-    for ((label, entry), reason) in labels.iter_mut().zip(&plan.entries).zip(&reasons) {
-        if is_configured || label.is_none() && matches!(reason, Reason::Ran | Reason::NeverRan) {
+    if settings.labels.is_some() || settings.function_list.is_some() {
+        for (label, entry) in labels.iter_mut().zip(&plan.entries) {
             *label = plan.label_of(entry).map(str::to_owned).or(label.take());
         }
     }

@@ -31,8 +31,6 @@ pub struct Job<'a> {
     pub input: &'a Path,
     pub output: &'a Path,
     pub config: &'a Config,
-    /// Whether to write a loader and a rest file even if there is no use for them.
-    pub all_files: bool,
     /// Whether the savings are wanted. Compressing takes longer than all the rest.
     pub measures: bool,
 }
@@ -94,8 +92,8 @@ fn shrink(job: &Job, input: &Input) -> Result<Prepared> {
     let shapes = || Artifact::open(Format::Wasm, &input.bytes, None)?.shapes();
     let plan = label(job, input, &module)?;
 
-    let mut warnings = Vec::new();
-    let profiles = Profiles::read(paths, input.hash(), &mut warnings)?;
+    let (symbols, mut warnings) = (settings.shrink.symbols.as_deref().unwrap_or_default(), Vec::new());
+    let profiles = Profiles::read(paths, symbols, input.hash(), &mut warnings)?;
     let file_names = [&files::name_of(job.input), plan.file_name.as_str()];
     let subject = Subject { plan: &plan, hash: input.hash(), file_names, shapes: &shapes };
     let choice = choice::choose(&plan, profiles.apply(&subject, &mut warnings)?, settings)?;
@@ -104,7 +102,13 @@ fn shrink(job: &Job, input: &Input) -> Result<Prepared> {
     let mut notes = Vec::new();
     let map = stage::symbol_map(&plan, &choice.labels, &shrunk, input.digest().build.clone(), unused);
     let mut outputs = stage::stage(job, &shrunk, map, &mut notes)?;
-    profiles.files.iter().map(PathBuf::as_path).chain(job.config.files()).for_each(|file| outputs.protect(file));
+    profiles
+        .files
+        .iter()
+        .chain(symbols)
+        .map(PathBuf::as_path)
+        .chain(job.config.files())
+        .for_each(|file| outputs.protect(file));
 
     let mut reasons = BTreeMap::<_, Amount>::new();
     for (entry, fate) in plan.entries.iter().zip(&shrunk.fates) {

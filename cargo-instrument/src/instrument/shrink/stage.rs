@@ -11,9 +11,6 @@ use crate::model::plan::Plan;
 use crate::model::shrink::Unused;
 use crate::rewrite::Shrunk;
 
-/// What `--all-maps` writes in place of the loader when functions are removed.
-const NO_LOADER: &str = " This module has no deferred functions, and needs no loader.\n";
-
 pub fn symbol_map(plan: &Plan, labels: &[String], shrunk: &Shrunk, input: FileIdentity, unused: Unused) -> ShrunkMap {
     let functions = plan.entries.iter().zip(labels).zip(&shrunk.fates).map(|((entry, label), fate)| ShrunkFunction {
         id: entry.function.id,
@@ -74,10 +71,6 @@ pub fn stage(job: &Job, shrunk: &Shrunk, map: ShrunkMap, notes: &mut Vec<String>
     let loader = beside(maps::LOADER);
     match &shrunk.loader {
         Some(text) => outputs.add(&loader, text)?,
-        None if job.all_files => {
-            outputs.add(&loader, [maps::LOADER_OPENING, NO_LOADER].concat().as_bytes())?;
-            outputs.add(&beside(&maps::rest(1)), &wasm_encoder::Module::HEADER)?;
-        }
         // A module of the user's own may have the same name.
         None if files::map(&loader).is_ok_and(|text| text.starts_with(maps::LOADER_OPENING.as_bytes())) => {
             outputs.remove(&loader);

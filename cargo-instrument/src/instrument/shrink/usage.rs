@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::formats::profile::catalog::{Catalog, CatalogFunction};
+use crate::formats::profile::withheld::MapCatalogs;
 use crate::formats::profile::{self, Record};
 use crate::instrument::select::Heat;
-use crate::matching::{Program, Registry};
+use crate::matching::Program;
 use crate::model::function::Shape;
 use crate::model::plan::Plan;
 use crate::model::shrink::Reason;
@@ -50,9 +51,16 @@ pub struct Profiles {
 }
 
 impl Profiles {
-    /// `hash` is that of the module.
-    pub fn read(paths: &[PathBuf], hash: &str, warnings: &mut Vec<String>) -> Result<Self> {
-        let (mut reader, mut sums) = (profile::Reader::default(), IndexMap::new());
+    /// `symbols` are the symbol maps, or folders of them, for profiles that hold no names. `hash` is that of the module.
+    pub fn read(paths: &[PathBuf], symbols: &[PathBuf], hash: &str, warnings: &mut Vec<String>) -> Result<Self> {
+        let mut maps = Vec::new();
+        for path in symbols {
+            let read = || {
+                anyhow::Ok(if path.is_dir() { MapCatalogs::read_folder(path)? } else { vec![MapCatalogs::read(path)?] })
+            };
+            maps.extend(read().with_context(|| format!("cannot take names from `{}`", path.display()))?);
+        }
+        let (mut reader, mut sums) = (profile::Reader::new(paths, &maps, warnings), IndexMap::new());
         let (mut files, mut count) = (Vec::new(), 0);
         for path in paths {
             let found = profile::find(path, warnings)?;
@@ -69,6 +77,7 @@ impl Profiles {
                 }
             }
         }
+        reader.finish(count > 0, warnings)?;
         let causes = String::from_iter(warnings.iter().map(|warning| format!("\n  = note: {warning}")));
         ensure!(count > 0, "no profile holds any counts, so nothing is known to be unused{causes}");
         Ok(Self { sums: sums.into_values().collect(), files, count })
@@ -95,9 +104,9 @@ impl Profiles {
                 Some(program) if !is_same_build => sum.by_evidence(program),
                 _ => sum.by_id(subject.plan),
             };
-            has_pairs |= is_same_build || partners.iter().any(|partners| !partners.is_empty());
-            for (usage, partners) in usage.iter_mut().zip(partners) {
-                let reason = match partners.iter().map(|&partner| sum.heat[partner]).max() {
+            has_pairs |= is_same_build || partners.iter().any(Option::is_some);
+            for (usage, partner) in usage.iter_mut().zip(partners) {
+                let reason = match partner.map(|partner| sum.heat[partner]) {
                     Some(Heat::Ran) => Reason::Ran,
                     // Another program's silence says nothing about this one.
                     _ if !is_own => continue,
@@ -106,9 +115,7 @@ impl Profiles {
                     _ => Reason::Unknown,
                 };
                 usage.reason = usage.reason.min(reason);
-                let label = partners.first().map(|&partner| &sum.catalog.functions[partner].label);
-                // A profile that was recorded without names has no labels either.
-                let label = label.filter(|label| !label.is_empty());
+                let label = partner.map(|partner| &sum.catalog.functions[partner].label);
                 if label.is_some() && is_own && (is_same_build || usage.label.is_none()) {
                     usage.label = label.cloned();
                 }
@@ -133,7 +140,7 @@ fn as_program(subject: &Subject) -> Result<Program> {
         ..CatalogFunction::new(&entry.function, entry.name.clone(), String::new())
     });
     let (module, build) = (subject.file_names[0].to_owned(), subject.hash.to_owned());
-    Ok(Program::of(&Catalog { module, build, functions: functions.collect(), coverage: None }))
+    Ok(Program::of(&Catalog { module, build, functions: functions.collect(), ..Catalog::default() }))
 }
 
 impl Sum {
@@ -144,16 +151,17 @@ impl Sum {
     }
 
     /// For each of the plan's functions, the position of the catalog's function with its id.
-    fn by_id(&self, plan: &Plan) -> Vec<Vec<usize>> {
+    fn by_id(&self, plan: &Plan) -> Vec<Option<usize>> {
         let positions: HashMap<_, _> = self.catalog.functions.iter().map(|function| function.id).zip(0..).collect();
-        plan.entries.iter().map(|entry| Vec::from_iter(positions.get(&entry.function.id).copied())).collect()
+        plan.entries.iter().map(|entry| positions.get(&entry.function.id).copied()).collect()
     }
 
-    /// For each of the program's functions, the positions of the catalog's functions that it may be.
-    fn by_evidence(&self, program: &Program) -> Vec<Vec<usize>> {
-        let mut registry = Registry::default();
-        let positions: HashMap<_, _> = registry.add(&self.catalog).iter().copied().zip(0..).collect();
-        let candidates = registry.candidates(program);
-        candidates.iter().map(|rows| rows.iter().map(|row| positions[row]).collect()).collect()
+    /// The same for the catalog of another build.
+    fn by_evidence(&self, program: &Program) -> Vec<Option<usize>> {
+        let mut partners = vec![None; program.members.len()];
+        for (old, new) in Program::of(&self.catalog).pair(program).pairs {
+            partners[new.index()] = Some(old.index());
+        }
+        partners
     }
 }

@@ -53,6 +53,8 @@ pub enum Format {
     LlvmSample,
     /// The symbols that ran, in order, for lld's --symbol-ordering-file
     Order,
+    /// A wasm module's functions that ran, for Binaryen's wasm-split --profile
+    WasmSplit,
 }
 
 impl Format {
@@ -108,6 +110,11 @@ impl Format {
         ensure!(
             !matches!(self, Self::Fdata | Self::LlvmSample) || view.limit().is_none_or(|limit| limit == usize::MAX),
             "`--limit` does not work with the formats `fdata` and `llvm-sample`; try `--filter`"
+        );
+        ensure!(
+            self != Self::WasmSplit || (view.lists_functions() && view.sort.is_none() && view.limit().is_none()),
+            "the format `wasm-split` has every function, in the module's order: leave out `--by`, `--fold-generics`, \
+             `--sort` and `--limit`"
         );
         Ok(())
     }

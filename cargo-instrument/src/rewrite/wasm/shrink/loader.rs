@@ -19,11 +19,11 @@ pub fn url(output: &str, suffix: &str) -> String {
 pub fn generate(output: &str, marker: &str, files: usize) -> Vec<u8> {
     let rest = (1..=files).map(|number| format!("new URL(\"{}\", import.meta.url)", url(output, &maps::rest(number))));
     let (rest, namespace) = (Vec::from_iter(rest).join(", "), url(output, maps::LOADER));
-    let code = compact(&Bundle { modules: &MODULES, internal: MODULES.len(), separator: "\n" }.source());
+    let code = compact(&Bundle { modules: &MODULES, internal: MODULES.len() - 1, separator: "\n" }.source());
     let text = format!(
         "{LOADER_OPENING} Load it before the application: it supplies one module's deferred functions.\n\
          const marker = \"{marker}\", namespace = \"{namespace}\", urls = [{rest}];\n\
-         {code}\nexport {{ load, linkImported as {marker} }};\n"
+         {code}\nexport {{ linkImported as {marker} }};\n"
     );
     text.into_bytes()
 }

@@ -27,6 +27,9 @@ struct Document<'a> {
     window: Option<&'a str>,
     /// Of every function, whatever the filter.
     totals: Totals,
+    /// The wasm modules, as they were before they were instrumented.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    modules: Vec<Module<'a>>,
     functions: Vec<Function<'a>>,
     labels: Vec<Label<'a>>,
     #[serde(flatten)]
@@ -39,6 +42,14 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<&'a Diff<'a>>,
     notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Module<'a> {
+    name: &'a str,
+    size: u64,
+    code_size: u64,
+    data_size: u64,
 }
 
 #[derive(Serialize)]
@@ -126,8 +137,23 @@ pub fn write(report: &Report, diff: Option<&Diff>, out: &mut dyn Write) -> Resul
     };
     let (filter, notes) = (report.view.filters(), report.all_notes());
     let coverage = report.summary.coverage.as_ref().map(|it| coverage::Lists::new(report, it)).transpose()?;
-    let document =
-        Document { version: VERSION, filter, window, totals, functions, labels, coverage, groups, timing, diff, notes };
+    let modules = report.summary.latest_downloads().into_iter();
+    let modules =
+        modules.map(|(name, it)| Module { name, size: it.size, code_size: it.code, data_size: it.data }).collect();
+    let document = Document {
+        version: VERSION,
+        filter,
+        window,
+        totals,
+        modules,
+        functions,
+        labels,
+        coverage,
+        groups,
+        timing,
+        diff,
+        notes,
+    };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     Ok(writeln!(out)?)
 }

@@ -3,6 +3,7 @@
 pub mod fdata;
 pub mod llvm_sample;
 pub mod order;
+pub mod wasm_split;
 
 use anyhow::Result;
 use foldhash::HashSet;

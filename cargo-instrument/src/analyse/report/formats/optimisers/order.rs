@@ -10,10 +10,11 @@ use indexmap::IndexSet;
 use super::Ran;
 use crate::analyse::report::Report;
 use crate::analyse::report::text::printable;
+use crate::matching::RowId;
 use crate::model::names::is_placeholder;
 
-pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    let symbols = &report.summary.symbols;
+/// When each function was first called, as a time and a number of events, if a trace shows that.
+pub(super) fn first_calls(report: &Report) -> Result<HashMap<RowId, (u64, u64)>> {
     let mut first_calls = HashMap::default();
     for thread in &report.threads {
         // A clock may be too coarse to tell two calls apart. Each run counts from its own start.
@@ -27,6 +28,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             Ok(())
         })?;
     }
+    Ok(first_calls)
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let symbols = &report.summary.symbols;
+    let first_calls = first_calls(report)?;
     // Under `lines`, heat is the bytes of code that were run. One call of a long loop outweighs many short calls.
     let mut heat = HashMap::<&str, u64>::default();
     let builds = super::builds(report)?;
