@@ -4,14 +4,16 @@ mod measure;
 mod merge;
 mod native;
 mod page;
+mod shrink;
 mod symbolicate;
 mod wasm;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 5] = [
+    let groups: [(&str, fn()); 6] = [
         ("native", native::run),
         ("wasm", wasm::run),
+        ("shrink", shrink::run),
         ("symbolicate", symbolicate::run),
         ("merge", merge::run),
         ("page", page::run),

@@ -48,7 +48,7 @@ fn rewriting(folder: &Path) {
     }
 }
 
-const FEATURES: [&str; 7] = [
+pub const FEATURES: [&str; 7] = [
     "--enable-bulk-memory",
     "--enable-sign-ext",
     "--enable-nontrapping-float-to-int",

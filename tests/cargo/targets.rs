@@ -30,7 +30,8 @@ fn a_wasm_library_runs_its_main_and_its_tests() {
     let shrink = project.cargo("instrument shrink --profile release --unused defer").with_cross_rust().succeeds();
     assert_has(&shrink.stderr, "Shrunk `target/wasm32-unknown-unknown/release/shrunk/module.wasm`: deferred");
     let mut node = support::command("node", project.path("target/wasm32-unknown-unknown/release/shrunk"));
-    let host = "WebAssembly.instantiate(fs.readFileSync('module.wasm')).then(it => console.log(it.instance.exports.main()))";
+    let host =
+        "WebAssembly.instantiate(fs.readFileSync('module.wasm')).then(it => console.log(it.instance.exports.main()))";
     assert_eq!(node.args(["--import", "./module.wasm.mjs", "-e", host]).succeeds().stdout, "0\n");
 
     // The user's own glue, which knows nothing of the loader.

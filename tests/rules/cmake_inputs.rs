@@ -102,7 +102,10 @@ fn a_wasm_cross_build_finds_the_hosts_tool() {
     let mut idle = support::command("node", project.binary.join("instrumented"));
     idle.args(["--import", "./app.wasm.mjs", "-e", "WebAssembly.instantiate(fs.readFileSync('app.wasm'))"]);
     idle.env("INSTRUMENT_PROFILE_DIR", &profiles).succeeds();
-    append(project.source.join("CMakeLists.txt"), "shrink_target(app PROFILE \"my profiles\" UNUSED defer KEEP \"\" STRICT)");
+    append(
+        project.source.join("CMakeLists.txt"),
+        "shrink_target(app PROFILE \"my profiles\" UNUSED defer KEEP \"\" STRICT)",
+    );
     let status_of_step = || {
         project.build(&[]);
         let map = support::read_json(project.binary.join("shrunk/app.wasm.symbols.json"));

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::usage::Usage;
+use super::usage::{Subject, Usage};
 use crate::instrument::config::Settings;
+use crate::instrument::select::polls;
 use crate::model::patterns::{Patterns, Spellings};
-use crate::model::plan::{Plan, UNLABELED};
+use crate::model::plan::UNLABELED;
 use crate::model::shrink::{By, Reason};
 
 pub struct Choice {
@@ -19,7 +20,8 @@ pub struct Choice {
     pub unmatched: Vec<String>,
 }
 
-pub fn choose(plan: &Plan, usage: Vec<Usage>, settings: &Settings) -> Result<Choice> {
+pub fn choose(subject: &Subject, usage: Vec<Usage>, settings: &Settings) -> Result<Choice> {
+    let plan = subject.plan;
     let (mut reasons, mut labels): (Vec<_>, Vec<_>) = usage.into_iter().map(|it| (it.reason, it.label)).unzip();
     // Labels that are written down now win over those that the profiles were recorded with.
     if settings.labels.is_some() || settings.function_list.is_some() {
@@ -39,8 +41,11 @@ pub fn choose(plan: &Plan, usage: Vec<Usage>, settings: &Settings) -> Result<Cho
 
     let keep = Vec::from_iter(settings.shrink.keep.iter().flatten().filter(|pattern| !pattern.is_empty()));
     let patterns = Patterns::new(keep.iter().map(|pattern| pattern.as_str()))?;
-    let described = plan.entries.par_iter().zip(labels).map(|(entry, label)| {
-        let spellings = Spellings::of(&entry.function, &entry.name);
+    // The name of an `async fn` also takes the function that polls it.
+    let has_polls = !keep.is_empty() && polls::has_async(plan.entries.iter().map(|entry| &entry.function));
+    let polls = if has_polls { polls::in_plan(plan, &(subject.shapes)()?, &[]) } else { vec![None; labels.len()] };
+    let described = (&plan.entries, labels, polls).into_par_iter().map(|(entry, label, poll)| {
+        let spellings = Spellings::of(&entry.function, &entry.name).polling(poll);
         let label = label.unwrap_or_else(|| spellings.root().unwrap_or(UNLABELED).to_owned());
         (patterns.matching(spellings.all()), label)
     });

@@ -22,6 +22,7 @@ use crate::instrument::pipeline::{Input, Names};
 use crate::instrument::select::{self, Scope};
 use crate::io::files::{self, Outputs};
 use crate::io::packed::WASM_MAGIC;
+use crate::model::function::Shape;
 use crate::model::plan::Plan;
 use crate::model::shrink::{Reason, Unused};
 use crate::rewrite::{Artifact, Shrinkable};
@@ -90,13 +91,13 @@ fn shrink(job: &Job, input: &Input) -> Result<Prepared> {
         "deferred functions need files beside the output, which is a pipe or a device"
     );
     let shapes = || Artifact::open(Format::Wasm, &input.bytes, None)?.shapes();
-    let plan = label(job, input, &module)?;
+    let plan = label(job, input, &module, &shapes)?;
 
     let (symbols, mut warnings) = (settings.shrink.symbols.as_deref().unwrap_or_default(), Vec::new());
     let profiles = Profiles::read(paths, symbols, input.hash(), &mut warnings)?;
     let file_names = [&files::name_of(job.input), plan.file_name.as_str()];
     let subject = Subject { plan: &plan, hash: input.hash(), file_names, shapes: &shapes };
-    let choice = choice::choose(&plan, profiles.apply(&subject, &mut warnings)?, settings)?;
+    let choice = choice::choose(&subject, profiles.apply(&subject, &mut warnings)?, settings)?;
     let shrunk = shrinkable.shrink(choice.reasons, unused, &plan.file_name, input.hash())?;
 
     let mut notes = Vec::new();
@@ -139,22 +140,16 @@ fn shrink(job: &Job, input: &Input) -> Result<Prepared> {
 }
 
 /// The module's functions, with their names and the labels that the configuration gives them.
-fn label(job: &Job, input: &Input, module: &Outline) -> Result<Plan> {
+fn label(job: &Job, input: &Input, module: &Outline, shapes: &dyn Fn() -> Result<Vec<Shape>>) -> Result<Plan> {
     let mut functions = module.functions();
     if let Some(path) = &job.config.settings.names {
         let failed = || format!("cannot take the names from `{}`", path.display());
         Names::read(path, input).with_context(failed)?.apply(&mut functions);
     }
     let mut config = job.config.clone();
-    // Only `hot-only` asks for shapes, and it has no bearing on labels.
+    // It has no bearing on labels, and its profile may be gone.
     config.settings.hot_only = None;
     let file_name = files::name_of(job.output);
-    let subject = select::Subject {
-        file_name,
-        hash: &|| input.hash(),
-        shapes: &|| Ok(Vec::new()),
-        origins: &|| &[],
-        source: None,
-    };
+    let subject = select::Subject { file_name, hash: &|| input.hash(), shapes, origins: &|| &[], source: None };
     Ok(select::select(functions, subject, &config, &Scope::Everything)?.plan)
 }
