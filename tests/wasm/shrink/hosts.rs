@@ -82,8 +82,8 @@ fn check(folder: &Folder, name: &str, seen: &Value) {
         let message = seen[run]["message"].as_str().unwrap_or_else(|| panic!("{name}: {}", seen[run]));
         assert_has_all(message, &["cannot load the deferred code in ", "flaky.wasm.rest.wasm", cause]);
     }
-    // Bun's frames have no index, and Deno gives each the index 0.
-    for error in seen["stacks"].as_array().unwrap().iter().filter(|_| !["bun", "deno"].contains(&name)) {
+    // Bun's frames have no index.
+    for error in seen["stacks"].as_array().unwrap().iter().filter(|_| name != "bun") {
         let named = folder.symbolicate("warm.wasm", error["stack"].as_str().unwrap()).stdout;
         let frames = named.lines().filter(|line| line.contains("wasm-function["));
         let names = frames.map(|line| line.trim_start_matches("    at ").split([' ', '@']).next().unwrap());

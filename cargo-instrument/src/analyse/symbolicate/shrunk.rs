@@ -19,9 +19,11 @@ pub fn candidates<'s>(
     check_offsets: bool,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<IndexSet<&'s str>>> {
-    let agrees = |file: &ModuleSymbols, frame: &Frame| match frame.offset.filter(|_| check_offsets) {
-        Some(offset) => file.agrees(frame.index, offset),
-        None => file.bodies.contains_key(&frame.index),
+    let locate = |file: &ModuleSymbols, frame: &Frame| match frame.offset.filter(|_| check_offsets) {
+        // Deno gives every frame the index 0.
+        Some(offset) if frame.index.0 == 0 => file.bodies.keys().copied().find(|&index| file.agrees(index, offset)),
+        Some(offset) => file.agrees(frame.index, offset).then_some(frame.index),
+        None => file.bodies.contains_key(&frame.index).then_some(frame.index),
     };
     let path = url.split(['?', '#']).next().unwrap_or(url);
     let named = (1..symbols.builds.len()).find(|&number| path.ends_with(&maps::rest(number)));
@@ -30,14 +32,15 @@ pub fn candidates<'s>(
     let named = named.or(is_first.then_some(0));
     let files = symbols.builds.iter().enumerate().map(|(number, file)| {
         let is_indicated = named == Some(number) || size_in_url(url) == Some(file.file_size);
-        (file, (is_indicated, frames.iter().all(|frame| agrees(file, frame))))
+        (file, (is_indicated, frames.iter().all(|frame| locate(file, frame).is_some())))
     });
     let files = Vec::from_iter(files);
 
     let mut removed = IndexSet::new();
     let candidates = frames.iter().map(|frame| {
-        let fitting = || files.iter().filter(|(file, _)| agrees(file, frame));
-        let best = fitting().map(|(_, likelihood)| likelihood).max();
+        let fitting = files.iter().filter_map(|&(file, likelihood)| Some((file, locate(file, frame)?, likelihood)));
+        let fitting = Vec::from_iter(fitting);
+        let best = fitting.iter().map(|&(_, _, likelihood)| likelihood).max();
         if let (None, Some(offset), true) = (best, frame.offset, check_offsets) {
             bail!(
                 "the input has function {} at {:#x}, and none of this map's files does\n  \
@@ -46,9 +49,12 @@ pub fn candidates<'s>(
                 offset.bytes
             );
         }
-        let likeliest = fitting().filter(|(_, likelihood)| Some(likelihood) == best);
-        let found = IndexSet::from_iter(likeliest.filter_map(|(file, _)| Some(file.names.get(&frame.index)?.as_str())));
-        removed.extend(found.iter().copied().filter(|_| symbols.removed.contains(&frame.index)));
+        let mut found = IndexSet::new();
+        for (file, index, _) in fitting.into_iter().filter(|&(_, _, likelihood)| Some(likelihood) == best) {
+            let symbol = file.names.get(&index).map(String::as_str);
+            found.extend(symbol);
+            removed.extend(symbol.filter(|_| symbols.removed.contains(&index)));
+        }
         Ok(found)
     });
     let candidates = candidates.collect::<Result<_>>()?;
