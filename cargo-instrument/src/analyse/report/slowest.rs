@@ -42,7 +42,7 @@ pub fn find(view: &View, functions: &Functions, threads: &[Thread], grouping: &G
     }
     let wanted: IndexVec<RowId, bool> = functions.iter().map(matcher(&view.slowest)?).collect();
     ensure!(wanted.contains(&true), "`{}` matches no function in the profiles", view.slowest.join("` or `"));
-    let mut calls = rank(threads, &wanted, view.limit().unwrap_or(SHOWN).min(MAX_SHOWN))?;
+    let mut calls = rank(threads, &wanted, view.limit().filter(|_| !view.all).unwrap_or(SHOWN).min(MAX_SHOWN))?;
     for index in BTreeSet::from_iter(calls.iter().map(|call| call.thread)) {
         describe(&threads[index], calls.iter_mut().filter(|call| call.thread == index).collect(), grouping)?;
     }

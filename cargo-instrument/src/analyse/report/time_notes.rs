@@ -198,7 +198,8 @@ impl Report<'_> {
         let biased = precision.missing == Missing::Unknown && self.whole.is_partly_timed();
         let cost = self.probe_cost_ns().map(|cost| {
             // Under `trace-min` a call that leaves no events is timed all the same.
-            let is_probed = self.summary.traces.iter().all(|it| !it.has_lost_events()) && self.summary.is_all_traced();
+            let is_probed =
+                self.summary.traces.iter().all(|it| it.has_every_long_call()) && self.summary.is_all_traced();
             let calls = if is_probed { self.whole.calls } else { self.whole.time.calls };
             let overhead = duration((cost * calls as f64) as u64);
             format!("The probe's measured cost is {cost:.1} ns a call, {overhead} in all, which the times include.")
