@@ -161,6 +161,7 @@ pub const ALL: &[Target] = &[
             "symbolicate fixed/stack.txt --wasm input",
             "symbolicate fixed/stack.txt --wasm input --ignore-offsets",
             "remap input fixed/wasm.json -o out/remap --llvm-profdata false",
+            "report fixed/withheld.iprof --symbols input",
         ],
     ),
     target(

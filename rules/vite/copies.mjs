@@ -110,6 +110,8 @@ export class Copies {
     const [name, parent] = [basename(original), join(this.folder, digest(original))];
     fs.rmSync(parent, { recursive: true, force: true });
     fs.mkdirSync(parent, { recursive: true });
+    // The application's own `sideEffects` must not apply to the loaders.
+    fs.writeFileSync(join(parent, "package.json"), '{"type": "module"}');
     const staging = fs.mkdtempSync(join(parent, "new-"));
     const output = join(staging, name);
     const { shrink, flags = [] } = this.#options;
@@ -119,7 +121,7 @@ export class Copies {
     await this.#run([command[0], original, "-o", output, ...command.slice(1), ...(table ? ["--instrument-config", table] : [])]);
     if (!this.shrinks) this.#adapt(output);
 
-    // Browsers keep what comes from Vite's cache for good, so each version has a path of its own.
+    // Each version has a path of its own, so that no cache can pair a module with another's loader.
     const files = [output, `${output}.mjs`].filter(fs.existsSync);
     const folder = join(parent, digest(...files.map((file) => fs.readFileSync(file))));
     fs.renameSync(staging, folder);

@@ -97,7 +97,8 @@ export function importPlugins(shared, isWorker) {
       const file = withoutQuery(id);
       const own = copies.made.get(file);
       if (!own && file.startsWith(copies.folder)) return { code, map: null, moduleSideEffects: true };
-      if (options?.ssr || id.startsWith("\0") || (!own && NOT_SCRIPT.test(id))) return;
+      // A plugin's helper instantiates files for modules that have their loaders already.
+      if (options?.ssr || (!own && (id.startsWith("\0") || NOT_SCRIPT.test(id) || !fs.existsSync(file)))) return;
       const needed = own ? [own] : [...(mentioned.get(id) ?? [])];
       const isWorkerEntry = copies.isBuild ? isWorker && this.getModuleInfo(id)?.isEntry : /[?&]worker_file\b/.test(id);
       if (!own && (isWorkerEntry || INSTANTIATES.test(code))) {

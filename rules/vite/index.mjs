@@ -97,7 +97,11 @@ export default function instrument(options = {}) {
   const main = {
     name: "cargo-instrument",
 
-    config: () => ({ worker: { plugins: () => importPlugins(shared, true) } }),
+    config: ({ server }) => ({
+      worker: { plugins: () => importPlugins(shared, true) },
+      // Browsers would keep a pre-bundled package for good, with the path of a copy that is out of date.
+      server: { headers: { "Cache-Control": "no-cache", ...server?.headers } },
+    }),
 
     configResolved(resolved) {
       vite = resolved;

@@ -4,18 +4,20 @@ mod measure;
 mod merge;
 mod native;
 mod page;
+mod posts;
 mod shrink;
 mod symbolicate;
 mod wasm;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 6] = [
+    let groups: [(&str, fn()); 7] = [
         ("native", native::run),
         ("wasm", wasm::run),
         ("shrink", shrink::run),
         ("symbolicate", symbolicate::run),
         ("merge", merge::run),
+        ("posts", posts::run),
         ("page", page::run),
     ];
     for (name, run) in groups {

@@ -29,6 +29,9 @@ fn it_runs_the_chosen_program_and_exits_as_that_did() {
         assert_eq!(project.calls("app::step"), count);
     }
 
+    assert_has(&project.cargo("instrument run --release --embed-names=false -- 3").succeeds().stderr, "app::step");
+    assert_eq!(project.calls("app::step"), 3);
+
     assert_eq!(project.cargo("instrument -q run --release --example demo").succeeds().stderr, "");
     assert_eq!(project.calls("app::step"), 10_000);
     assert_eq!(project.cargo("instrument run --release --bin helper").succeeds().stdout, "helper 14950\n");

@@ -55,6 +55,28 @@ fn a_debug_file_gives_what_the_unstripped_file_does_under_every_probe() {
 }
 
 #[test]
+fn without_embedded_names_the_symbol_map_gives_what_they_would() {
+    let (x86, arm) = (Workshop::new(), Workshop::aarch64(""));
+    for (shop, compiler, probes) in
+        [(&x86, "gcc", &["count", "lines", "trace"][..]), (&arm, "aarch64-linux-gnu-gcc", &["count"])]
+    {
+        shop.sh(&format!("{compiler} -O2 -g -Wl,--emit-relocs ipa_ra.c -o program"));
+        for probe in probes {
+            shop.rewrite(&format!("program -o whole --probe {probe}"));
+            shop.rewrite(&format!("program -o out --probe {probe} --embed-names=false"));
+            assert_eq!(shop.sh("readelf -a -W out").stderr, "");
+            assert_eq!(shop.command("grep -c ipa_ra.c out").outcome().stdout, "0\n");
+            let [whole, out] = ["whole", "out"].map(|program| shop.compare("program", program).profiles);
+            let report_of = |flags: &str| shop.tool(&format!("report {} --format json {flags}", out.display()));
+            support::assert_has(&report_of("").fails().stderr, "holds no names");
+            support::assert_has(&report_of("--symbols whole.symbols.json").fails().stderr, "is of another build");
+            let named = report_of("--symbols out.symbols.json").succeeds().json();
+            assert_eq!(rows(named["functions"].as_array().unwrap()), rows(&report(&whole)), "{compiler}, {probe}");
+        }
+    }
+}
+
+#[test]
 fn the_output_stays_stripped_and_gdb_finds_its_debug_file() {
     let shop = Workshop::new();
     split(&shop, "clang-19 -O2 -g prologues.c");

@@ -16,7 +16,7 @@ fn read(path: impl AsRef<Path>) -> String {
 
 #[test]
 fn it_writes_every_file_of_the_repositorys_rules() {
-    for system in ["bazel", "cmake"] {
+    for system in ["bazel", "cmake", "vite"] {
         let root = support::scratch();
         assert!(generate(root.path(), &format!("{system} a/b")).status.success());
         for file in std::fs::read_dir(support::repository("rules").join(system)).unwrap().map(Result::unwrap) {

@@ -49,6 +49,29 @@ fn without_names_the_loader_is_small_and_the_symbol_map_names_the_profile() {
 }
 
 #[test]
+fn a_visit_counts_once_however_its_posts_are_repeated_damaged_or_merged() {
+    let post = std::fs::read(support::repository("tests/report/fixtures/post.v2.iprof")).unwrap();
+    let with = |visit: u64, sequence: u64| {
+        [&post[..152], &visit.to_le_bytes(), &sequence.to_le_bytes(), &post[168..]].concat()
+    };
+    let folder = Folder::empty();
+    for (name, visit, sequence) in [("a", 1, 2), ("b", 1, 1), ("c", 1, 2), ("d", 2, 1)] {
+        folder.write(&format!("{name}.iprof"), with(visit, sequence));
+    }
+    folder.write("e.iprof", &with(2, 2)[..post.len() - 1]);
+    let twice = calls([("tick", 2), ("leaf", 4)]);
+    assert_eq!(folder.calls(), twice);
+    assert_has(&folder.report("json").stderr, "a post that is cut short");
+
+    folder.tool().args(["merge", ".", "-o", "sum.iprof"]).succeeds();
+    folder.write("e.iprof", with(2, 2));
+    assert_eq!(folder.calls(), twice);
+    assert_has(&folder.report("json").stderr, "1 visit went on after being merged");
+    folder.write("copy.iprof", folder.read("sum.iprof"));
+    assert_has(&folder.report("json").stderr, "the merged profiles share 2 visits");
+}
+
+#[test]
 fn it_warns_where_side_effects_would_drop_the_loader() {
     let folder = Folder::with_module(&module("run", 0));
     let cases = [("false", true), (r#"["./out.js", "./sub/*"]"#, true), (r#"["*.mjs"]"#, false), ("true", false)];
@@ -56,6 +79,7 @@ fn it_warns_where_side_effects_would_drop_the_loader() {
         folder.write("package.json", format!(r#"{{"sideEffects": {value}}}"#));
         assert_eq!(folder.rewrite("count", &[]).stderr.contains(r#"add "./out.wasm.mjs""#), warns, "{value}");
     }
+    assert_has(&folder.rewriting("count", &["--collect-url", "file:///x"]).fails().stderr, "expected a path such as");
 }
 
 #[test]

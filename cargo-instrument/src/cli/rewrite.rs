@@ -53,7 +53,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let foreign::Request { settings, labels_file, functions_file } = args.foreign.request()?;
     let mut config = Config::for_file_with(settings, &args.config)?
         .with_defaults(args.default_source_root.as_deref(), args.for_tests);
-    let is_bundled = args.default_collect_url.is_some();
     config.options.collect_url = config.options.collect_url.or(args.default_collect_url);
     let job =
         Job { input: &args.file, output: &args.output, config: &config, scope: &Scope::Everything, previous: None };
@@ -72,6 +71,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     summary::print_outcome(&summary);
     summary::note_if_nothing_is_selected(&[&summary]);
     origin::lost_libraries(job.input, job.output).iter().for_each(shell::warn);
-    package::dropped_loader(job.output).iter().filter(|_| !is_bundled).for_each(shell::warn);
+    package::dropped_loader(job.output).iter().for_each(shell::warn);
     Ok(ExitCode::SUCCESS)
 }

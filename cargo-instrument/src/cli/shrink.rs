@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{savings, shell};
 use crate::build::cargo::{self, Goal};
+use crate::build::package;
 use crate::formats::maps::{self, depfile};
 use crate::instrument::config::{Config, Shrink};
 use crate::instrument::shrink::{self, Job, Prepared};
@@ -118,6 +119,7 @@ fn shrink_all(args: &Args, mut modules: Vec<(&Path, PathBuf, Config)>) -> Result
     staged.commit()?;
     for ((input, output, _), summary) in modules.iter().zip(&summaries) {
         savings::print(files::relative(output), summary);
+        package::dropped_loader(output).iter().for_each(shell::warn);
         if wants_json {
             let rest =
                 (1..=summary.rest_files).map(maps::rest).chain((summary.rest_files > 0).then(|| maps::LOADER.into()));

@@ -14,9 +14,7 @@ export async function chromium() {
     const page = await context.newPage();
     page.on("pageerror", (error) => console.error(error));
     await page.goto(url);
-    // Without this option the tab is killed, which no user's click does.
-    const close = () => Promise.all([page.waitForEvent("close"), page.close({ runBeforeUnload: true })]);
-    return { evaluate: (code) => page.evaluate(code), reload: () => page.reload(), close };
+    return { evaluate: (code) => page.evaluate(code), reload: () => page.reload(), close: () => page.close() };
   }
   return { open, close: () => browser.close() };
 }
