@@ -1,5 +1,6 @@
 //! The tables of who called whom: the call tree, callers and callees, and the slowest calls.
 
+use std::collections::HashSet;
 use std::io;
 
 use anstyle::Style;
@@ -75,6 +76,9 @@ impl Printer<'_> {
             self.screen.paragraph(self.out, HEADING, &title)?;
             return self.screen.paragraph(self.out, FAINT, &format!("No {} to show.", side.noun()));
         }
+        let mut seen = HashSet::new();
+        let names = found.edges.iter().filter_map(|&(other, _)| Some(&of.grouping.groups[other?].name));
+        let shared: HashSet<_> = names.filter(|name| !seen.insert(*name)).collect();
         let row = |&(other, edge): &(Option<GroupId>, Edge)| {
             let other = other.map(|other| &of.grouping.groups[other]);
             let callee = other.filter(|_| side == Side::Callees).unwrap_or(subject);
@@ -86,7 +90,9 @@ impl Printer<'_> {
                 percent(edge.total_ns, subject.total_ns),
             ];
             let is_recursive = other.is_some_and(|other| other.first == subject.first);
-            let remarks = other.and_then(|other| other.poll_remark()).into_iter();
+            let id = other.filter(|other| shared.contains(&other.name)).and_then(|other| self.report.first(other).id);
+            let remarks =
+                other.and_then(|other| other.poll_remark()).into_iter().chain(id.map(|id| format!("#{}", id.0)));
             Row {
                 cells,
                 name: other.map_or("(no instrumented caller)", |other| &other.name).to_owned(),

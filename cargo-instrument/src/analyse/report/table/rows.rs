@@ -57,7 +57,7 @@ impl Printer<'_> {
     fn percentile_columns(&self, of_functions: bool) -> impl Iterator<Item = Column> {
         self.percentiles(of_functions).map(|position| {
             let column = Column::figure(PERCENTILES[position].0);
-            let worth = [Worth::Usual, Worth::Low, Worth::High, Worth::High][position];
+            let worth = [Worth::Usual, Worth::Low, Worth::Essential, Worth::High][position];
             if self.report.sort().percentile() == Some(position) { column } else { column.worth(worth) }
         })
     }
