@@ -60,6 +60,8 @@ fn a_trace_starts_after_the_last_event_of_the_snapshot() {
     let events_shown = chrome["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] != "M");
     assert_eq!(Value::from_iter(events_shown.map(|event| event["ts"].clone())), json!([0.09, 0.1, 0.13, 0.15]));
 
+    assert_has_all(&report(&folder, "later --since snapshot").succeeds().stdout, &["is in it whole"]);
+
     let mut other = record(2, &events);
     other.header.start_unix_ns += 1;
     other.save(&folder, "other");

@@ -11,6 +11,7 @@ use crate::model::wording::counted;
 
 const UNSEEN_ENDS: &str = "Some calls ended in code without probes, after a tail \
     call or by unwinding. The rest of their time is shown in their callers, unless a profile was cut short.";
+const EARLIER_TIME: &str = "A wait that was under way when the window began is in it whole.";
 const LOST_MAXIMUM: &str = "A maximum is exact only if no call before the window took as long.";
 const PRUNED: &str = "The program had more call paths than the probe keeps, so some calls are placed under fewer \
     callers than they had. The tree and total times lack those callers.";
@@ -204,11 +205,14 @@ impl Report<'_> {
             let overhead = duration((cost * calls as f64) as u64);
             format!("The probe's measured cost is {cost:.1} ns a call, {overhead} in all, which the times include.")
         });
+        let has_earlier_time = self.summary.traces.iter().any(|traced| traced.after_ticks.is_some())
+            || self.summary.timed.as_ref().is_some_and(|timed| timed.has_earlier_time);
         let notes = [
             self.view.filters_tree().then(|| FILTERED_TREE.to_owned()),
             self.legend(),
             self.sampling_note(),
             has_unseen_ends.then(|| UNSEEN_ENDS.to_owned()),
+            has_earlier_time.then(|| EARLIER_TIME.to_owned()),
             has_lost_maximum.then(|| LOST_MAXIMUM.to_owned()),
             biased.then(|| BIASED.to_owned()),
             coarse,

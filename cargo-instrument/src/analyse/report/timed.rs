@@ -11,6 +11,8 @@ pub struct Timed {
     sum: TimingSum,
     /// The counted calls that the times stand for. Unlike the calls of paths, they are never scaled up from a sample.
     pub calls: IndexVec<RowId, u64>,
+    /// Whether a snapshot lacked the end of some call, whose time before the window is therefore still in here.
+    pub has_earlier_time: bool,
 }
 
 impl Timed {
@@ -43,6 +45,7 @@ impl Timed {
     /// Leaves what came after an earlier state of the same runs.
     pub fn subtract(&mut self, earlier: &Self) {
         self.sum.subtract(earlier.timings());
+        self.has_earlier_time = earlier.timings().paths.iter().any(|path| path.unseen_end);
         self.calls.iter_mut().zip(&earlier.calls).for_each(|(calls, &before)| *calls = calls.saturating_sub(before));
     }
 }

@@ -13,7 +13,7 @@ use crate::model::timings::Tour;
 /// Profiles as they were at one moment.
 pub struct Snapshot(Summary);
 
-const HOW: &str = "help: a snapshot is an earlier copy of the same profile, or of its folder";
+const HOW: &str = "help: a snapshot is an earlier copy of the same profiles, or, unless they are traces, their `merge`";
 
 impl Snapshot {
     pub fn read(paths: &[PathBuf], names: &mut LateNames, warnings: &mut Vec<String>) -> Result<Self> {
