@@ -58,16 +58,19 @@ fn explanation(reason: Reason) -> Option<&'static str> {
 }
 
 fn table(savings: &Savings, rest_files: usize) -> String {
-    let columns = |sizes: Sizes| [sizes.raw, sizes.gzip, sizes.brotli];
+    let columns = |sizes: Sizes| {
+        let mark = if sizes.estimated { "~" } else { "" };
+        [bytes(sizes.raw), format!("{mark}{}", bytes(sizes.gzip)), format!("{mark}{}", bytes(sizes.brotli))]
+    };
     let row = |name: &str, before: Option<Sizes>, after: Sizes| {
         let cell = |column: usize| {
-            let before = before.map(|before| format!("{} ->", bytes(columns(before)[column])));
-            format!("{:>14} {:>10}", before.unwrap_or_default(), bytes(columns(after)[column]))
+            let before = before.map(|before| format!("{} ->", columns(before)[column]));
+            format!("{:>15} {:>10}", before.unwrap_or_default(), columns(after)[column])
         };
         format!("{}{}{}  {name}\n", cell(0), cell(1), cell(2))
     };
     let (gzip, brotli) = (format!("gzip -{GZIP_LEVEL}"), format!("brotli -q {}", savings.brotli_level));
-    let mut text = format!("{:>25}{gzip:>25}{brotli:>25}\n", "raw");
+    let mut text = format!("{:>26}{gzip:>26}{brotli:>26}\n", "raw");
     text += &row("first download", Some(savings.before), savings.after);
     for label in &savings.labels {
         let name = label.label.as_deref().map_or("other labels".into(), |label| format!("`{}`", printable(label)));

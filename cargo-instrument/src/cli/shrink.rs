@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::{savings, shell};
-use crate::build::cargo::{self, Goal};
+use crate::build::cargo::{self, Bindings, CargoBuild, Goal};
 use crate::build::package;
 use crate::formats::maps::{self, depfile};
 use crate::instrument::config::{Config, Shrink};
@@ -55,26 +55,57 @@ fn hide_probes(arg: clap::Arg) -> clap::Arg {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     if let Some(input) = &args.file {
         ensure!(args.flags.cargo.is_for_no_build(), "a file is given, so cargo's flags have no meaning");
-        let output = args.output.as_deref().context("a file needs `-o`")?;
-        shrink_all(&args, vec![(input, output.to_owned(), Config::for_file(&args.flags.config)?)])?;
+        let output = args.output.clone().context("a file needs `-o`")?;
+        let config = args.configure(Config::for_file(&args.flags.config)?);
+        shrink_all(&args, &[Module { input: input.clone(), output, config, bindings: None }])?;
         return Ok(ExitCode::SUCCESS);
     }
     take_cargo_profile(&mut args.shrink, &mut args.flags.cargo);
     let build = args.flags.build(Goal::Build)?;
-    let result = (|| {
-        let mut modules =
-            Vec::from_iter(build.shrunk_outputs().map(|(job, output)| (job.input, output, job.config.clone())));
-        if let Some(output) = &args.output {
-            ensure!(
-                modules.len() == 1,
-                "`-o` names one file, but cargo built several\n  = help: choose with `--package`, `--bin` or `--lib`"
-            );
-            modules[0].1.clone_from(output);
-        }
-        shrink_all(&args, modules)
-    })();
+    let result = built_modules(&args, &build).and_then(|modules| shrink_all(&args, &modules));
     args.flags.finish_messages(result.is_ok());
     result.map(|()| ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn configure(&self, mut config: Config) -> Config {
+        config.settings.shrink = self.shrink.clone().over(config.settings.shrink);
+        config
+    }
+}
+
+struct Module {
+    input: PathBuf,
+    output: PathBuf,
+    config: Config,
+    /// What wasm-bindgen wrote, if `input` is among that.
+    bindings: Option<Bindings>,
+}
+
+fn built_modules(args: &Args, build: &CargoBuild) -> Result<Vec<Module>> {
+    ensure!(
+        args.output.is_none() || build.jobs().count() == 1,
+        "`-o` names one file, but cargo built several\n  = help: choose with `--package`, `--bin` or `--lib`"
+    );
+    let modules = build.shrunk_outputs().map(|(job, usual)| {
+        let config = args.configure(job.config.clone());
+        let Some(target) = &config.settings.shrink.wasm_bindgen else {
+            return Ok(Module {
+                input: job.input.to_owned(),
+                output: args.output.clone().unwrap_or(usual),
+                config,
+                bindings: None,
+            });
+        };
+        let output = args.output.clone().unwrap_or_else(|| Bindings::usual_output(&usual));
+        shell::status(
+            "Binding",
+            format_args!("`{}` with wasm-bindgen, for `{target}`", files::relative(job.input).display()),
+        );
+        let bindings = Bindings::generate(job.input, target, &output)?;
+        Ok(Module { input: bindings.module.clone(), output, config, bindings: Some(bindings) })
+    });
+    modules.collect()
 }
 
 /// `--profile` is cargo's flag too. A plain word that is no file or folder is taken for the name of cargo's profile.
@@ -89,23 +120,26 @@ fn take_cargo_profile(shrink: &mut Shrink, cargo: &mut cargo::Flags) {
     }
 }
 
-/// Each module comes with its output and its configuration. All outputs are replaced together.
-fn shrink_all(args: &Args, mut modules: Vec<(&Path, PathBuf, Config)>) -> Result<()> {
+/// All outputs are replaced together.
+fn shrink_all(args: &Args, modules: &[Module]) -> Result<()> {
     let wants_json = args.flags.cargo.wants_json();
     let (mut staged, mut summaries) = (Outputs::default(), Vec::new());
-    for (input, output, config) in &mut modules {
-        config.settings.shrink = args.shrink.clone().over(std::mem::take(&mut config.settings.shrink));
+    for Module { input, output, config, bindings } in modules {
         let measures = wants_json || !shell::options().quiet;
         let job = Job { input, output, config, measures };
         let progress = shell::progress("Shrinking", files::name_of(input), None);
         let Prepared { summary, outputs, profiles } = shrink::prepare(&job)?;
         drop(progress);
         staged.append(outputs);
+        if let Some(bindings) = bindings {
+            bindings.stage_glue(output.parent().unwrap_or(Path::new("")), &mut staged)?;
+        }
         if let Some(path) = &args.depfile {
             // A folder is listed too, since it changes when a profile is added to it.
             let Shrink { profiles: given, symbols, .. } = &config.settings.shrink;
             let given = given.iter().flatten().filter(|path| path.is_dir()).chain(symbols.iter().flatten());
-            let inputs = [*input].into_iter().chain(config.files()).chain(given.chain(&profiles).map(PathBuf::as_path));
+            let inputs =
+                [input.as_path()].into_iter().chain(config.files()).chain(given.chain(&profiles).map(PathBuf::as_path));
             staged.add(path, depfile::rule(output, inputs)?.as_bytes())?;
         }
         summary.warnings.iter().for_each(shell::warn);
@@ -117,7 +151,7 @@ fn shrink_all(args: &Args, mut modules: Vec<(&Path, PathBuf, Config)>) -> Result
         summaries.push(summary);
     }
     staged.commit()?;
-    for ((input, output, _), summary) in modules.iter().zip(&summaries) {
+    for (Module { input, output, .. }, summary) in modules.iter().zip(&summaries) {
         savings::print(files::relative(output), summary);
         package::dropped_loader(output).iter().for_each(shell::warn);
         if wants_json {

@@ -83,9 +83,9 @@ impl Packing {
     }
 
     /// The size of that stream at another level.
-    pub fn size(self, pieces: &[&[u8]], level: u32) -> u64 {
+    pub fn size(self, bytes: &[u8], level: u32) -> u64 {
         let mut out = Vec::new();
-        self.compress_at(level, &[&pieces.concat()], &mut out).expect("writing to memory does not fail");
+        self.compress_at(level, &[bytes], &mut out).expect("writing to memory does not fail");
         out.len() as u64
     }
 

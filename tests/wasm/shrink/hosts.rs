@@ -1,5 +1,6 @@
 //! A module with deferred functions behaves as the original in every host, whatever the profile missed.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
@@ -118,7 +119,23 @@ fn deferred_code_runs_in_pages_and_their_workers() {
         &[],
         &format!("const it = await import({glue:?}); it.initSync({{ module: bytes }}); it.greet('a', false)"),
     );
-    page.shrinking("-q --profile quiet -o").arg(folder.path("pkg/wasm_page_bg.wasm")).succeeds();
+    let mut shrink = support::tool(support::repository("examples/wasm-page"));
+    shrink.with_cross_rust().first_on_path(support::installed("wasm-bindgen/bin"));
+    shrink
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("wasm-page"));
+    shrink.args([
+        "shrink",
+        "-q",
+        "--locked",
+        "--target",
+        "wasm32-unknown-unknown",
+        "--wasm-bindgen",
+        "web",
+        "--profile",
+    ]);
+    std::fs::remove_dir_all(folder.path("pkg")).unwrap();
+    shrink.arg(page.path("quiet")).arg("-o").arg(folder.path("pkg/wasm_page_bg.wasm")).succeeds();
     assert_has(&folder.reasons("pkg/wasm_page_bg.wasm")["never-ran"], "wasm_page::text::shout");
 
     for name in ["chromium", "firefox"] {

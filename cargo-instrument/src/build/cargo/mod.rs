@@ -3,6 +3,7 @@
 //! Cargo's own artifacts are only ever read. A build that must differ from the user's goes to a private target folder.
 
 mod artifact;
+mod bindgen;
 mod build;
 mod comparison;
 mod execution;
@@ -29,6 +30,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+pub use bindgen::Bindings;
 pub use build::CargoBuild;
 pub use execution::{Execution, Finished};
 pub use flags::{Flags, Verbosity};

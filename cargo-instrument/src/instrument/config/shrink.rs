@@ -23,6 +23,9 @@ pub struct Shrink {
     /// For profiles that hold no names: the symbol map of the instrumented build, or a folder of such; repeat for more
     #[arg(long, value_name = "MAP")]
     pub symbols: Option<Vec<PathBuf>>,
+    /// Under cargo, first run wasm-bindgen for this target, such as `web`, and put its glue beside the output
+    #[arg(long, value_name = "TARGET", conflicts_with = "file")]
+    pub wasm_bindgen: Option<String>,
 }
 
 impl Shrink {
@@ -33,6 +36,7 @@ impl Shrink {
             by: self.by.or(below.by),
             keep: self.keep.or(below.keep),
             symbols: self.symbols.or(below.symbols),
+            wasm_bindgen: self.wasm_bindgen.or(below.wasm_bindgen),
         }
     }
 }

@@ -212,7 +212,8 @@ impl<'a> Node<'a> {
                 "by" => shrink.by = Some(node.choice("value")?),
                 "keep" => shrink.keep = Some(node.patterns()?),
                 "symbols" => shrink.symbols = Some(node.paths()?),
-                _ => return Err(node.unknown(&["profile", "unused", "by", "keep", "symbols"])),
+                "wasm-bindgen" => shrink.wasm_bindgen = Some(node.non_empty("a target such as `web`")?.to_owned()),
+                _ => return Err(node.unknown(&["profile", "unused", "by", "keep", "symbols", "wasm-bindgen"])),
             }
         }
         Ok(shrink)

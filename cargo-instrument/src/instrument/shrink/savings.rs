@@ -12,10 +12,20 @@ const LABELS_SHOWN: usize = 10;
 /// The default of gzip and of most servers.
 pub const GZIP_LEVEL: u32 = 6;
 
-/// Brotli's best level is what a build step would use, but takes about two seconds for each megabyte. For a larger
-/// module, the level is one that servers use as they send.
+/// Compressing all of a larger module's parts would take several times as long as shrinking it.
+const LARGE_MODULE: usize = 4 << 20;
+/// How much of such a part is compressed, and in how many slices.
+const SAMPLE_SIZE: usize = 1 << 20;
+const SLICES: usize = 16;
+
+/// Brotli's best level is what a build step would use, but takes two seconds for each megabyte. For a large module the
+/// level is one that servers use as they send.
 fn brotli_level(module_size: usize) -> u32 {
-    if module_size <= 1 << 20 { 11 } else { 5 }
+    match module_size {
+        ..=0x10_0000 => 11,
+        ..=LARGE_MODULE => 9,
+        _ => 4,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -23,12 +33,27 @@ pub struct Sizes {
     pub raw: u64,
     pub gzip: u64,
     pub brotli: u64,
+    /// Whether the compressed sizes are scaled up from a sample.
+    pub estimated: bool,
 }
 
-impl std::iter::Sum for Sizes {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        let add = |a: Self, b: Self| Self { raw: a.raw + b.raw, gzip: a.gzip + b.gzip, brotli: a.brotli + b.brotli };
-        all.fold(Self::default(), add)
+impl Sizes {
+    fn of(bytes: &[u8], brotli_level: u32) -> Self {
+        if bytes.is_empty() {
+            return Self::default();
+        }
+        let (gzip, brotli) =
+            rayon::join(|| Packing::Gzip.size(bytes, GZIP_LEVEL), || Packing::Brotli.size(bytes, brotli_level));
+        Self { raw: bytes.len() as u64, gzip, brotli, estimated: false }
+    }
+
+    /// gzip looks back only 32 KiB, so a sample serves for it. Brotli is taken to gain on it as in the `whole` module.
+    fn estimate(bytes: &[u8], whole: Self) -> Self {
+        let slices = bytes.chunks(bytes.len().div_ceil(SLICES));
+        let sample = Vec::from_iter(slices.map(|slice| &slice[..slice.len().min(SAMPLE_SIZE / SLICES)])).concat();
+        let raw = bytes.len() as u64;
+        let gzip = Packing::Gzip.size(&sample, GZIP_LEVEL) * raw / sample.len() as u64;
+        Self { raw, gzip, brotli: gzip * whole.brotli / whole.gzip, estimated: true }
     }
 }
 
@@ -68,33 +93,23 @@ type Pieces<'a> = Vec<&'a [u8]>;
 impl<'a> Material<'a> {
     pub fn measure(&self) -> Savings {
         let brotli_level = brotli_level(self.input.len());
-        let labels = self.by_label();
-        let mut all = vec![vec![self.input], Vec::from_iter(self.loader)];
-        all.extend(self.files.iter().map(|file| vec![&file[..]]));
-        all.extend(labels.values().flatten().cloned());
-        let measure = |pieces: &Pieces| {
-            let raw = length(pieces);
-            if raw == 0 {
-                return Sizes::default();
-            }
-            let size = |packing: Packing, level| packing.size(pieces, level);
-            let (gzip, brotli) =
-                rayon::join(|| size(Packing::Gzip, GZIP_LEVEL), || size(Packing::Brotli, brotli_level));
-            Sizes { raw, gzip, brotli }
+        let exact = |bytes: &[u8]| Sizes::of(bytes, brotli_level);
+        let (before, after) = rayon::join(|| exact(self.input), || exact(&self.files[0]));
+        let part = |pieces: &Pieces| {
+            let bytes = pieces.concat();
+            let is_sampled = self.input.len() > LARGE_MODULE && bytes.len() > SAMPLE_SIZE;
+            if is_sampled { Sizes::estimate(&bytes, before) } else { exact(&bytes) }
         };
-        let sizes: Vec<_> = all.par_iter().with_max_len(1).map(measure).collect();
-        let (files, of_labels) = sizes[2..].split_at(self.files.len());
-        let labels = labels.keys().zip(of_labels.as_chunks().0);
-        let labels =
-            labels.map(|(label, &[before, after])| LabelSavings { label: label.map(str::to_owned), before, after });
-        Savings {
-            brotli_level,
-            before: sizes[0],
-            after: files[0],
-            loader: self.loader.map(|_| sizes[1]),
-            rest: (files.len() > 1).then(|| files[1..].iter().copied().sum()),
-            labels: labels.collect(),
-        }
+        let of_label = |(label, [old, new]): (Option<&str>, [Pieces; 2])| {
+            let (before, after) = rayon::join(|| part(&old), || part(&new));
+            LabelSavings { label: label.map(str::to_owned), before, after }
+        };
+        let rest = Vec::from_iter(self.files[1..].iter().map(Vec::as_slice));
+        let (labels, rest) = rayon::join(
+            || Vec::from_iter(self.by_label()).into_par_iter().map(of_label).collect(),
+            || (!rest.is_empty()).then(|| part(&rest)),
+        );
+        Savings { brotli_level, before, after, loader: self.loader.map(exact), rest, labels }
     }
 
     /// The code of each label, before and after.

@@ -66,8 +66,7 @@ impl<'a> Shrinkable<'a> {
         ensure!(
             !bindgen::is_pending(module),
             "wasm-bindgen has yet to process it, and needs all of its code and names\n  \
-             = help: run wasm-bindgen first, then profile and shrink the `_bg.wasm` that it writes; \
-             `--instrument-config Cargo.toml` reads the package's settings"
+             = help: run wasm-bindgen first and give its `_bg.wasm`, or under cargo add `--wasm-bindgen web`"
         );
         limits::check_input(module)?;
         let signatures = Signatures::read(module).context(INVALID)?;
