@@ -48,7 +48,8 @@ impl Snapshot {
 }
 
 fn check_same_runs(earlier: &Summary, later: &Summary) -> Result<()> {
-    for ((build, recorded), module) in earlier.sources.iter().filter(|(key, _)| !later.sources.contains_key(*key)) {
+    if let Some(((build, recorded), module)) = earlier.sources.iter().find(|(key, _)| !later.sources.contains_key(*key))
+    {
         let fault = match recorded {
             _ if later.sources.keys().all(|(other, _)| other != build) => "of a build that the profiles lack",
             Recorded::Trace { .. } => "the trace of another run",
