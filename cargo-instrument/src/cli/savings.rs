@@ -5,17 +5,18 @@ use std::path::Path;
 use super::shell;
 use crate::analyse::report::text::{bytes, printable};
 use crate::instrument::shrink::{Amount, GZIP_LEVEL, Savings, Sizes, Summary};
+use crate::io::files;
 use crate::model::shrink::{Reason, Unused};
 use crate::model::wording::counted;
 
-pub fn print(output: &Path, summary: &Summary) {
+pub fn print(path: &Path, summary: &Summary) {
     let total = |wanted: fn(Reason) -> bool| -> usize {
         summary.reasons.iter().filter(|(reason, _)| wanted(**reason)).map(|(_, amount)| amount.functions).sum()
     };
     let (left, all) = (total(|reason| !reason.stays()), counted(total(|_| true), "function"));
     let verb = if summary.unused == Unused::Defer { "deferred" } else { "removed" };
-    let (output, profiles) = (output.display(), counted(summary.profiles, "profile"));
-    shell::status("Shrunk", format_args!("`{output}`: {verb} {left} of {all}, by {profiles}"));
+    let (output, profiles) = (files::name_of(path), counted(summary.profiles, "profile"));
+    shell::status("Shrunk", format_args!("`{}`: {verb} {left} of {all}, by {profiles}", path.display()));
     if let Some(savings) = &summary.savings {
         shell::plain(table(savings, summary.rest_files));
         if savings.after.gzip + savings.loader.unwrap_or_default().gzip >= savings.before.gzip {
@@ -31,7 +32,7 @@ pub fn print(output: &Path, summary: &Summary) {
     if !summary.dropped.is_empty() {
         let (what, size) = (summary.dropped.join(", "), bytes(summary.dropped_size));
         shell::note(format_args!(
-            "left out {what} ({size}); `symbolicate --wasm {output}.symbols.json` names stack traces"
+            "left out {what} ({size}); `symbolicate` names stack traces from `{output}.symbols.json`"
         ));
     }
     summary.notes.iter().for_each(shell::note);

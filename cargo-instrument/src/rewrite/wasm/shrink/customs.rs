@@ -29,6 +29,8 @@ impl<'a> Customs<'a> {
             let dropped = match name {
                 // Each file gets those of its own functions.
                 BRANCH_HINTS => continue,
+                // These are for further tools, and the output is final.
+                "producers" | "target_features" => continue,
                 "name" => Some("the names"),
                 _ if name.starts_with(".debug_") => Some("the DWARF"),
                 _ => positional(name),
