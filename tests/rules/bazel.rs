@@ -30,7 +30,7 @@ instrumented_binary(name = "listed", binary = "odd one.wasm", config = "my confi
 
 instrumented_test(name = "far_test", size = "small", binary = "//:app", functions = ["main"])
 
-shrunk_wasm(name = "small", binary = "odd one.wasm", profile = glob(["*.iprof"]), keep = ["plain"], by = "function")
+shrunk_wasm(name = "small", binary = "odd one.wasm", profile = ["idle.profile"], keep = ["plain"], by = "function")
 
 describe(name = "description", target = ":odd")
 
@@ -76,7 +76,7 @@ impl<'a> Checkout<'a> {
         node.args(["--import", "./counted.wasm.mjs", "-e", "WebAssembly.instantiate(fs.readFileSync('counted.wasm'))"]);
         node.env("INSTRUMENT_PROFILE_DIR", root.join("idle")).succeeds();
         let profile = std::fs::read_dir(root.join("idle")).unwrap().next().unwrap().unwrap().path();
-        std::fs::rename(profile, extra.join("idle.iprof")).unwrap();
+        std::fs::rename(profile, extra.join("idle.profile")).unwrap();
         write(extra.join("my config.toml"), "[instrument]\nfunctions-file = 'my list.txt'\n");
         write(extra.join("my list.txt"), "plain\n");
         Self { version, root, folder, tool: ("PATH", path_with(support::tool_path().parent().unwrap())) }
