@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use support::{Run, assert_has_all, repository, scratch, tool};
+use support::{Run, assert_has_all, command, repository, scratch, tool};
 
 use crate::layout::{ENTER, EXIT};
 use crate::records::Record;
@@ -76,6 +76,20 @@ fn lines_are_subtracted_block_by_block() {
     let lcov = |arguments: &str| report(&folder, &format!("{arguments} --format lcov")).succeeds().stdout;
     assert_ne!(lcov("twice"), lcov("once"));
     assert_eq!(lcov("twice --since once"), lcov("once"));
+}
+
+#[test]
+fn a_loop_that_spans_the_snapshot_is_one_call() {
+    let folder = scratch();
+    let source = "#include <stdlib.h>\nint main(void) {\n  for (int i = 0; i < 9; i++)\n    if (i == 2) system(\"cp *.iprof early\");\n}\n";
+    std::fs::write(folder.path().join("loop.c"), source).unwrap();
+    command("gcc", &folder).args(["-g", "loop.c"]).succeeds();
+    tool(&folder).args("rewrite a.out -o counted --probe lines --functions main".split(' ')).succeeds();
+    command(folder.path().join("counted"), &folder).env("INSTRUMENT_PROFILE_DIR", ".").succeeds();
+    let document = json(&folder, ". --since early");
+    assert_eq!(pick(&document["functions"], &["calls", "status"]), json!([[0, "ran"]]));
+    assert_eq!(pick(&document["source_functions"], &["calls", "estimated"]), json!([[1, true]]));
+    assert_eq!(document["files"][0]["lines"][2], json!({"line": 4, "count": 6, "branches": [[6, 0]]}));
 }
 
 #[test]

@@ -17,6 +17,8 @@ use crate::model::source::{CopyId, Line, Source, SourceFunctionId};
 pub struct BlockCounts {
     pub catalog: Arc<Catalog>,
     counters: IndexVec<CounterId, Count>,
+    /// Whether they start in the middle of the runs.
+    is_window: bool,
 }
 
 /// What is known of one copy of a source function.
@@ -80,7 +82,7 @@ impl BlockCounts {
     /// `None` unless the catalog has blocks.
     pub fn new(catalog: &Arc<Catalog>) -> Option<Self> {
         let counters = index_vec![Some(0); catalog.coverage.as_ref()?.blocks.counters as usize];
-        Some(Self { catalog: Arc::clone(catalog), counters })
+        Some(Self { catalog: Arc::clone(catalog), counters, is_window: false })
     }
 
     pub fn add(&mut self, record: &Record) {
@@ -91,6 +93,7 @@ impl BlockCounts {
 
     /// Leaves what came after an earlier state of the same counters.
     pub fn subtract(&mut self, earlier: &Self) {
+        self.is_window = true;
         for (count, before) in self.counters.iter_mut().zip(&earlier.counters) {
             *count = count.zip(*before).map(|(count, before)| count.saturating_sub(before));
         }
@@ -256,9 +259,11 @@ impl BlockCounts {
                         None => copy.entry.and_then(|_| *entries.get(&copy.host)?),
                         Some(_) => copy.entry.and_then(|entry| self.count(self.coverage().block_at(copy.host, entry)?)),
                     };
+                    // In a window, code that ran without an entry is most likely one call that began earlier.
+                    let otherwise = if self.is_window && first == Some(0) { 1 } else { least_above_zero };
                     // The optimiser may have made other ways into a copy than by its first instruction.
                     let first = first.filter(|&calls| calls > 0);
-                    (first.or(Some(least_above_zero)), first.is_none() || call.is_some())
+                    (first.or(Some(otherwise)), first.is_none() || call.is_some())
                 }
             };
             let is_uncounted = extremes[id].is_some() || !entries.contains_key(&copy.host);
