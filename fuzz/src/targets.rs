@@ -29,6 +29,7 @@ pub enum Form {
 const REWRITES: &[&str] = &[
     "rewrite input -o out/file --probe count",
     "rewrite input -o out/file --probe lines",
+    "rewrite input -o out/file --probe lines --save wasi",
     "rewrite input -o out/file --probe log",
     "rewrite input -o out/file --probe log --labels-in-data",
     "rewrite input -o out/file --probe hooks",
@@ -119,6 +120,18 @@ pub const ALL: &[Target] = &[
         &[
             "shrink input --profile fixed/idle.iprof -o out/file -q",
             "shrink input --profile fixed/idle.iprof -o out/file -q --unused trap --keep *a*",
+        ],
+    ),
+    target(
+        "component",
+        Form::Binary,
+        &[
+            "rewrite input -o out/file --probe count",
+            "rewrite input -o out/file --probe lines --embed-names=false",
+            "rewrite input -o out/file --probe lines --save wasi",
+            "list input --names input",
+            "symbolicate fixed/stack.txt --wasm input --ignore-offsets",
+            "remap input input -o out/remap --llvm-profdata false",
         ],
     ),
     target(

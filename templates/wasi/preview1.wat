@@ -11,7 +11,7 @@
     (func $path_open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "fd_write" (func $fd_write (param i32 i32 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "fd_close" (func $fd_close (param i32) (result i32)))
-  (import "wasi_snapshot_preview1" "random_get" (func $random_get (param i32 i32) (result i32)))
+  (import "wasi_snapshot_preview1" "clock_time_get" (func $clock_time_get (param i32 i64 i32) (result i32)))
   (import "program" "counter" (func $counter (param i32) (result i64)))
 
   ;; This is the first function, and the one that the command calls.
@@ -76,8 +76,9 @@
     (call $found (i32.const 128) (i32.sub (local.get $size) (i32.eqz (i32.load8_u offset=127 (local.get $size)))))
     (local.get $n))
 
+  ;; The low bits of the time. Bun's `random_get` would fill all of the memory.
   (func $random (result i32)
-    (drop (call $random_get (i32.const 0) (i32.const 4)))
+    (drop (call $clock_time_get (i32.const 0) (i64.const 1) (i32.const 0)))
     (i32.load (i32.const 0)))
 
   ;; Gives the new file, or -2 if the name is taken, or -1.

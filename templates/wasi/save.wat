@@ -91,7 +91,7 @@
     (i32.const 0)))
 
 ;; Creates NAME.NUMBER.iprof at a path below a folder, and gives the file or -1. WASI has no process id, so the number
-;; is random. Some engines give every run the same random numbers, so it counts on past those that are taken.
+;; is arbitrary. Some engines give every run the same time and randomness, so it counts on past those that are taken.
 (func $create_in (param $folder i32) (param $path i32) (param $end i32) (result i32)
   (local $size i32) (local $digits i32) (local $number i32) (local $file i32)
   (local.set $size (i32.sub (local.get $end) (local.get $path)))

@@ -71,7 +71,6 @@ fn check_refused(folder: &Folder, why: &str) {
 
 #[test]
 fn what_cannot_be_rewritten_is_refused() {
-    check_refused(&Folder::with_wat("(component)"), "component");
     check_refused(&Folder::with_wat("(memory 1 (pagesize 1)) (func)"), "custom page sizes");
     check_refused(&Folder::with_wat("(type $f (func)) (type (cont $f)) (func)"), "stack switching");
     check_refused(&Folder::with_wat("(func (result i32))"), "invalid");

@@ -2,8 +2,10 @@
 
 mod bindgen;
 mod budget;
+mod components;
 mod compressed;
 mod coverage;
+mod engines;
 mod folder;
 mod generated;
 mod hosts;
@@ -19,4 +21,5 @@ mod sections;
 mod shrink;
 mod time;
 mod trace;
+mod wasi;
 mod web;

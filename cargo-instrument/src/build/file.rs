@@ -37,7 +37,7 @@ pub fn run(path: &Path, args: &[OsString], listener: Listener) -> Result<Finishe
     let create = || {
         let absolute = std::env::current_dir()?.join(&destination);
         std::fs::create_dir_all(&absolute)?;
-        tempfile::Builder::new().prefix("instrument-run-").tempdir_in(absolute)
+        tempfile::Builder::new().prefix(".instrument-run-").tempdir_in(absolute)
     };
     let folder = create().with_context(|| {
         let shown = Path::new(".").join(&destination);
@@ -55,10 +55,9 @@ pub fn run(path: &Path, args: &[OsString], listener: Listener) -> Result<Finishe
     engine::remove_copies(&folder);
     let mut profiles = Vec::new();
     for found in profile::find(&folder, &mut Vec::new())? {
-        let mut moved = destination.join(files::name_of(&found.path));
-        while moved.exists() {
-            moved.set_extension("1.iprof");
-        }
+        let first = destination.join(files::name_of(&found.path));
+        let others = (1..).map(|n| first.with_extension(format!("{n}.iprof")));
+        let moved = std::iter::once(first.clone()).chain(others).find(|it| !it.exists()).expect("numbers do not end");
         std::fs::rename(&found.path, &moved).with_context(|| format!("cannot move `{}`", found.path.display()))?;
         profiles.push(moved);
     }

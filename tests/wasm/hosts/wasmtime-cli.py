@@ -15,7 +15,10 @@ TRAPPED = 134
 def run_module(store, path):
     linker = wasmtime.Linker(store.engine)
     linker.define_wasi()
-    linker.instantiate(store, wasmtime.Module.from_file(store.engine, path)).exports(store)["_start"](store)
+    module = wasmtime.Module.from_file(store.engine, path)
+    # Rust's test harness names functions for threads, which Debian's wasi-libc lacks.
+    linker.define_unknown_imports_as_traps(module)
+    linker.instantiate(store, module).exports(store)["_start"](store)
     return 0
 
 

@@ -154,6 +154,22 @@ fn shown(url: &str) -> &str {
 }
 
 impl Module<'_> {
+    /// The core module that the frames fit, and that has code for most of them. Without one it is the first.
+    fn core_module(&self, url: &str, sightings: &[Sighting], warnings: &mut Vec<String>) -> &Symbols<'_> {
+        let score = |symbols| {
+            let Fit { build, .. } = Fit::find(symbols, url, sightings).ok()?;
+            Some(sightings.iter().filter(|(index, _)| build.bodies.contains_key(index)).count())
+        };
+        let scores = Vec::from_iter(self.symbols.iter().filter(|_| self.symbols.len() > 1).map(score));
+        let best = scores.iter().max();
+        let mut chosen = self.symbols.iter().zip(&scores).filter(|&(_, score)| Some(score) == best);
+        let symbols = chosen.next().map_or(&self.symbols[0], |(symbols, _)| symbols);
+        if chosen.next().is_some_and(|(_, score)| score.is_some()) {
+            warnings.push("the frames fit several of its core modules, and the names are the first one's".to_owned());
+        }
+        symbols
+    }
+
     fn name(
         &self,
         url: &str,
@@ -174,11 +190,7 @@ impl Module<'_> {
         let sightings: IndexSet<Sighting> =
             frames.iter().filter_map(|frame| Some((frame.index, frame.offset?))).collect();
         let sightings = Vec::from_iter(sightings);
-        let mut fitting = self.symbols.iter().filter(|symbols| Fit::find(symbols, url, &sightings).is_ok());
-        let symbols = if self.symbols.len() > 1 { fitting.next() } else { None }.unwrap_or(&self.symbols[0]);
-        if self.symbols.len() > 1 && fitting.next().is_some() {
-            warnings.push("the frames fit several of its core modules, and the names are the first one's".to_owned());
-        }
+        let symbols = self.core_module(url, &sightings, warnings);
         let (fit, placed) = match Fit::find(symbols, url, &sightings) {
             Ok(fit) => (fit, true),
             Err(_) if !options.check_offsets => (Fit::assumed(symbols), false),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use wasmparser::{
     CanonicalFunction, CanonicalOption, ComponentAlias, ComponentExport, ComponentExternalKind as Kind,
-    ComponentInstance, ComponentOuterAliasKind, ExternalKind, Instance, Name, Parser, Payload,
+    ComponentInstance, ComponentOuterAliasKind, ExternalKind, Instance, Parser, Payload,
 };
 
 use super::{HEADER_SIZE, MAX_ENTRIES, Outline};
@@ -102,10 +102,13 @@ pub enum InstanceOrigin<'a> {
 }
 
 impl CoreModule<'_> {
-    /// Whether wit-component made it only to connect the others.
+    /// Whether it has no code but the stubs with which wit-component calls through a table.
     pub fn is_glue(&self) -> bool {
-        let is_glue = |it| matches!(it, Name::Module { name: "wit-component:shim" | "wit-component:fixups", .. });
-        self.outline.bodies.is_empty() || self.outline.name_subsections().any(is_glue)
+        self.outline.bodies.is_empty() || self.exports("$imports")
+    }
+
+    pub fn exports(&self, name: &str) -> bool {
+        self.outline.exports.iter().any(|export| export.name == name)
     }
 
     pub fn id(&self, index: WasmIndex) -> FunctionId {
@@ -115,9 +118,12 @@ impl CoreModule<'_> {
     /// Its functions under their ids in the file. Their locations are those in the module.
     pub fn functions(&self) -> Vec<Function> {
         let mut functions = self.outline.functions();
-        for function in functions.iter_mut().filter(|_| self.first_id > 0) {
+        // What the adapter from WASI 0.1 exports is no part of the program's interface.
+        let is_adapter = self.exports("cabi_import_realloc");
+        for function in &mut functions {
+            function.exported &= !is_adapter;
             function.id.0 += self.first_id;
-            if is_placeholder(&function.symbol) {
+            if self.first_id > 0 && is_placeholder(&function.symbol) {
                 function.symbol = format!("wasm-function[{}]", function.id.0);
             }
         }

@@ -85,6 +85,21 @@ pub fn of_memory(additions: &mut Additions, memory: u32, range: std::ops::Range<
     additions.add_accessor(&function)
 }
 
+/// Adds a function that reads the counters of `inner` by other numbers: each range of them from the number beside it.
+pub fn renumbered(additions: &mut Additions, inner: WasmIndex, runs: [(u32, std::ops::Range<u32>); 2]) -> WasmIndex {
+    let mut function = Function::new([]);
+    let mut code = function.instructions();
+    for (first, range) in runs {
+        let position = |code: &mut InstructionSink| _ = code.local_get(0).i32_const(first.cast_signed()).i32_sub();
+        position(&mut code);
+        code.i32_const((range.end - range.start).cast_signed()).i32_lt_u().if_(BlockType::Empty);
+        position(&mut code);
+        code.i32_const(range.start.cast_signed()).i32_add().call(inner.0).return_().end();
+    }
+    code.i64_const(0).end();
+    additions.add_accessor(&function)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -72,10 +72,20 @@ pub fn saves(module: &Outline) -> bool {
 enum Collection<'a> {
     Loader,
     Wasi,
-    /// The component around it. If that is a command, these are the imports by which the module exits.
-    Component {
-        exits: Option<&'a [WasmIndex]>,
-    },
+    Component(Member<'a>),
+}
+
+/// A module's place in the component around it.
+#[derive(Clone, Copy, PartialEq)]
+struct Member<'a> {
+    /// Those of the whole component, under which every module answers the loader.
+    marker: &'a str,
+    ids: &'a [u32],
+    /// The component's numbers for the module's first counter of calls, and of blocks.
+    first_call: u32,
+    first_block: u32,
+    /// If the component is a command, the imports by which the module exits.
+    exits: Option<&'a [WasmIndex]>,
 }
 
 struct Request<'a> {
@@ -188,15 +198,29 @@ impl Rewriter<'_> {
                 let source = Source { file_name: &plan.file_name, catalog: &catalog, counters: total, accessor };
                 Some(saver.link(input, &self.signatures, &mut additions, source)?)
             }
-            (_, Collection::Component { exits: Some(exits) }) => {
+            (_, Collection::Component(Member { exits: Some(exits), .. })) => {
                 Some(Endings::through_hook(&self.signatures, &mut additions, exits))
             }
             _ => None,
         };
-        if !plan.options.embed_names && self.collection == Collection::Loader {
-            let ids = Vec::from_iter(plan.selected().map(|(entry, _)| entry.function.id.0));
-            let selected = accessor::of_selection(&mut additions, &ids);
-            additions.export(accessor::SELECTED, selected);
+        let build = identify(plan, self.hash)?;
+        let marker = loader::marker(&build);
+        let own_ids = Vec::from_iter(plan.selected().map(|(entry, _)| entry.function.id.0));
+        let for_loader = match self.collection {
+            Collection::Loader => Some((&marker[..], accessor, &own_ids[..])),
+            Collection::Wasi => None,
+            Collection::Component(Member { marker, ids, first_call, first_block, .. }) => {
+                let calls = own_ids.len() as u32;
+                let runs = [(first_call, 0..calls), (first_block, calls..total)];
+                Some((marker, accessor::renumbered(&mut additions, accessor, runs), ids))
+            }
+        };
+        if let Some((marker, accessor, ids)) = for_loader {
+            if !plan.options.embed_names {
+                let selected = accessor::of_selection(&mut additions, ids);
+                additions.export(accessor::SELECTED, selected);
+            }
+            additions.export(marker, accessor);
         }
         let code = Code::edit(input, &additions.code, |index, editor| {
             if let Some(endings) = &endings {
@@ -208,11 +232,6 @@ impl Rewriter<'_> {
             }
         })?;
 
-        let build = identify(plan, self.hash)?;
-        let marker = loader::marker(&build);
-        if self.collection == Collection::Loader {
-            additions.export(&marker, accessor);
-        }
         let mut warnings = Vec::from_iter(counters.engine_warning());
         let linked = self.only_counts.then_some((plan.file_name.as_str(), self.linked));
         let bodies = code.bodies.clone();

@@ -12,7 +12,6 @@ use wasm_encoder::{ComponentSectionId, ConstExpr, DataSection, Section};
 use super::append;
 use crate::formats::wasm::Outline;
 use crate::formats::wasm::component::{Component, Scope};
-use crate::rewrite::wasm::accessor::{COUNTER, SELECTED};
 
 /// `func() -> list<u8>`, the bytes of a profile.
 pub const PROFILE: &str = "instrument-profile";
@@ -25,7 +24,7 @@ const MAX_INSTANCES: usize = 1_000;
 const LIST: usize = 4096;
 const HEAD: usize = LIST + 8;
 
-/// Which of the profile's counters are a module's. It numbers them from 0, those of calls first.
+/// Which of the profile's counters are a module's.
 #[derive(Clone)]
 pub struct Share {
     pub calls: Range<u32>,
@@ -52,12 +51,11 @@ enum Way {
 pub struct Collector<'a> {
     /// For each of the component's modules that has counters.
     pub shares: &'a [Option<Share>],
+    /// The export by which each module gives any of the profile's counters.
     pub marker: &'a str,
     /// All of the profile but its counters, and how many of those there are.
     pub head: &'a [u8],
     pub counters: u32,
-    /// The ids of the selected functions, in order.
-    pub ids: &'a [u32],
 }
 
 impl Collector<'_> {
@@ -77,18 +75,22 @@ impl Collector<'_> {
                 "this wasm component makes more than {MAX_INSTANCES} instances of the selected modules, the limit"
             );
             let is_root = sections.len() + 1 == component.scopes.len();
-            sections.push(if is_root { self.for_root(scope, &found)? } else { for_nested(scope, &found)? });
+            sections.push(if is_root {
+                self.for_root(scope, &found)?
+            } else {
+                for_nested(scope, &found, self.marker)?
+            });
             readers.push(found);
         }
         Ok(sections)
     }
 
     fn for_root(&self, root: &Scope, readers: &[Reader]) -> Result<Vec<u8>> {
-        let (mut text, mut arguments) = (String::new(), String::new());
+        let (marker, mut text, mut arguments) = (self.marker, String::new(), String::new());
         for (n, reader) in readers.iter().enumerate() {
             match reader.way {
                 Way::CoreInstance(instance) => {
-                    write!(text, r#"(alias core export {instance} "{COUNTER}" (core func $read{n}))"#)
+                    write!(text, r#"(alias core export {instance} "{marker}" (core func $read{n}))"#)
                 }
                 Way::Nested { instance, position } => {
                     write!(text, r#"(core func $read{n} (canon lower (func {instance} "{}")))"#, reader_name(position))
@@ -114,29 +116,27 @@ impl Collector<'_> {
         for (n, reader) in readers.iter().enumerate() {
             write!(imports, r#"(import "readers" "{n}" (func (param i32) (result i64)))"#)?;
             let Some(Share { calls, blocks }) = &self.shares[reader.module] else { continue };
-            for (range, first) in [(calls, 0), (blocks, calls.len())].into_iter().filter(|(it, _)| !it.is_empty()) {
-                let position = format!("(i32.sub (local.get $counter) (i32.const {}))", range.start);
-                write!(
-                    terms,
-                    "(if (result i64) (i32.lt_u {position} (i32.const {}))
-                       (then (call {n} (i32.add {position} (i32.const {first})))) (else (i64.const 0))) i64.add",
+            // A call into another component is slow, so each is asked only for its own.
+            let [is_call, is_block] = [calls, blocks].map(|range| {
+                format!(
+                    "(i32.lt_u (i32.sub (local.get $counter) (i32.const {})) (i32.const {}))",
+                    range.start,
                     range.len()
-                )?;
-            }
+                )
+            });
+            write!(
+                terms,
+                "(if (result i64) (i32.or {is_call} {is_block}) (then (call {n} (local.get $counter))) (else (i64.const 0)))
+                 i64.add "
+            )?;
         }
-        let Self { marker, counters, .. } = self;
-        let (first_counter, size) = (HEAD + self.head.len(), self.head.len() + 8 * self.counters as usize);
-        // After the profile comes a bit for each id, which a loader without names asks for.
-        let (bitmap_start, mut bitmap) =
-            (HEAD + size, vec![0u8; self.ids.last().map_or(0, |last| last / 64 + 1) as usize * 8]);
-        self.ids.iter().for_each(|id| bitmap[*id as usize / 8] |= 1 << (id % 8));
-        let pages = (bitmap_start + bitmap.len()).div_ceil(1 << 16);
+        let counters = self.counters;
+        let (first_counter, size) = (HEAD + self.head.len(), self.head.len() + 8 * counters as usize);
+        let pages = (HEAD + size).div_ceil(1 << 16);
         let mut module = wat::parse_str(format!(
             r#"(module (@name "cargo-instrument:collector") {imports}
               (memory (export "memory") {pages})
-              (func $read (export "{marker}") (param $counter i32) (result i64) (i64.const 0) {terms})
-              (func $selected (export "{SELECTED}") (param $word i32) (result i64)
-                (i64.load offset={bitmap_start} (i32.mul (local.get $word) (i32.const 8))))
+              (func $read (param $counter i32) (result i64) (i64.const 0) {terms})
               (func $profile (export "{CORE_PROFILE}") (result i32) (local $counter i32)
                 (loop $counters
                   (if (i32.lt_u (local.get $counter) (i32.const {counters}))
@@ -154,17 +154,16 @@ impl Collector<'_> {
         let names = module.split_off(outline.sections.last().map_or(module.len(), |names| names.start));
         DataSection::new()
             .active(0, &ConstExpr::i32_const(HEAD as i32), self.head.iter().copied())
-            .active(0, &ConstExpr::i32_const(bitmap_start as i32), bitmap)
             .append_to(&mut module);
         module.extend(names);
         Ok(module)
     }
 }
 
-fn for_nested(scope: &Scope, readers: &[Reader]) -> Result<Vec<u8>> {
+fn for_nested(scope: &Scope, readers: &[Reader], marker: &str) -> Result<Vec<u8>> {
     let export = |(n, reader): (usize, &Reader)| match reader.way {
         Way::CoreInstance(instance) => format!(
-            r#"(func (export "{}") (param "counter" u32) (result u64) (canon lift (core func {instance} "{COUNTER}")))"#,
+            r#"(func (export "{}") (param "counter" u32) (result u64) (canon lift (core func {instance} "{marker}")))"#,
             reader_name(n)
         ),
         Way::Nested { instance, position } => {

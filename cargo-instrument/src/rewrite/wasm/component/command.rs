@@ -1,5 +1,7 @@
 //! Finds how a command component starts and how it exits.
 
+use std::collections::HashSet;
+
 use wasmparser::{ComponentExport, ComponentExternalKind, ComponentInstance, ExternalKind, Instance};
 
 use crate::formats::wasm::component::{self, Component, InstanceOrigin, Origin, Scope};
@@ -28,15 +30,18 @@ pub fn entry(component: &Component, interface: &ComponentExport) -> Option<Origi
 pub fn exits(component: &Component, instance: u32, module: usize) -> Vec<WasmIndex> {
     let root = component.root();
     let Instance::Instantiate { args, .. } = &root.core_instances[instance as usize] else { return Vec::new() };
-    let is_exit = |namespace: &str, name: &str| {
-        let given = root.core_instances.get(args.iter().find(|it| it.name == namespace)?.index as usize)?;
-        let Instance::FromExports(exports) = given else { return None };
-        let export = exports.iter().find(|it| it.name == name && it.kind == ExternalKind::Func)?;
-        let Origin::Lowered { function } = *root.core_functions.get(export.index as usize)? else { return None };
+    let is_exit = |core_function: u32| {
+        let Origin::Lowered { function } = *root.core_functions.get(core_function as usize)? else { return None };
         let Origin::ExportOf { instance } = *root.functions.get(function as usize)? else { return None };
         let InstanceOrigin::Imported(interface) = root.instances.get(instance as usize)? else { return None };
-        interface.starts_with("wasi:cli/exit@").then_some(())
+        Some(interface.starts_with("wasi:cli/exit@"))
     };
+    let mut exits = HashSet::new();
+    for argument in args {
+        let Some(Instance::FromExports(exports)) = root.core_instances.get(argument.index as usize) else { continue };
+        let given = exports.iter().filter(|it| it.kind == ExternalKind::Func && is_exit(it.index) == Some(true));
+        exits.extend(given.map(|export| (argument.name, export.name)));
+    }
     let imports = (0..).map(WasmIndex).zip(&component.modules[module].outline.imported_functions);
-    imports.filter_map(|(index, import)| is_exit(import.module, import.name).map(|()| index)).collect()
+    imports.filter_map(|(index, import)| exits.contains(&(import.module, import.name)).then_some(index)).collect()
 }

@@ -13,12 +13,12 @@ use self::collector::{Collector, Share};
 pub use self::saving::{NO_COMMAND, with_saver};
 use super::loader::{self, Loader};
 use super::validate::structure;
-use super::{Collection, Request, identify, saver};
+use super::{Collection, Member, Request, identify, saver};
 use crate::formats::wasm::Outline;
 use crate::formats::wasm::component::{Component, Content, CoreModule};
 use crate::formats::{maps, profile};
 use crate::model::blocks::CounterId;
-use crate::model::function::{FunctionId, Shape};
+use crate::model::function::{FunctionId, Shape, WasmIndex};
 use crate::model::plan::Plan;
 use crate::model::probe::{Probe, Save};
 use crate::rewrite::interface::{CatalogSource, Contents, HashSource, LinkedFiles, Rewritten, Skip};
@@ -61,40 +61,11 @@ pub fn rewrite(component: &Component, plan: &Plan, catalog: CatalogSource, hash:
     );
     structure(component.bytes).context("this wasm component is invalid")?;
 
-    let mut whole = Rewritten::default();
-    whole.blocks.counters = plan.selected().count() as u32;
-    let mut shares = vec![None; component.modules.len()];
-    let mut modules = Vec::from_iter(component.modules.iter().map(|_| None));
-    let (mut entries, mut first_call) = (&plan.entries[..], 0);
-    for (position, module) in component.own_modules() {
-        let mut own_entries = entries.split_off(..module.outline.bodies.len()).unwrap_or_default().to_vec();
-        own_entries.iter_mut().for_each(|entry| entry.function.id.0 -= module.first_id);
-        let Plan { file_name, options, labels, .. } = plan;
-        let own_plan = Plan {
-            file_name: file_name.clone(),
-            options: options.clone(),
-            labels: labels.clone(),
-            entries: own_entries,
-        };
-        let mut part = rewrite_part(component, position, &own_plan, hash)
-            .with_context(|| format!("in its core module {position}"))?;
-        modules[position] = Some(std::mem::take(&mut part.contents));
-
-        let calls = first_call..first_call + own_plan.selected().count() as u32;
-        let blocks =
-            whole.blocks.counters..whole.blocks.counters + part.blocks.counters.saturating_sub(calls.len() as u32);
-        first_call = calls.end;
-        let is_counted = part.skipped.len() < calls.len();
-        let share = Share { calls, blocks };
-        absorb(&mut whole, part, module, &share);
-        shares[position] = is_counted.then_some(share);
-    }
-
-    let catalog = catalog(&whole.skipped, &whole.shapes, &whole.blocks);
-    let (counters, marker) = (whole.blocks.counters, loader::marker(&identify(plan, hash)?));
+    let marker = loader::marker(&identify(plan, hash)?);
+    let Parts { mut whole, modules, shares } = rewrite_modules(component, plan, &marker, hash)?;
+    let (catalog, counters) = (catalog(&whole.skipped, &whole.shapes, &whole.blocks), whole.blocks.counters);
     let head = profile::without_counters(&catalog, counters as usize);
-    let ids = Vec::from_iter(plan.selected().map(|(entry, _)| entry.function.id.0));
-    let added = Collector { shares: &shares, marker: &marker, head: &head, counters, ids: &ids }.sections(component)?;
+    let added = Collector { shares: &shares, marker: &marker, head: &head, counters }.sections(component)?;
     let mut bytes = write(component, component.scopes.len() - 1, &modules, &added);
     structure(&bytes).context("the counts of this component cannot be exported")?;
 
@@ -102,13 +73,12 @@ pub fn rewrite(component: &Component, plan: &Plan, catalog: CatalogSource, hash:
         bytes = with_saver(&bytes, &plan.file_name)?;
         let mut inner = component.root().component_instances();
         if inner.any(|(_, inner)| component.scopes[inner].imports.iter().any(|it| it.starts_with("wasi:cli/exit@"))) {
-            whole
-                .warnings
-                .push("the profile is not saved if one of the components nested in this one exits".to_owned());
+            let warning = "this component is composed of others: if one of those exits or aborts, no profile is saved";
+            whole.warnings.push(warning.to_owned());
         }
         saver::idle_loader()
     } else {
-        // To the loader, the collector is a module whose counts change without a call into it.
+        // The modules call each other, so their counts change without a call that the loader sees.
         let mut input = Outline::default();
         input.imports_table = true;
         Loader { input: &input, plan, marker: &marker, imports: &[], blocks: &whole.blocks }.generate(&catalog)
@@ -118,19 +88,54 @@ pub fn rewrite(component: &Component, plan: &Plan, catalog: CatalogSource, hash:
     Ok(whole)
 }
 
-fn rewrite_part(component: &Component, position: usize, plan: &Plan, hash: HashSource) -> Result<Rewritten> {
-    const ESCAPES: &str = "its module is exported or passed to a component, whose instances of it cannot be read";
-    let CoreModule { outline, escapes, .. } = &component.modules[position];
-    let unreadable = plan.selected().filter(|_| *escapes);
-    let skipped = Vec::from_iter(unreadable.map(|(it, _)| Skip { function: it.function.id, reason: ESCAPES.into() }));
+struct Parts {
+    /// All but the contents.
+    whole: Rewritten,
+    /// For each of the component's modules, unless it is glue or has no counter.
+    modules: Vec<Option<Contents>>,
+    shares: Vec<Option<Share>>,
+}
 
-    // An import is taken for an exit only if every instance that can save has it so.
-    let instances = component.root().module_instances().filter(|&(_, module)| module == position);
-    let exits = instances.map(|(instance, _)| command::exits(component, instance, position));
-    let exits = exits.reduce(|one, other| one.into_iter().filter(|exit| other.contains(exit)).collect());
-    let collection = Collection::Component { exits: exits.as_deref().filter(|_| is_command(component)) };
-    let (catalog, linked): (CatalogSource, _) = (&|_, _, _| Vec::new(), &LinkedFiles::default());
-    super::rewrite_module(Request { input: outline, plan, catalog, hash, linked, collection, skipped: &skipped })
+fn rewrite_modules(component: &Component, plan: &Plan, marker: &str, hash: HashSource) -> Result<Parts> {
+    const ESCAPES: &str = "its module is exported or passed to a component, whose instances of it cannot be read";
+    let ids = Vec::from_iter(plan.selected().map(|(entry, _)| entry.function.id.0));
+    let mut whole = Rewritten::default();
+    whole.blocks.counters = ids.len() as u32;
+    let (mut modules, mut shares) = component.modules.iter().map(|_| (None, None)).collect::<(Vec<_>, Vec<_>)>();
+    let (mut entries, mut first_call) = (&plan.entries[..], 0);
+    for (position, module) in component.own_modules() {
+        let mut own = entries.split_off(..module.outline.bodies.len()).unwrap_or_default().to_vec();
+        own.iter_mut().for_each(|entry| entry.function.id.0 -= module.first_id);
+        let (file_name, options, labels) = (plan.file_name.clone(), plan.options.clone(), plan.labels.clone());
+        let plan = &Plan { file_name, options, labels, entries: own };
+        let unreadable = plan.selected().filter(|_| module.escapes);
+        let skipped =
+            &Vec::from_iter(unreadable.map(|(it, _)| Skip { function: it.function.id, reason: ESCAPES.into() }));
+
+        let (first_block, exits) = (whole.blocks.counters, exits(component, position));
+        let member = Member { marker, ids: &ids, first_call, first_block, exits: exits.as_deref() };
+        let (catalog, linked): (CatalogSource, _) = (&|_, _, _| Vec::new(), &LinkedFiles::default());
+        let collection = Collection::Component(member);
+        let request = Request { input: &module.outline, plan, catalog, hash, linked, collection, skipped };
+        let mut part = super::rewrite_module(request).with_context(|| format!("in its core module {position}"))?;
+        modules[position] = Some(std::mem::take(&mut part.contents));
+
+        let calls = plan.selected().count() as u32;
+        let blocks = first_block..first_block + part.blocks.counters.saturating_sub(calls);
+        let share = Share { calls: first_call..first_call + calls, blocks };
+        first_call += calls;
+        shares[position] = (part.skipped.len() < calls as usize).then(|| share.clone());
+        absorb(&mut whole, part, module, &share);
+    }
+    Ok(Parts { whole, modules, shares })
+}
+
+/// The imports by which every instance of a module exits. `None` if the saver cannot reach the module.
+fn exits(component: &Component, module: usize) -> Option<Vec<WasmIndex>> {
+    command::interface(component.root())?;
+    let instances = component.root().module_instances().filter(|&(_, it)| it == module);
+    let exits = instances.map(|(instance, _)| command::exits(component, instance, module));
+    exits.reduce(|one, other| one.into_iter().filter(|exit| other.contains(exit)).collect())
 }
 
 /// Adds a module's results, with its functions and counters numbered as the component's are.

@@ -34,7 +34,7 @@ pub fn with_saver(bytes: &[u8], file_name: &str) -> Result<Vec<u8>> {
     let exporting = |name: &'static str| {
         let modules = &component.modules;
         let instances = root.module_instances();
-        instances.filter(move |&(_, it)| modules[it].outline.exports.iter().any(|it| it.name == name)).map(|it| it.0)
+        instances.filter(move |&(_, it)| modules[it].exports(name)).map(|it| it.0)
     };
     let collector = exporting(collector::CORE_PROFILE).next().context("this component is not instrumented")?;
     let (mut imported, mut filled, mut hooked) = (String::new(), String::new(), String::new());
