@@ -187,8 +187,9 @@ impl Options {
         report.asides().into_iter().for_each(shell::note);
 
         let written = if let Some(path) = self.output.as_ref().filter(|&path| path != "-") {
-            let inputs = summary.files().chain(old_summary.iter().flat_map(Summary::files));
-            let inputs = inputs.chain(&self.symbols).chain(&window.since);
+            let was_read = |file: &PathBuf| old_summary.iter().chain([&summary]).any(|run| run.has_read(file));
+            let profile = path.canonicalize().ok().filter(was_read);
+            let inputs = profile.iter().chain(&self.symbols).chain(&window.since);
             files::write_output(path, inputs, |out| {
                 if format != Format::Table {
                     return report.write(old.as_ref(), Screen::PLAIN, out);

@@ -1,7 +1,8 @@
 //! The sum of any number of profiles, read one at a time: a row for each function, and the traces to replay.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -48,7 +49,8 @@ pub struct Summary {
     pub modules: BTreeSet<String>,
     /// The builds of wasm modules by their hashes, in the order in which they came up.
     pub(super) downloads: IndexMap<String, WasmBuild>,
-    files: BTreeSet<PathBuf>,
+    /// Hashes of their canonical paths, since a folder may hold too many to list.
+    files: HashSet<u64>,
     saturated: bool,
     /// They become `coverage` once all are read.
     pub(super) artifacts: IndexVec<ArtifactId, Artifact>,
@@ -118,15 +120,12 @@ impl Summary {
         names: &mut LateNames,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let (file, mut of_file) = (&found.path, Vec::new());
-        let records = reader.read_found(found, &mut of_file)?;
-        // A folder may hold too many posts to list, and the reader counts each once in any case.
-        let is_listed = !(found.in_folder && reader.has_read_post());
-        if is_listed && !self.files.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
+        let file = &found.path;
+        if !self.files.insert(path_hash(&file.canonicalize().unwrap_or_else(|_| file.clone()))) {
             warnings.push(format!("`{}` is given twice, and counts once", file.display()));
             return Ok(());
         }
-        warnings.append(&mut of_file);
+        let records = reader.read_found(found, warnings)?;
         self.unread += usize::from(records.is_none());
         let records = records.unwrap_or_default();
         self.profiles += usize::from(!records.is_empty());
@@ -271,9 +270,9 @@ impl Summary {
         self.symbols.iter().chain(self.source_functions().into_iter().flatten())
     }
 
-    /// The profiles that were read.
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.files.iter()
+    /// Whether the file at this canonical path is one of the profiles.
+    pub fn has_read(&self, file: &Path) -> bool {
+        self.files.contains(&path_hash(file))
     }
 
     /// Refuses a label that no function has, so that a typing error cannot pass for an answer.
@@ -343,6 +342,10 @@ impl Summary {
             more => format!("{} and {more} more", named.join(", ")),
         }
     }
+}
+
+fn path_hash(path: &Path) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(path)
 }
 
 /// Cargo names a test binary `<target>-<16 hexadecimal digits>`.

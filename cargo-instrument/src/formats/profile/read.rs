@@ -41,7 +41,6 @@ const REMEMBERED_BYTES: usize = 4 << 20;
 pub struct Reader {
     recent: VecDeque<(Vec<u8>, Described)>,
     visits: Visits,
-    has_read_post: bool,
     library: Library,
     /// By the key of each catalog that was not found, what to tell the user.
     unnamed: BTreeMap<String, Error>,
@@ -105,7 +104,6 @@ impl Reader {
     pub fn read(&mut self, path: &Path) -> Result<Profile> {
         let mut read = || {
             let file = Opened::new(path)?;
-            self.has_read_post = matches!(file.note, Some(Note::Post(_)));
             match file.note {
                 Some(Note::Post(post)) if file.size >= post.length && !self.visits.admit(post.visit) => {
                     Ok(Default::default())
@@ -130,11 +128,6 @@ impl Reader {
             }
         }
         Ok((profile.nameless.is_empty() || !profile.records.is_empty()).then_some(profile.records))
-    }
-
-    /// Whether the last file was a post, which counts once however often it is given.
-    pub fn has_read_post(&self) -> bool {
-        self.has_read_post
     }
 
     /// Tells of each build whose profiles were left out for want of names. If no others were read, that is an error.
