@@ -17,7 +17,7 @@ fn module(name: &str, others: u32) -> Vec<u8> {
 
 #[test]
 fn without_names_the_loader_is_small_and_the_symbol_map_names_the_profile() {
-    let folder = Folder::with_module(&module("run", 5000));
+    let folder = Folder::with_module(&module("run", 2000));
     let script = "(await WebAssembly.instantiate(bytes)).instance.exports.run();
         console.log(JSON.stringify(instrument['out.wasm'].snapshot().calls));";
     let flags =

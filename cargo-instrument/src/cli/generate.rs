@@ -23,7 +23,7 @@ pub struct Args {
     build_system: BuildSystem,
     /// The folder for the rules
     dir: PathBuf,
-    /// The Cargo.toml whose table is carried over to DIR/instrument.toml [default: the current one; Vite reads it in place]
+    /// The Cargo.toml whose table is carried over to DIR/instrument.toml [default: the current one, unless Vite can read it in place]
     #[arg(short, long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
     /// Do not carry Cargo.toml's table over
@@ -38,7 +38,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let current = std::env::current_dir()?;
     let folder = normalised(&current.join(&args.dir));
     let manifest = args.manifest_path.map(|path| normalised(&current.join(path)));
-    let nearest = || rules::nearest_manifest(&current).filter(|_| args.build_system != BuildSystem::Vite);
+    // The Vite plugin reads a manifest above it in place, so that no copy goes stale.
+    let is_read_in_place = |manifest: &PathBuf| {
+        args.build_system == BuildSystem::Vite && manifest.parent().is_some_and(|it| folder.starts_with(it))
+    };
+    let nearest = || rules::nearest_manifest(&current).filter(|manifest| !is_read_in_place(manifest));
     let manifest = manifest.or_else(nearest).filter(|_| !args.no_config);
     let carried = manifest.map(|manifest| rules::carry(&manifest, &folder)).transpose()?.flatten();
 

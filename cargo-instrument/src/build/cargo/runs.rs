@@ -67,7 +67,7 @@ pub fn last_run_folder() -> Result<PathBuf> {
 fn vite_folders() -> Vec<PathBuf> {
     let current = std::env::current_dir().unwrap_or_default();
     let below = std::fs::read_dir(&current).into_iter().flatten().flatten().map(|entry| entry.path());
-    let roots = current.ancestors().map(Path::to_owned).chain(below).filter(|root| root.join("package.json").is_file());
+    let roots = current.ancestors().map(Path::to_owned).chain(below);
     let has_profiles = |folder: &PathBuf| {
         std::fs::read_dir(folder).into_iter().flatten().flatten().any(|it| has_extension(&it.path(), &["iprof"]))
     };
