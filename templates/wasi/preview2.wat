@@ -57,7 +57,8 @@
     (drop (memory.grow (i32.sub (i32.add (i32.shr_u (global.get $next) (i32.const 16)) (i32.const 1)) (memory.size))))
     (memory.copy (local.get $new) (local.get $old)
       (select (local.get $old_size) (local.get $size) (i32.lt_u (local.get $old_size) (local.get $size))))
-    (local.get $new)))
+    (local.get $new))
+  (func (export "ignore") (param i32)))
 (core instance $heap (instantiate $heap (with "collector" (instance {{COLLECTOR}}))))
 (alias core export {{COLLECTOR}} "memory" (core memory $memory))
 (alias core export $heap "realloc" (core func $realloc))
@@ -86,6 +87,7 @@
   (import "host" "write" (func $write (param i32 i32 i32 i64 i32)))
   (import "host" "close" (func $close (param i32)))
   (import "host" "run" (func $program (result i32)))
+  (import "host" "post-return" (func $post-return (param i32)))
   {{IMPORTED_HOOKS}}
   {{FILLED_HOOKS}}
   (data "{{TEXTS}}")
@@ -93,7 +95,11 @@
   (global $folders (mut i32) (i32.const 0))
   (global $folder_count (mut i32) (i32.const 0))
 
-  (func $run (export "run") (result i32) (call $program) (call $save))
+  ;; The engine would call the post-return function too late for it to be counted.
+  (func $run (export "run") (result i32) (local $status i32)
+    (call $post-return (local.tee $status (call $program)))
+    (call $save)
+    (local.get $status))
 
   (func $save (export "__instrument_save")
     (if (global.get $is_saved) (then (return)))
@@ -172,7 +178,8 @@
     (export "open-at" (func $open-at))
     (export "write" (func $write))
     (export "close" (func $close))
+    (export "post-return" (func {{POST_RETURN}}))
     (export "run" (func {{RUN}}))))))
-(func $run (result (result)) (canon lift (core func $saver "run") {{POST_RETURN}}))
+(func $run (result (result)) (canon lift (core func $saver "run")))
 (instance $run (export "run" (func $run)))
 (export "{{INTERFACE}}" (instance $run))

@@ -146,8 +146,7 @@ fn a_command_that_is_written_by_hand_or_composed_saves_too() {
     let folder = Folder::with_wat(command);
     folder.rewrite("lines", &["--save", "wasi"]);
     assert_eq!(folder.engine("wasmtime", "--dir . out.wasm").succeeds().stderr, "");
-    // The profile is saved before the engine calls what follows the return.
-    assert_eq!(folder.calls(), calls([("run", 1)]));
+    assert_eq!(folder.calls(), calls([("run", 1), ("after", 1)]));
 
     let composed = format!(
         r#"(component

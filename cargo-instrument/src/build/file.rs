@@ -11,6 +11,7 @@ use super::engine::{self, PROFILE_FOLDER, Startable, cannot_run};
 use crate::formats::profile;
 use crate::io::files;
 use crate::io::message::{Listener, Message};
+use crate::rewrite::Output;
 
 pub struct Finished {
     pub status: ExitStatus,
@@ -18,8 +19,9 @@ pub struct Finished {
     pub profiles: Vec<PathBuf>,
 }
 
-pub fn is_instrumented(path: &Path) -> bool {
-    path.is_file() && Startable::open(path).is_ok_and(|file| file.output.is_some())
+/// What the file is, if it is instrumented.
+pub fn examine(path: &Path) -> Option<Output> {
+    Startable::open(path).ok()?.output
 }
 
 /// The profiles end up where the program would put them. It writes them into a new folder there first, which tells them

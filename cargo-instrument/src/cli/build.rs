@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use super::shell;
 use crate::build::cargo::Goal;
-use crate::build::origin;
+use crate::build::{file, origin};
 use crate::io::files;
+use crate::rewrite::Output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,9 +28,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // One example is enough, however many outputs there are.
     if let Some(job) = build.jobs().next() {
         let output = files::relative(job.output).display();
-        let action = match job.output.extension().and_then(|extension| extension.to_str()) {
-            Some("wasm") => format!("use `{output}` in place of the original, with `{output}.mjs` loaded first"),
-            Some("so") => format!("use `{output}` in place of the original"),
+        let is_library = job.output.extension().is_some_and(|extension| extension == "so");
+        let action = match file::examine(job.output) {
+            Some(Output::Module { saves: true } | Output::Component { saves: true, .. }) => {
+                format!("run `{output}` with a preopened folder")
+            }
+            Some(Output::Module { .. }) => {
+                format!("use `{output}` in place of the original, with `{output}.mjs` loaded first")
+            }
+            Some(Output::Component { is_command: true, .. }) => format!("`cargo instrument run {output}`"),
+            Some(Output::Component { .. }) => {
+                format!("use `{output}` in place of the original, and store what its `instrument-profile` gives")
+            }
+            _ if is_library => format!("use `{output}` in place of the original"),
             _ => format!("run `{output}`"),
         };
         let then = if build.writes_profiles { ", then `cargo instrument report *.iprof`" } else { "" };

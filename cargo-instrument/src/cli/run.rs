@@ -70,7 +70,7 @@ pub fn names_file(line: &[OsString], mut cli: clap::Command) -> bool {
     let is_in_project = given.iter().any(|flag| flag.get_long() == Some("manifest-path"))
         || std::env::current_dir().is_ok_and(|here| here.ancestors().any(|folder| folder.join("Cargo.toml").exists()));
     let builds = given.iter().any(|flag| on_file.get_arguments().all(|own| own.get_id() != flag.get_id()));
-    !is_in_project || !builds && file::is_instrumented(Path::new(first))
+    !is_in_project || !builds && file::examine(Path::new(first)).is_some()
 }
 
 /// Ends as the program did if that failed, and else as the report does.

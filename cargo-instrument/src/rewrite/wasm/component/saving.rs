@@ -69,7 +69,7 @@ pub fn with_saver(bytes: &[u8], file_name: &str) -> Result<Vec<u8>> {
             ("SAVE", &shared),
             ("PROGRAM", &program),
             ("RUN", &run),
-            ("POST_RETURN", &post_return.map(|function| format!("(post-return {function})")).unwrap_or_default()),
+            ("POST_RETURN", &post_return.map_or(r#"$heap "ignore""#.to_owned(), |function| function.to_string())),
             ("INTERFACE", &interface.name.0.escape_default()),
         ],
     );
