@@ -1,5 +1,6 @@
 //! Edits one function's code: adds to its start, to every way out of it, and around chosen instructions.
 
+use rayon::prelude::*;
 use walrus::ir::{
     Block, Br, BrIf, BrOnCast, BrOnCastFail, BrOnNonNull, BrOnNull, Instr, InstrLocId, InstrSeqId, InstrSeqType,
     LegacyCatch, Try, TryTable, TryTableCatch,
@@ -22,51 +23,86 @@ pub enum Exit {
     Exception,
 }
 
-/// Every instruction sequence of the function, outermost first.
-pub fn sequences(function: &LocalFunction) -> Vec<InstrSeqId> {
+/// Adds the sequences that an instruction holds to `found`.
+fn add_nested(instruction: &Instr, found: &mut Vec<InstrSeqId>) {
+    match instruction {
+        Instr::Block(block) => found.push(block.seq),
+        Instr::Loop(block) => found.push(block.seq),
+        Instr::TryTable(block) => found.push(block.seq),
+        Instr::IfElse(branch) => found.extend([branch.consequent, branch.alternative]),
+        Instr::Try(block) => {
+            found.push(block.seq);
+            found.extend(block.catches.iter().filter_map(|catch| match *catch {
+                LegacyCatch::Catch { handler, .. } | LegacyCatch::CatchAll { handler } => Some(handler),
+                LegacyCatch::Delegate { .. } => None,
+            }));
+        }
+        _ => {}
+    }
+}
+
+/// Every instruction sequence of the function, outermost first. `see` is shown each instruction on the way, since
+/// decoded code is too large for the caches, and a second walk would cost as much again.
+fn walk(function: &LocalFunction, mut see: impl FnMut(InstrSeqId, &Instr)) -> Vec<InstrSeqId> {
     let mut found = vec![function.entry_block()];
     let mut next = 0;
     while let Some(&sequence) = found.get(next) {
         next += 1;
         for (instruction, _) in &function.block(sequence).instrs {
-            match instruction {
-                Instr::Block(block) => found.push(block.seq),
-                Instr::Loop(block) => found.push(block.seq),
-                Instr::TryTable(block) => found.push(block.seq),
-                Instr::IfElse(branch) => found.extend([branch.consequent, branch.alternative]),
-                Instr::Try(block) => {
-                    found.push(block.seq);
-                    found.extend(block.catches.iter().filter_map(|catch| match *catch {
-                        LegacyCatch::Catch { handler, .. } | LegacyCatch::CatchAll { handler } => Some(handler),
-                        LegacyCatch::Delegate { .. } => None,
-                    }));
-                }
-                _ => {}
-            }
+            see(sequence, instruction);
+            add_nested(instruction, &mut found);
         }
     }
     found
 }
 
+/// What must be known of all functions before the exits of any get their probes.
+#[derive(Default)]
+pub struct Survey {
+    /// The kind that the module's handlers use, if it has any.
+    pub exceptions: Option<Exceptions>,
+    /// The caller of each tail call, and its callee if the call is direct.
+    pub tail_calls: Vec<FunctionId>,
+}
+
+impl Survey {
+    pub fn of(module: &Module) -> Self {
+        let add = |mut survey: Self, (caller, function): (FunctionId, &LocalFunction)| {
+            walk(function, |_, instruction| match instruction {
+                Instr::Try(_) => _ = survey.exceptions.get_or_insert(Exceptions::Legacy),
+                Instr::TryTable(_) | Instr::ThrowRef(_) => _ = survey.exceptions.get_or_insert(Exceptions::TryTable),
+                Instr::ReturnCall(call) => survey.tail_calls.extend([caller, call.func]),
+                other if is_tail_call(other) => survey.tail_calls.push(caller),
+                _ => {}
+            });
+            survey
+        };
+        let join = |mut first: Self, then: Self| {
+            first.tail_calls.extend(then.tail_calls);
+            Self { exceptions: first.exceptions.or(then.exceptions), ..first }
+        };
+        module.funcs.par_iter_local().fold(Self::default, add).reduce(Self::default, join)
+    }
+}
+
 /// The function's instructions from each one to the end of its sequence, for matching patterns.
 pub fn suffixes(function: &LocalFunction) -> impl Iterator<Item = &[(Instr, InstrLocId)]> {
-    sequences(function).into_iter().flat_map(|sequence| {
+    walk(function, |_, _| {}).into_iter().flat_map(|sequence| {
         let instructions = &function.block(sequence).instrs;
         (0..instructions.len()).map(|start| &instructions[start..])
     })
 }
 
-pub fn instructions(function: &LocalFunction) -> impl Iterator<Item = &Instr> {
-    suffixes(function).map(|suffix| &suffix[0].0)
-}
-
-pub fn is_tail_call(instruction: &Instr) -> bool {
+fn is_tail_call(instruction: &Instr) -> bool {
     matches!(instruction, Instr::ReturnCall(_) | Instr::ReturnCallIndirect(_) | Instr::ReturnCallRef(_))
 }
 
 pub fn makes_calls(function: &LocalFunction) -> bool {
-    instructions(function)
-        .any(|step| is_tail_call(step) || matches!(step, Instr::Call(_) | Instr::CallIndirect(_) | Instr::CallRef(_)))
+    let mut found = false;
+    walk(function, |_, step| {
+        found |= is_tail_call(step) || matches!(step, Instr::Call(_) | Instr::CallIndirect(_) | Instr::CallRef(_));
+    });
+    found
 }
 
 pub fn import_function(
@@ -92,32 +128,38 @@ pub fn prepend(function: &mut LocalFunction, emit: impl FnOnce(&mut InstrSeqBuil
     let mut entry = function.builder_mut().func_body();
     let mut own = std::mem::take(entry.instrs_mut());
     emit(&mut entry);
-    entry.instrs_mut().reserve_exact(own.len());
-    entry.instrs_mut().append(&mut own);
+    let mut both = Vec::with_capacity(entry.instrs().len() + own.len());
+    both.append(entry.instrs_mut());
+    both.append(&mut own);
+    *entry.instrs_mut() = both;
 }
 
-/// Surrounds each instruction that `wanted` takes with the code that `before` and `after` emit.
-pub fn surround(
+/// Surrounds each instruction that `classify` takes with the code that `before` and `after` emit for its class.
+pub fn surround<Class: Copy>(
     function: &mut LocalFunction,
-    wanted: impl Fn(&Instr) -> bool,
-    before: impl Fn(&mut InstrSeqBuilder),
-    after: impl Fn(&mut InstrSeqBuilder),
+    classify: impl Fn(&Instr) -> Option<Class>,
+    before: impl Fn(&mut InstrSeqBuilder, Class),
+    after: impl Fn(&mut InstrSeqBuilder, Class),
 ) {
-    for sequence in sequences(function) {
+    let mut changing = Vec::new();
+    walk(function, |sequence, instruction| {
+        if classify(instruction).is_some() && changing.last() != Some(&sequence) {
+            changing.push(sequence);
+        }
+    });
+    let mut scratch = Vec::new();
+    for sequence in changing {
         let mut code = function.builder_mut().instr_seq(sequence);
-        if !code.instrs().iter().any(|(instruction, _)| wanted(instruction)) {
-            continue;
+        for located in std::mem::replace(code.instrs_mut(), scratch) {
+            let class = classify(&located.0);
+            class.inspect(|&class| before(&mut code, class));
+            code.instrs_mut().push(located);
+            class.inspect(|&class| after(&mut code, class));
         }
-        for located in std::mem::take(code.instrs_mut()) {
-            if wanted(&located.0) {
-                before(&mut code);
-                code.instrs_mut().push(located);
-                after(&mut code);
-            } else {
-                code.instrs_mut().push(located);
-            }
-        }
-        code.instrs_mut().shrink_to_fit();
+        // The allocator keeps up to half of what `shrink_to_fit` gives back, so the code moves to a vector of its size.
+        let mut exact = Vec::with_capacity(code.instrs().len());
+        exact.append(code.instrs_mut());
+        scratch = std::mem::replace(code.instrs_mut(), exact);
     }
 }
 
@@ -134,14 +176,16 @@ pub fn on_exit(
     let entry = function.entry_block();
     let body = function.builder_mut().dangling_instr_seq(results).id();
     let mut has_tail_call = false;
-    for sequence in sequences(function) {
+    let mut pending = vec![entry];
+    while let Some(sequence) = pending.pop() {
         for (instruction, _) in &mut function.block_mut(sequence).instrs {
+            add_nested(instruction, &mut pending);
             has_tail_call |= is_tail_call(instruction);
             redirect(instruction, entry, body);
         }
     }
     if has_tail_call {
-        surround(function, is_tail_call, |code| emit(code, Exit::TailCall), |_| {});
+        surround(function, |step| is_tail_call(step).then_some(Exit::TailCall), &emit, |_, _| {});
     }
     function.block_mut(body).instrs = std::mem::take(&mut function.block_mut(entry).instrs);
 

@@ -11,6 +11,7 @@ mod trace;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use mimalloc::sys::mi_option_purge_delay as PURGE_DELAY;
 use rayon::iter::ParallelIterator;
 use walrus::{Module, ModuleConfig};
 use wasmparser::Name;
@@ -31,13 +32,17 @@ pub fn decode(spliced: Vec<u8>, input: &Outline) -> Result<Module> {
         // Ids are in order of index, with added functions last.
         .function_order(|_, functions| functions.sort_by_key(walrus::FunctionInfo::id));
     let mut module = config.parse(&spliced).context(INVALID)?;
+    // What is freed here lies in pieces too small for the encoder's large buffers. The allocator would keep them, and
+    // take more memory for those.
+    let delay = mimalloc::option_get(PURGE_DELAY);
+    mimalloc::option_set(PURGE_DELAY, 0);
     if !input.has_dwarf() {
         // Only DWARF needs each instruction's offset in the input, and the offsets take a seventh of the memory.
         module.funcs.par_iter_local_mut().for_each(|(_, function)| function.instruction_mapping = Vec::new());
     }
-    // The allocator would keep what was freed for small objects, and take more memory for the encoder's large buffers.
     drop(spliced);
     rayon::broadcast(|_| mimalloc::collect(true));
+    mimalloc::option_set(PURGE_DELAY, delay);
     Ok(module)
 }
 

@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use rayon::prelude::*;
-use walrus::ir::{BinaryOp, Instr, InstrSeqType, LocalId, UnaryOp};
+use walrus::ir::{BinaryOp, InstrSeqType, LocalId, UnaryOp};
 use walrus::{FunctionId, GlobalId, InstrSeqBuilder, LocalFunction, Module, TypeId, ValType};
 
 use super::callbacks::Callee;
-use super::code::{self, Exceptions, Exit};
+use super::code::{self, Exceptions, Exit, Survey};
 use super::labels::Labels;
 use super::trace::{Traced, Tracer};
 use crate::formats::wasm::{GlobalIndex, Outline};
 use crate::model::plan::Plan;
+use crate::model::probe::Probe;
 use crate::rewrite::wasm::bindgen;
 use crate::rewrite::wasm::callbacks::{Callback, Callbacks};
 use crate::rewrite::wasm::counters::Counters;
@@ -64,9 +65,10 @@ pub fn insert(
             import.name
         ));
     }
-    let tracer = Tracer::new(module, plan.options.probe, sites, before_bindgen, &mut imports);
-    let has_exits = tracer.is_some() || exit.is_some();
-    let exceptions = if has_exits { exceptions(module, tracer.is_some(), warnings) } else { None };
+    let has_exits = exit.is_some() || matches!(plan.options.probe, Probe::Trace | Probe::Time);
+    let survey = if has_exits { Survey::of(module) } else { Survey::default() };
+    let tracer = Tracer::new(module, plan.options.probe, sites, &survey, before_bindgen, &mut imports);
+    let exceptions = if has_exits { exceptions(module, survey.exceptions, tracer.is_some(), warnings) } else { None };
     let block_types = if has_exits { block_types(module) } else { HashMap::new() };
 
     let own = input.indexed_bodies().map(|(index, _)| index).filter(|index| !sites.left_alone.contains_key(index));
@@ -167,14 +169,12 @@ fn block_types(module: &mut Module) -> HashMap<TypeId, InstrSeqType> {
 }
 
 /// The exception instructions that exits may use without asking more of an engine than the module already does.
-fn exceptions(module: &Module, is_traced: bool, warnings: &mut Vec<String>) -> Option<Exceptions> {
-    let used = module.funcs.par_iter_local().find_map_first(|(_, function)| {
-        code::instructions(function).find_map(|instruction| match instruction {
-            Instr::Try(_) => Some(Exceptions::Legacy),
-            Instr::TryTable(_) | Instr::ThrowRef(_) => Some(Exceptions::TryTable),
-            _ => None,
-        })
-    });
+fn exceptions(
+    module: &Module,
+    used: Option<Exceptions>,
+    is_traced: bool,
+    warnings: &mut Vec<String>,
+) -> Option<Exceptions> {
     // With no handler in the module an exception ends in the host, and a trace closes its frames as after a trap.
     if used.is_some() || is_traced || module.tags.iter().next().is_none() {
         return used;

@@ -7,14 +7,13 @@
 
 use std::collections::HashSet;
 
-use rayon::prelude::*;
 use walrus::ir::{BinaryOp, Call, Instr, LocalId, UnaryOp, Value};
 use walrus::{
     ConstExpr, ElementItems, ExportItem, FunctionBuilder, FunctionId, GlobalId, GlobalKind, InstrSeqBuilder,
     LocalFunction, Module, ValType,
 };
 
-use super::code::{self, Exit};
+use super::code::{self, Exit, Survey};
 use super::sampler::Sampler;
 use crate::formats::profile::layout;
 use crate::model::blocks::CounterId;
@@ -53,12 +52,21 @@ pub struct Traced {
     has_callees: bool,
 }
 
+/// What an instruction may lead to.
+#[derive(Clone, Copy, PartialEq)]
+enum Announced {
+    EntryPoint,
+    Import,
+    Trap,
+}
+
 impl Tracer {
     /// Gives `None` for a probe that has no frames.
     pub fn new(
         module: &mut Module,
         probe: Probe,
         sites: &Sites,
+        survey: &Survey,
         before_bindgen: bool,
         imports: &mut Vec<ProbeImport>,
     ) -> Option<Self> {
@@ -68,7 +76,7 @@ impl Tracer {
             Probe::Count | Probe::Lines | Probe::Log | Probe::Hooks => return None,
         };
         let own_imports = module.funcs.iter().map(walrus::Function::id).filter(|&id| is_import(module, id)).collect();
-        let entry_points = entry_points(module, &own_imports);
+        let entry_points = entry_points(module, &own_imports, survey);
         let namespace = if before_bindgen { IMPORTABLE_NAMESPACE } else { NAMESPACE };
         let mut import = |name: &str, parameters: &[ValType], results: &[ValType]| {
             imports.push(ProbeImport { module: namespace.to_owned(), name: name.to_owned() });
@@ -122,22 +130,26 @@ impl Tracer {
 
     /// Announces the function's calls of entry points, and its explicit traps. Every function does, selected or not.
     pub fn announce_calls(&self, function: &mut LocalFunction) {
-        let reaches_entry_point = |instruction: &Instr| match instruction {
-            Instr::Call(Call { func }) => self.is_entry_point(*func),
-            other => matches!(other, Instr::CallIndirect(_) | Instr::CallRef(_)),
+        let classify = |instruction: &Instr| match instruction {
+            Instr::Call(Call { func }) if self.is_entry_point(*func) => {
+                Some(if self.imports.contains(func) { Announced::Import } else { Announced::EntryPoint })
+            }
+            Instr::CallIndirect(_) | Instr::CallRef(_) => Some(Announced::EntryPoint),
+            Instr::Unreachable(_) => Some(Announced::Trap),
+            _ => None,
         };
-        if let Some(sampler) = &self.sampler {
-            let calls_host = |step: &Instr| matches!(step, Instr::Call(Call { func }) if self.imports.contains(func));
-            code::surround(function, calls_host, |code| sampler.before_host(code), |code| sampler.after_host(code));
-        }
-        code::surround(
-            function,
-            reaches_entry_point,
-            |code| self.set_calling(code, true),
-            |code| self.set_calling(code, false),
-        );
-        let announce = |code: &mut InstrSeqBuilder| _ = code.call(self.trapping);
-        code::surround(function, |instruction| matches!(instruction, Instr::Unreachable(_)), announce, |_| {});
+        let sampler = |announced| self.sampler.as_ref().filter(|_| announced == Announced::Import);
+        let before = |code: &mut InstrSeqBuilder, announced| {
+            sampler(announced).inspect(|sampler| sampler.before_host(code));
+            if announced == Announced::Trap { _ = code.call(self.trapping) } else { self.set_calling(code, true) }
+        };
+        let after = |code: &mut InstrSeqBuilder, announced| {
+            if announced != Announced::Trap {
+                self.set_calling(code, false);
+            }
+            sampler(announced).inspect(|sampler| sampler.after_host(code));
+        };
+        code::surround(function, classify, before, after);
     }
 
     fn set_calling(&self, code: &mut InstrSeqBuilder, calling: bool) {
@@ -196,7 +208,7 @@ impl Tracer {
 /// The imports, the functions that the host can get a reference to, and the caller and callee of each tail call, since
 /// no code runs after one to clear `calling`. The code's `ref.func` instructions need no search: validation lets them
 /// name only functions that an export, an element segment or a global also names.
-fn entry_points(module: &Module, imports: &HashSet<FunctionId>) -> HashSet<FunctionId> {
+fn entry_points(module: &Module, imports: &HashSet<FunctionId>, survey: &Survey) -> HashSet<FunctionId> {
     let referenced = |expression: &ConstExpr| match *expression {
         ConstExpr::RefFunc(function) => Some(function),
         _ => None,
@@ -217,11 +229,7 @@ fn entry_points(module: &Module, imports: &HashSet<FunctionId>) -> HashSet<Funct
             ElementItems::Expressions(_, expressions) => entry_points.extend(expressions.iter().filter_map(referenced)),
         }
     }
-    let tail_calls = module.funcs.par_iter_local().flat_map_iter(|(caller, function)| {
-        let calls = code::instructions(function).filter(|instruction| code::is_tail_call(instruction));
-        calls.flat_map(move |call| [caller, if let Instr::ReturnCall(call) = call { call.func } else { caller }])
-    });
-    entry_points.par_extend(tail_calls);
+    entry_points.extend(&survey.tail_calls);
     entry_points
 }
 
