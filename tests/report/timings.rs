@@ -84,6 +84,9 @@ fn timings_give_every_view_and_mark_their_estimates() {
         assert_has_all(&report(&folder, &format!(". {arguments}")).fails().stderr, &["only sums", "--probe trace"]);
     }
 
+    Record::new("lib.so", "lib", &[("sort", "lib", 1)]).timings(&[(0, 0, 1, 1, 9)], &[], 0).save(&folder, "lib");
+    assert_has_all(&report(&folder, "a.iprof lib").succeeds().stdout, &["count in both"]);
+
     server("two", NAMES, 1000, 3820).save(&folder, "new");
     let diff = report(&folder, "new --diff a.iprof --fail-if-slower 50").fails();
     assert_has_all(&diff.stdout, &["~+10.0 ms  ~10.0 µs  ~10.0 ms  hash"]);

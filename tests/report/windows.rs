@@ -31,6 +31,9 @@ fn timings_are_subtracted_and_a_maximum_only_if_it_grew() {
     assert_has_all(&table, &["This covers only what followed `snapshot`", "≤4.0 µs", "A maximum is exact only"]);
     let folded = report(&folder, "later --since snapshot --format folded").succeeds();
     assert!(folded.stdout.starts_with("main 2000\n") && folded.stderr.contains("covers only"));
+    server("one", NAMES, 1, 3820).save(&folder, "both/snapshot.iprof");
+    server("one", NAMES, 3, 3820).save(&folder, "both/later.iprof");
+    assert_eq!(json(&folder, "both --since both/snapshot.iprof")["functions"], document["functions"]);
     server("one", NAMES, 3, 9000).save(&folder, "slower");
     assert_eq!(json(&folder, "slower --since snapshot --filter serve")["functions"][0]["max_ns"], 9000);
 

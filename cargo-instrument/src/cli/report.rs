@@ -10,7 +10,7 @@ use terminal_size::{Height, Width};
 
 use super::shell;
 use crate::analyse::late_names::LateNames;
-use crate::analyse::report::{Format, Gates, Limits, Report, Screen, Snapshot, Summary, View};
+use crate::analyse::report::{Format, Gates, Limits, Report, Screen, Snapshot, Start, Summary, View};
 use crate::build::cargo;
 use crate::formats::profile;
 use crate::io::files;
@@ -47,7 +47,7 @@ pub struct Args {
 #[command(about = None, long_about = None)]
 #[group(skip)]
 struct Window {
-    /// Only what happened after this earlier copy of the profile, or of its folder
+    /// Only what happened after this snapshot: an earlier copy of the profiles, or their `merge`
     #[arg(long, value_name = "PROFILE")]
     since: Vec<PathBuf>,
     /// Only what a running program does from now, for this long, such as `10s`
@@ -57,21 +57,18 @@ struct Window {
 
 impl Window {
     fn read(&self, paths: &[PathBuf], names: &mut LateNames) -> Result<Summary> {
-        let (earlier, extent) = match self.window {
-            Some(length) => (paths, format!("a window of {}", humantime::format_duration(length))),
+        let (earlier, start) = match self.window {
+            Some(length) => (paths, Start::Before(length)),
             None if self.since.is_empty() => return read(paths, names),
-            None => {
-                let since = Vec::from_iter(self.since.iter().map(|path| path.display().to_string()));
-                (&self.since[..], format!("what followed `{}`", since.join("` and `")))
-            }
+            None => (&self.since[..], Start::Saved(&self.since)),
         };
-        let start = Instant::now();
+        let began = Instant::now();
         let snapshot = printing_warnings(|warnings| Snapshot::read(earlier, names, warnings))?;
         if let Some(length) = self.window {
             shell::status("Watching", format_args!("for {}", humantime::format_duration(length)));
-            std::thread::sleep(length.saturating_sub(start.elapsed()));
+            std::thread::sleep(length.saturating_sub(began.elapsed()));
         }
-        printing_warnings(|warnings| snapshot.until(paths, extent, names, warnings))
+        printing_warnings(|warnings| snapshot.until(paths, start, names, warnings))
     }
 }
 

@@ -49,7 +49,7 @@ use totals::{FunctionTotals, Functions};
 use tree::CallTree;
 use view::By;
 pub use view::View;
-pub use window::Snapshot;
+pub use window::{Snapshot, Start};
 
 const FROM_SUMS: &str = "\n  = help: `--sort max`, `--tree`, `--callers` and the formats `html` and `flamegraph` \
     work from the sums\n  = help: `--trace-keep last` or `--trace-min 1ms` keeps a long trace small";

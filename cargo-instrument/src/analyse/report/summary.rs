@@ -50,7 +50,9 @@ pub struct Summary {
     /// The builds of wasm modules by their hashes, in the order in which they came up.
     pub(super) downloads: IndexMap<String, WasmBuild>,
     /// Hashes of their canonical paths, since a folder may hold too many to list.
-    files: HashSet<u64>,
+    pub(super) files: HashSet<u64>,
+    /// The same for a snapshot, which may lie in a folder of profiles and is none of them.
+    pub(super) snapshot_files: HashSet<u64>,
     saturated: bool,
     /// They become `coverage` once all are read.
     pub(super) artifacts: IndexVec<ArtifactId, Artifact>,
@@ -121,7 +123,11 @@ impl Summary {
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         let file = &found.path;
-        if !self.files.insert(path_hash(&file.canonicalize().unwrap_or_else(|_| file.clone()))) {
+        let hash = path_hash(&file.canonicalize().unwrap_or_else(|_| file.clone()));
+        if found.in_folder && self.snapshot_files.contains(&hash) {
+            return Ok(());
+        }
+        if !self.files.insert(hash) {
             warnings.push(format!("`{}` is given twice, and counts once", file.display()));
             return Ok(());
         }

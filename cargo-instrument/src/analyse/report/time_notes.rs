@@ -12,6 +12,8 @@ use crate::model::wording::counted;
 const UNSEEN_ENDS: &str = "Some calls ended in code without probes, after a tail \
     call or by unwinding. The rest of their time is shown in their callers, unless a profile was cut short.";
 const EARLIER_TIME: &str = "A wait that was under way when the window began is in it whole.";
+const SEVERAL_TREES: &str = "Each instrumented file is timed by itself. If one calls another, that time and its thread \
+    count in both.";
 const LOST_MAXIMUM: &str = "A maximum is exact only if no call before the window took as long.";
 const PRUNED: &str = "The program had more call paths than the probe keeps, so some calls are placed under fewer \
     callers than they had. The tree and total times lack those callers.";
@@ -212,6 +214,7 @@ impl Report<'_> {
             self.legend(),
             self.sampling_note(),
             has_unseen_ends.then(|| UNSEEN_ENDS.to_owned()),
+            (self.summary.timed.is_some() && self.summary.modules.len() > 1).then(|| SEVERAL_TREES.to_owned()),
             has_earlier_time.then(|| EARLIER_TIME.to_owned()),
             has_lost_maximum.then(|| LOST_MAXIMUM.to_owned()),
             biased.then(|| BIASED.to_owned()),

@@ -1,6 +1,7 @@
 //! Takes an earlier state of the profiles away from a later one, which leaves what happened in between.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -13,6 +14,14 @@ use crate::model::timings::Tour;
 /// Profiles as they were at one moment.
 pub struct Snapshot(Summary);
 
+/// Where a snapshot came from.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    /// The profiles themselves, this long before they are read again.
+    Before(Duration),
+    Saved(&'a [PathBuf]),
+}
+
 const HOW: &str = "help: a snapshot is an earlier copy of the same profiles, or, unless they are traces, their `merge`";
 
 impl Snapshot {
@@ -24,11 +33,11 @@ impl Snapshot {
         Ok(Self(summary))
     }
 
-    /// What the profiles hold beyond the snapshot. `extent` completes "This covers only".
+    /// What the profiles hold beyond the snapshot.
     pub fn until(
         self,
         paths: &[PathBuf],
-        extent: String,
+        start: Start,
         names: &mut LateNames,
         warnings: &mut Vec<String>,
     ) -> Result<Summary> {
@@ -36,11 +45,18 @@ impl Snapshot {
         // With one registry, a function has the same row in both.
         let mut later = Summary::default();
         later.registry = std::mem::take(&mut earlier.registry);
+        later.window = Some(match start {
+            Start::Before(length) => format!("a window of {}", humantime::format_duration(length)),
+            Start::Saved(saved) => {
+                later.snapshot_files = std::mem::take(&mut earlier.files);
+                let saved = Vec::from_iter(saved.iter().map(|path| path.display().to_string()));
+                format!("what followed `{}`", saved.join("` and `"))
+            }
+        });
         later.add_files(paths, names, warnings)?;
         later.traces.iter_mut().try_for_each(|traced| traced.stop_at_last_event())?;
         check_same_runs(&earlier, &later)?;
         subtract(&mut later, &earlier)?;
-        later.window = Some(extent);
         find_calls_under_way(&mut later)?;
         later.finish(warnings);
         Ok(later)
