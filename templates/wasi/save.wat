@@ -42,7 +42,8 @@
         (if (i32.ge_s (local.get $folder) (i32.const 0))
           (then
             (local.set $rest (call $after_folder (local.get $path) (local.get $end)))
-            (if (i32.gt_s (local.get $rest) (select (local.get $best_rest) (i32.const -1) (i32.ge_s (local.get $best) (i32.const 0))))
+            (if (i32.gt_s (local.get $rest)
+                  (select (local.get $best_rest) (i32.const -1) (i32.ge_s (local.get $best) (i32.const 0))))
               (then (local.set $best (local.get $folder)) (local.set $best_rest (local.get $rest))))))
         (local.set $n (i32.add (local.get $n) (i32.const 1)))
         (br $folders))))

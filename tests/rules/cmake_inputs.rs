@@ -56,7 +56,7 @@ fn inline_settings_replace_the_files() {
     let lines = format!(
         "find_package(CargoInstrument REQUIRED PATHS \"my rules\")\n{IMPORT}
         instrument_target(odd CONFIG instrument.toml EXCLUDE say* open* *:* back* LOGGER_MODULE host LOGGER_NAME seen
-          LABELS_IN_DATA OFF EMBED_NAMES ON COLLECT_URL /profiles MIN_SIZE 1)
+          LABELS_IN_DATA OFF EMBED_NAMES ON COLLECT_URL /profiles SAVE loader MIN_SIZE 1)
         instrument_target(odd NAME listed OUTPUT_DIRECTORY listed EXCLUDE_FROM_ALL FUNCTIONS FUNCTIONS_FILE list.txt
           PROBE hooks HOOKS_MODULE probes HOOKS_ENTER arrive HOOKS_EXIT depart)"
     );
