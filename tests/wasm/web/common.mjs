@@ -24,7 +24,7 @@ export async function serve(folder, receive) {
 }
 
 /** Waits for what `read` gives to be as expected. */
-export async function eventually(read, expected) {
+async function eventually(read, expected) {
   const deadline = Date.now() + 60_000;
   let found;
   while (!isDeepStrictEqual((found = await read()), expected) && Date.now() < deadline) await sleep(400);

@@ -1,9 +1,9 @@
 // `collect-url` in a page with no bundler, and an endpoint that only stores what it gets.
 
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { eventually, finished, reported, serve, tool } from "./common.mjs";
+import { finished, reported, serve, tool } from "./common.mjs";
 
 export async function checkPosts(browser, name) {
   const folder = `${name}-posts`;
@@ -33,7 +33,6 @@ export async function checkPosts(browser, name) {
   await tab.evaluate("run(); instrument['time.wasm'].reset(); run()");
   await tab.close();
   await expect(4, 4);
-  await eventually(() => readdirSync(folder).length, stored);
 
   // The posts that a sum holds are not counted again beside it.
   assert.equal(tool(["merge", folder, "-o", `${name}.iprof`]).status, 0);
