@@ -8,6 +8,8 @@ pub const LARGEST_PAGE: usize = 64 << 10;
 pub const MACHINE: u64 = 183;
 /// The counter runs at 19 MHz to 1 GHz.
 pub const TICK_FRACTION_BITS: u32 = 6;
+/// How far below a call's stack pointer is the one that its gate holds.
+pub const BELOW_GATED_CALL: usize = 0;
 /// The bytes by which a call lowers the stack pointer.
 pub const PUSHED_BY_CALL: usize = 0;
 

@@ -3,16 +3,15 @@
 use core::hint::black_box;
 
 use crate::arch::{TICK_FRACTION_BITS, ticks};
-use crate::layout::{self, item};
-use crate::linked::{costs, costs_mut, resolve, settings};
+use crate::gates::Slot;
+use crate::linked::{costs_mut, resolve, settings};
 use crate::recorder::Recorder;
+use crate::settings::chunk_use;
 use crate::settings::timing::SAMPLE_WEIGHT;
-use crate::settings::{ProbeCosts, chunk_use};
-use crate::throttle::Gate;
+use crate::shadow::ShadowStack;
 use crate::timer::{BLANKS, Timer, to_ns};
-use crate::tree::Path;
 use crate::writer::Writer;
-use crate::{linux, profile, threads};
+use crate::{gates, linux, profile, threads};
 
 const CALLS: u64 = 256;
 static mut SCRATCH: [u64; 2 * CALLS as usize] = [0; _];
@@ -21,6 +20,7 @@ static mut SCRATCH: [u64; 2 * CALLS as usize] = [0; _];
 pub unsafe fn prepare() {
     if settings().chunk_use == chunk_use::TIME {
         costs_mut().ns_factor = (1_000_000_000 << 32) / (*profile::header()).ticks_per_second.max(1);
+        gates::prepare();
     }
 }
 
@@ -82,43 +82,47 @@ unsafe fn time(writer: *mut Writer) -> u64 {
         return 0;
     }
     let bare = least_growth(black_box(bare as *const () as usize), || (), fine_ticks);
-    let (plain, leaf) = (&raw mut costs_mut().plain, &raw mut costs_mut().leaf);
-    time_one(timer, false, bare, &mut *plain);
-    time_one(timer, true, bare, &mut *leaf);
-    // The frame that the last call left behind has the call site.
-    let frame = &*(*shadow).frame(0);
-    let gate = Gate::of(frame.function, frame.return_address);
-    (*timer).is_calibrating = true;
-    let gated = least_growth(resolve(settings().empty_functions[1]), || gate.close(), fine_ticks);
-    costs_mut().gated = gated.saturating_sub(bare) * SAMPLE_WEIGHT / CALLS;
-    gate.open();
+    let timed_call = time_one(timer, shadow, false, bare);
+    time_one(timer, shadow, true, bare);
     (*timer).leave_scratch_tree();
-    to_ns(1000 * (costs().plain.inside + costs().plain.outside) as i64)
+    to_ns(1000 * timed_call as i64)
 }
 
 fn fine_ticks() -> u64 {
     ticks() << TICK_FRACTION_BITS
 }
 
-/// `bare` is what [`CALLS`] calls take without probes.
+/// `bare` is what [`CALLS`] calls take without probes. Returns the cost of a timed call.
 #[inline(never)]
-unsafe fn time_one(timer: *mut Timer, is_leaf: bool, bare: u64, costs: &mut ProbeCosts) {
+unsafe fn time_one(timer: *mut Timer, shadow: *mut ShadowStack, is_leaf: bool, bare: u64) -> u64 {
     let function = resolve(settings().empty_functions[usize::from(is_leaf)]);
     let per_call = |growth: u64| growth.saturating_sub(bare) / CALLS;
     (*timer).is_calibrating = false;
     let sampled = per_call(least_growth(function, || (), fine_ticks));
-    let blanks = &raw mut (*timer).blanks[usize::from(is_leaf)];
-    let blank = *blanks / BLANKS;
+    let blank = (&raw const (*timer).blanks[usize::from(is_leaf)]).read_volatile() / BLANKS;
 
     (*timer).is_calibrating = true;
-    let whole = per_call(least_growth(function, || (), fine_ticks));
-    let key = layout::event(item::LIVE_PATH, settings().functions + u64::from(is_leaf), 0);
-    let Some(path) = (*timer).tree.index.get(key).map(<*mut u64>::cast::<Path>) else { return };
+    call_often(function);
+    // The last call has left its frame behind. Every call comes from the same place.
+    let frame = (*shadow).frame(0);
+    let path = (*frame).path;
+    let unreviewed = || (*path).calls_to_review = i32::MAX;
+    // The sorting of lengths is paid for as it happens.
+    let unpaid = || fine_ticks().wrapping_sub((&raw const (*(*timer).tree.opening).header.cost).read_volatile());
+    let whole = per_call(least_growth(function, unreviewed, unpaid));
+    let with_sorting = per_call(least_growth(function, unreviewed, fine_ticks));
     let self_ticks = || (&raw const (*path).figures.self_ticks).read_volatile() as u64;
-    let inside = (least_growth(function, || (), self_ticks) / CALLS).min(whole);
+    let inside = (least_growth(function, unreviewed, self_ticks) / CALLS).min(whole);
     // None of the calls after this count is a sample.
     let throttle = || ((*path).throttled, (*path).figures.calls) = (1, 233);
     let untimed = per_call(least_growth(function, throttle, fine_ticks));
+    if let Some(gate) = if is_leaf { (*timer).close_gate(&*frame) } else { None } {
+        (*gate).calls_to_sample = i64::MAX;
+        costs_mut().gated = per_call(least_growth(function, || (), fine_ticks)) * SAMPLE_WEIGHT;
+        Slot::of(&*frame).open();
+    }
+    let costs = if is_leaf { &mut costs_mut().leaf } else { &mut costs_mut().plain };
     (costs.inside, costs.outside, costs.untimed) = (inside, whole - inside, untimed);
     (costs.sampled, costs.blank) = (sampled, blank);
+    with_sorting
 }

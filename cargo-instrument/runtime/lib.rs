@@ -22,6 +22,7 @@ mod copier;
 mod creation;
 mod draft;
 mod file;
+mod gates;
 mod index;
 #[path = "../src/formats/profile/layout.rs"]
 pub mod layout;

@@ -39,7 +39,8 @@ pub mod thread {
     pub const OPENING: i32 = 96;
     pub const SLOTS: i32 = 104;
     pub const SLOT_MASK: i32 = 112;
-    pub const NEXT: i32 = 456;
+    pub const UNSORTED: i32 = 312;
+    pub const NEXT: i32 = 464;
     pub const END: i32 = NEXT + 8;
     pub const BASE_TICKS: i32 = NEXT + 16;
     pub const FLOOR: i32 = NEXT + 24;
@@ -64,11 +65,11 @@ pub mod call {
     /// It is timed, and stands for the untimed calls around it.
     pub const SAMPLED: u64 = 4;
     pub const LEAF: u64 = 8;
-    /// The calls that it stands for were only counted.
+    /// The calls that it stands for were only counted, by a gate.
     pub const GATED: u64 = 16;
     /// It was open at a throw.
     pub const THROWN: u64 = 32;
-    /// It began in the parent of a `fork`, so its length is not known.
+    /// It leaves no length, as when it began in the parent of a `fork`.
     pub const INHERITED: u64 = 64;
 }
 
@@ -77,6 +78,7 @@ pub mod opening {
     pub const COST: i32 = 16;
     pub const PATH: i32 = 48;
     pub const TICKS: i32 = 56;
+    pub const UNSORTED: i32 = 96;
 }
 
 /// The offsets in a tree's item for a call path.
@@ -99,27 +101,41 @@ pub mod slot {
     pub const SIZE: i32 = 16;
 }
 
-/// The zeroed memory of the `time` probe, and how it throttles: see `runtime/throttle.rs`.
+/// The offsets in a tree's item for a gate.
+pub mod gate {
+    pub const CALLS: i32 = 8;
+    pub const STACK: i32 = 16;
+    pub const RETURN_ADDRESS: i32 = 24;
+    pub const CALLS_TO_SAMPLE: i32 = 32;
+}
+
+/// The zeroed memory of the `time` probe, and how it throttles: see `runtime/throttle.rs` and `runtime/gates.rs`.
 pub mod timing {
-    /// It starts with the [`super::Costs`]. A `u32` follows for each value of the 16 bits from `MARK_SHIFT` of a stack
-    /// pointer.
-    pub const MARKS: u64 = 128;
+    /// It starts at a page, with the [`super::Costs`]. A byte follows for each function, modulo the count: how many
+    /// reviews it has passed.
+    pub const CREDITS: u64 = 128;
+    pub const CREDIT_COUNT: u64 = (64 << 10) - CREDITS;
+    /// A `u32` for each value of the 16 bits from `MARK_SHIFT` of a stack pointer. The frame of a leaf adds 1 to it if it
+    /// is a sample, and else `USUAL_MARK`.
+    pub const MARKS: u64 = 64 << 10;
+    pub const USUAL_MARK: u32 = 1 << 16;
     pub const MARK_SHIFT: u32 = 16;
-    /// Then come the gates. Each is the `u32` at a function's counter plus the low bits of a return address.
+    /// Pointers to gates. A call's is at its function's counter plus a hash: the top `GATE_BITS` of the 32-bit product
+    /// of `SAMPLE_FACTOR` and the sum of its return address and stack pointer.
     pub const GATES: u64 = MARKS + (4 << 16);
     pub const GATE_BITS: u32 = 12;
 
-    /// The calls that a path must make to prove that it is tiny and hot.
-    pub const PROOF_CALLS: i32 = 8192;
+    /// A path is reviewed after so many timed calls.
+    pub const REVIEW_CALLS: i32 = 256;
     /// One in so many throttled calls is timed: those whose number, times the factor, is below the bound.
     pub const SAMPLE_WEIGHT: u64 = 512;
     pub const SAMPLE_FACTOR: u32 = 0x9e37_79b9;
     pub const SAMPLE_BELOW: u32 = ((1 << 32) / SAMPLE_WEIGHT) as u32;
 
-    /// On x86-64: the bits of a time below a tick, and how far below the stack pointer a leaf's exit probe leaves its
-    /// reading of the clock.
+    /// On x86-64: the bits of a time below a tick, and how far a probe moves the stack pointer. The exit probe of a leaf
+    /// leaves its reading of the clock there.
     pub const X86_FRACTION_BITS: u32 = 4;
-    pub const X86_EXIT_READING: i32 = 168;
+    pub const X86_SITE: i32 = 168;
 }
 
 /// What the `time` probe costs, in the fractions of a tick that it keeps times in.
@@ -144,7 +160,7 @@ pub struct ProbeCosts {
     pub blank: u64,
 }
 
-const _: () = assert!(size_of::<Costs>() as u64 <= timing::MARKS);
+const _: () = assert!(size_of::<Costs>() as u64 <= timing::CREDITS);
 
 impl Costs {
     #[inline(always)]

@@ -14,7 +14,7 @@ use crate::index::Index;
 use crate::layout::{self, Dropped, GROUP_BUCKETS, PathFigures, Position, TreeHeader, item, path_flags};
 use crate::linked::settings;
 use crate::process::Process;
-use crate::settings::timing::PROOF_CALLS;
+use crate::settings::timing::REVIEW_CALLS;
 use crate::settings::{opening, path};
 use crate::{arch, clock, profile};
 
@@ -25,6 +25,7 @@ pub struct Opening {
     pub header: TreeHeader,
     key: u64,
     pub position: Position,
+    pub unsorted: [u64; layout::UNSORTED_LENGTHS],
 }
 
 /// An item of kind [`item::LIVE_PATH`].
@@ -47,6 +48,7 @@ const _: () = {
     assert!(offset_of!(Opening, header.cost) == opening::COST as usize);
     assert!(offset_of!(Opening, position.path) == opening::PATH as usize);
     assert!(offset_of!(Opening, position.ticks) == opening::TICKS as usize);
+    assert!(offset_of!(Opening, unsorted) == opening::UNSORTED as usize);
     assert!(offset_of!(Path, figures.calls) == path::CALLS as usize);
     assert!(offset_of!(Path, figures.timed_calls) == path::TIMED_CALLS as usize);
     assert!(offset_of!(Path, figures.self_ticks) == path::SELF_TICKS as usize);
@@ -75,7 +77,11 @@ pub struct Tree {
 }
 
 fn words_of(key: u64) -> usize {
-    if layout::parts(key).0 == item::BUCKETS { 1 + GROUP_BUCKETS } else { 1 + layout::LIVE_PATH_WORDS }
+    1 + match layout::parts(key).0 {
+        item::BUCKETS => GROUP_BUCKETS,
+        item::COUNTED => layout::COUNTED_WORDS,
+        _ => layout::LIVE_PATH_WORDS,
+    }
 }
 
 // Signals must be blocked for all that changes a tree's shape.
@@ -148,7 +154,7 @@ impl Tree {
             self.paths += 1;
             let (path, position) = (&mut *found.cast::<Path>(), &(*self.opening).position);
             path.child_key = layout::event(item::LIVE_PATH, 0, self.paths);
-            (path.throttled, path.calls_to_review) = (0, PROOF_CALLS);
+            (path.throttled, path.calls_to_review) = (0, REVIEW_CALLS);
             (path.recent_ns, path.reviewed_at) = (0, arch::ticks() << arch::TICK_FRACTION_BITS);
             if position.path == path.child_key && position.ticks != position.thrown_at {
                 path.figures.flags |= path_flags::UNSEEN_END;

@@ -8,6 +8,8 @@ pub const LARGEST_PAGE: usize = 4096;
 /// Its number in an ELF header.
 pub const MACHINE: u64 = 62;
 pub const TICK_FRACTION_BITS: u32 = crate::settings::timing::X86_FRACTION_BITS;
+/// How far below a call's stack pointer is the one that its gate holds.
+pub const BELOW_GATED_CALL: usize = crate::settings::timing::X86_SITE as usize;
 /// The bytes by which a call lowers the stack pointer.
 pub const PUSHED_BY_CALL: usize = 8;
 
@@ -71,7 +73,7 @@ pub fn ticks() -> u64 {
 /// The exit probe of a leaf reads the counter before all else, and leaves the reading on the stack.
 #[inline(always)]
 pub unsafe fn ticks_at_leaf_exit(stack: usize) -> u64 {
-    ((stack - crate::settings::timing::X86_EXIT_READING as usize) as *const u64).read_unaligned()
+    ((stack - BELOW_GATED_CALL) as *const u64).read_unaligned()
 }
 
 /// The size of an `xsave` area up to the last AVX-512 register, or 0 without `xsave`.

@@ -12,7 +12,7 @@
 #define FN __attribute__((noipa))
 #define NO_TAIL_CALL __asm__ volatile("" ::: "memory")
 
-static jmp_buf target;
+static __thread jmp_buf target;
 
 static inline long now(void) {
     struct timespec time;

@@ -151,12 +151,18 @@ pub mod item {
     pub const LONGEST: u64 = 4;
     /// As a path, with the length of its longest call after the figures, and then words for the writer's own use.
     pub const LIVE_PATH: u64 = 5;
-    /// Its argument is the ELF number of the processor, and a [`super::Position`] follows.
+    /// Its argument is the ELF number of the processor, and a [`super::Position`] follows, and then lengths that
+    /// are in no histogram yet. Each is 0, or has a function, and nanoseconds as its argument.
     pub const POSITION: u64 = 6;
+    /// The low half of its argument is a path's number. Further calls of that path follow, which are in no counter, and
+    /// then words for the writer's own use.
+    pub const COUNTED: u64 = 7;
 }
 
-/// The words of a live path after its first.
+/// The words of these items after their first.
 pub const LIVE_PATH_WORDS: usize = 9;
+pub const COUNTED_WORDS: usize = 5;
+pub const UNSORTED_LENGTHS: usize = 128;
 
 /// Where the thread that adds to a tree was at its last event.
 #[derive(Clone, Copy, Debug, Default)]

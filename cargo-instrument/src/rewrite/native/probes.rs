@@ -10,11 +10,17 @@ use super::program::Program;
 use super::runtime::Runtime;
 use super::tail_calls::TailCalls;
 use super::{leaves, startup};
+use crate::model::function::Address;
 use crate::model::probe::{Probe, ProbeOptions};
 
 /// The bytes of [`Runtime::reserved`] that hold the addresses of imported hooks. The spare shard follows them, and
 /// then the memory of the `time` probe.
 pub const IMPORT_SLOTS: u64 = 64;
+
+/// It starts at the next page after the spare shard.
+pub fn timing_memory(runtime: &Runtime, shards: Shards, page: u64) -> Address {
+    (runtime.reserved + IMPORT_SLOTS + shards.stride).align_up(page)
+}
 
 pub fn choose(
     program: &Program,
@@ -35,7 +41,7 @@ pub fn choose(
     };
     let pair = |enter, exit, recording| (recorded(enter, recording, false), recorded(exit, recording, true));
     let both = |(enter, exit)| (Some(enter), Some(exit));
-    let memory = runtime.reserved + IMPORT_SLOTS + shards.stride;
+    let memory = timing_memory(runtime, shards, program.code.isa.page());
     let timings = |is_leaf| Recording::Timings { memory, is_leaf };
     let mut hook = |name: Option<&String>, arguments, is_exit| -> Result<Option<Call>> {
         let Some(name) = name else { return Ok(None) };

@@ -73,10 +73,10 @@ pub fn chunk_use(options: &ProbeOptions) -> u64 {
     }
 }
 
-/// The zeroed memory for the costs, marks and gates of `time`.
-pub fn timing_size(probe: Probe, shards: Shards) -> u64 {
-    let gates = shards.stride / 8 + (1 << timing::GATE_BITS);
-    if probe == Probe::Time { (timing::GATES + 4 * gates).next_multiple_of(64) } else { 0 }
+/// The zeroed memory for the costs, marks and gates of `time`, in whole pages.
+pub fn timing_size(probe: Probe, shards: Shards, page: u64) -> u64 {
+    let size = timing::GATES + shards.stride + (8 << timing::GATE_BITS);
+    if probe == Probe::Time { size.next_multiple_of(page) } else { 0 }
 }
 
 /// Names the profile that all processes share, or is 0 if each has its own. Outputs with one key have the same counters.

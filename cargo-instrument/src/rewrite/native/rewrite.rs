@@ -49,9 +49,12 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     let object = crate::rewrite::runtime_object::for_target(isa.target())?;
     let arena_size = profile::arena_size(elf, &plan.options, shards.stride, isa.page());
     let (chunk_use, timing_size) =
-        (profile::chunk_use(&plan.options), profile::timing_size(plan.options.probe, shards));
-    let reserved = IMPORT_SLOTS + shards.stride + timing_size + arena_size;
+        (profile::chunk_use(&plan.options), profile::timing_size(plan.options.probe, shards, isa.page()));
+    let reserved =
+        IMPORT_SLOTS + shards.stride + arena_size + if timing_size == 0 { 0 } else { isa.page() + timing_size };
     let mut runtime = Runtime::link(isa, &object, layout.start, reserved)?;
+    let timing = probes::timing_memory(&runtime, shards, isa.page());
+    let arena = runtime.reserved + (reserved - arena_size);
     let mut result = Rewritten::default();
     let mut imports = Vec::new();
     let mut probes = probes::choose(&program, &plan.options, shards, &runtime, &mut imports)?;
@@ -133,8 +136,8 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         spare_shard: relative(runtime.reserved + IMPORT_SLOTS),
         empty_functions: [0, 1].map(|n| outcome.empty_functions.get(n).copied().map(relative).unwrap_or_default()),
         functions: counters,
-        timing: relative(runtime.reserved + IMPORT_SLOTS + shards.stride),
-        arena: relative(runtime.reserved + IMPORT_SLOTS + shards.stride + timing_size),
+        timing: relative(timing),
+        arena: relative(arena),
         arena_size,
         chunk_use,
         min_ns: plan.options.trace_min_ns,

@@ -60,7 +60,8 @@ impl Routines {
             text.end_routine(b"__instrument_on_new_stack", start);
             routines.counting = Some(Counters { shards: counting.shards, attach: start });
         }
-        let mut thunk = |call: &Call, moment: &str, counters| -> Result<Address> {
+        let counters = routines.counting;
+        let mut thunk = |call: &Call, moment: &str| -> Result<Address> {
             let start = text.align(64);
             call_thunk(text, call, counters)?;
             text.end_routine(format!("__instrument_on_{moment}").as_bytes(), start);
@@ -69,11 +70,10 @@ impl Routines {
         let calls = [(&mut routines.enter, &probes.enter, "entry"), (&mut routines.exit, &probes.exit, "exit")];
         for (routine, call, moment) in calls {
             let Some(call) = call else { continue };
-            *routine = Some((thunk(call, moment, routines.counting)?, call.arguments));
+            *routine = Some((thunk(call, moment)?, call.arguments));
         }
         if let Some((leaves, counters)) = probes.leaves.as_ref().zip(routines.counting) {
-            // A leaf's site counts the call itself.
-            let (enter, exit) = (thunk(&leaves.enter, "leaf_entry", None)?, thunk(&leaves.exit, "leaf_exit", None)?);
+            let (enter, exit) = (thunk(&leaves.enter, "leaf_entry")?, thunk(&leaves.exit, "leaf_exit")?);
             routines.leaves =
                 Some((leaves.counters.clone(), LeafThunks { enter, exit, memory: leaves.memory, counters }));
         }

@@ -12,8 +12,8 @@ use super::deficits;
 use super::open_calls::{Observer, Whereabouts};
 use crate::formats::profile::chunks::Chunks;
 use crate::formats::profile::layout::{
-    GROUP_BUCKETS, Header, LAST_GROUP, LIVE_PATH_WORDS, PathFigures, Position, TreeHeader, item, parts, path_flags,
-    tree_flags,
+    COUNTED_WORDS, GROUP_BUCKETS, Header, LAST_GROUP, LIVE_PATH_WORDS, PathFigures, Position, TreeHeader,
+    UNSORTED_LENGTHS, item, parts, path_flags, tree_flags,
 };
 use crate::formats::profile::{first_words, words};
 use crate::model::timings::{CallPath, PathId, Timings};
@@ -98,13 +98,25 @@ impl Sum<'_> {
                     words.first().into_iter().for_each(|&ns| self.add_longest(function, ns));
                 })
             }
-            item::POSITION => take::<{ size_of::<Position>() / 8 }>(rest).map(|words| {
-                self.positions.push(Whereabouts {
-                    head: *head,
-                    machine: argument,
-                    position: zerocopy::transmute!(words),
-                });
-            }),
+            item::COUNTED => {
+                let path = (argument as u32).checked_sub(1).and_then(|index| tree.get(index as usize));
+                let path = &mut self.timings.paths[*path.context("its path does not come before it")?];
+                take::<COUNTED_WORDS>(rest).map(|[calls, ..]| {
+                    path.calls = path.calls.saturating_add(calls);
+                    self.calls[function] = self.calls[function].saturating_add(calls);
+                })
+            }
+            item::POSITION => {
+                let words = take::<{ size_of::<Position>() / 8 }>(rest).zip(take::<UNSORTED_LENGTHS>(rest));
+                let Some((position, lengths)) = words else { return Ok(None) };
+                for (_, function, ns) in lengths.into_iter().filter(|&length| length != 0).map(parts) {
+                    ensure!(function < self.calls.len() as u64, "a length's function is not in the catalog");
+                    self.add_length(function as usize, ns, 1);
+                }
+                let position = zerocopy::transmute!(position);
+                self.positions.push(Whereabouts { head: *head, machine: argument, position });
+                Some(())
+            }
             item::BUCKETS => {
                 ensure!(argument <= LAST_GROUP, "its group of buckets is above {LAST_GROUP}");
                 take::<GROUP_BUCKETS>(rest).map(|counts| {

@@ -68,6 +68,10 @@ pub fn add_words(to: X, base: X, index: X) -> u32 {
     0x8b00_0c00 | index.0 << 16 | base.0 << 5 | to.0
 }
 
+pub fn add_register(to: X, from: X, other: X) -> u32 {
+    0x8b00_0000 | other.0 << 16 | from.0 << 5 | to.0
+}
+
 pub fn sub(to: X, from: X, other: X) -> u32 {
     0xcb00_0000 | other.0 << 16 | from.0 << 5 | to.0
 }

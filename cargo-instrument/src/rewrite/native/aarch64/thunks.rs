@@ -12,10 +12,8 @@ use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Recording, Site};
 use crate::rewrite::native::routines::{self, Counters, LeafThunks, Routines};
-use crate::rewrite::native::runtime::settings::timing::{
-    GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_BELOW, SAMPLE_FACTOR,
-};
-use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
+use crate::rewrite::native::runtime::settings::timing::{GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_FACTOR};
+use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS, gate};
 use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
 use crate::rewrite::native::unwind::{Cfa, Row, Rule};
@@ -78,8 +76,9 @@ impl Thunks {
             return leaf_entry(asm, site, leaf);
         }
         if let Some(counters) = self.0.counting {
-            begin_count(asm, site, counters)?;
-            end_count(asm, site);
+            borrow_registers(asm, site);
+            count_call(asm, site, counters)?;
+            return_registers(asm, site);
         }
         self.0.enter.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments))
     }
@@ -109,16 +108,17 @@ fn call_from_site(asm: &mut Asm, row: Option<&Row>, thunk: Address) -> Result<()
     Ok(())
 }
 
-/// Counts a call, and leaves the new count in `x16`. That, `x15` and `x17` are free until [`end_count`].
-fn begin_count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Result<()> {
+/// Frees `x15`, `x16` and `x17`.
+fn borrow_registers(asm: &mut Asm, site: Site) {
     asm.text.describe(site.row, 0);
     asm.emit([push(IP0, IP1, SITE)]);
     asm.text.describe(site.row, SITE);
-    asm.emit([
-        pair(Store, FAILED, LR, SP, 16),
-        add(IP0, SP, 0),
-        ubfx(IP0, IP0, STACK_REGION_SHIFT, STACK_REGIONS.ilog2()),
-    ]);
+    asm.emit([pair(Store, FAILED, LR, SP, 16)]);
+}
+
+/// Needs the registers that [`borrow_registers`] frees.
+fn count_call(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters) -> Result<()> {
+    asm.emit([add(IP0, SP, 0), ubfx(IP0, IP0, STACK_REGION_SHIFT, STACK_REGIONS.ilog2())]);
     asm.address(IP1, shards)?;
     asm.emit([add_words(IP1, IP1, IP0), word(Load, IP1, IP1, 0)]);
     let attached = asm.forward(cbnz(IP1));
@@ -129,25 +129,35 @@ fn begin_count(asm: &mut Asm, site: Site, Counters { shards, attach }: Counters)
     increment(asm)
 }
 
-fn end_count(asm: &mut Asm, site: Site) {
+fn return_registers(asm: &mut Asm, site: Site) {
     asm.emit([word(Load, FAILED, SP, 16), pop(IP0, IP1, SITE)]);
     asm.text.describe(site.row, 0);
 }
 
-/// Counts the call, and leaves it at that unless it is a sample or its gate is open: see `runtime/throttle.rs`.
+/// A closed gate counts the call, and any other goes on to the usual probe: see `runtime/gates.rs`. The count is atomic
+/// all the same, since an emulator may not wipe the gates in the child of a `fork`.
 fn leaf_entry(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
-    begin_count(asm, site, leaf.counters)?;
+    borrow_registers(asm, site);
     asm.number(IP1, SAMPLE_FACTOR);
-    asm.emit([mul(IP0, IP0, IP1), ubfx(IP0, IP0, SAMPLE_BELOW.ilog2(), u32::BITS - SAMPLE_BELOW.ilog2())]);
-    let sample = asm.forward(cbz(IP0));
-    asm.address(IP1, leaf.memory + GATES + 4 * u64::from(site.identity.counter))?;
-    asm.emit([ubfx(IP0, LR, 0, GATE_BITS), load_half_at(IP0, IP1, IP0), sub(IP0, IP0, LR), ubfx(IP0, IP0, 0, 32)]);
-    let open = asm.forward(cbnz(IP0));
-    end_count(asm, site);
+    asm.emit([add(FAILED, SP, SITE), add_register(IP0, FAILED, LR), mul(IP0, IP0, IP1)]);
+    asm.address(IP1, leaf.memory + GATES + 8 * u64::from(site.identity.counter))?;
+    asm.emit([ubfx(IP0, IP0, u32::BITS - GATE_BITS, GATE_BITS), add_words(IP1, IP1, IP0), word(Load, IP1, IP1, 0)]);
+    let mut timed = vec![asm.forward(cbz(IP1))];
+    for (field, ours) in [(gate::STACK, FAILED), (gate::RETURN_ADDRESS, LR)] {
+        asm.emit([word(Load, IP0, IP1, field as u32), sub(IP0, IP0, ours)]);
+        timed.push(asm.forward(cbnz(IP0)));
+    }
+    let countdown = |access| word(access, IP0, IP1, gate::CALLS_TO_SAMPLE as u32);
+    asm.emit([countdown(Load), add(IP0, IP0, -1), countdown(Store)]);
+    timed.push(asm.forward(if_negative(IP0)));
+    asm.emit([add(IP1, IP1, gate::CALLS)]);
+    increment(asm)?;
+    return_registers(asm, site);
     let past = asm.forward(B);
-    [sample, open].into_iter().try_for_each(|branch| asm.bind(branch))?;
+    timed.into_iter().try_for_each(|branch| asm.bind(branch))?;
     asm.text.describe(site.row, SITE);
-    end_count(asm, site);
+    count_call(asm, site, leaf.counters)?;
+    return_registers(asm, site);
     call_site(asm, site, leaf.enter, Arguments::Trace)?;
     asm.bind(past)
 }

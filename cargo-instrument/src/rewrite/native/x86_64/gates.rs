@@ -1,43 +1,76 @@
-//! What the `time` probe adds to the sites of a leaf, so that a throttled call costs little more than its count. See
-//! `runtime/throttle.rs`.
+//! The sites of a leaf under `time`, where a throttled call costs no more than a count. See
+//! `runtime/gates.rs`.
 
 use anyhow::Result;
 use iced_x86::Code;
 use iced_x86::code_asm::*;
 
 use super::asm::{Asm, operand};
-use super::site_frame::{SITE, SITE_RAX, SITE_RDI, SITE_READING};
+use super::fast_path::TO_SITE;
+use super::flags;
+use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RCX, SITE_RDI, SITE_READING, move_stack};
 use crate::model::function::Address;
-use crate::rewrite::native::runtime::settings::timing::{
-    GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_BELOW, SAMPLE_FACTOR,
-};
+use crate::rewrite::native::job::Site;
+use crate::rewrite::native::routines::LeafThunks;
+use crate::rewrite::native::runtime::settings::gate;
+use crate::rewrite::native::runtime::settings::timing::{GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_FACTOR};
 
-/// Goes to `timed` if the call is a sample or its gate is open. `count` is the counter that the call was just added
-/// to. It changes `rax`, `rcx` and the flags.
-pub fn check_gate(
-    asm: &mut Asm,
-    memory: Address,
-    counter: u32,
-    count: AsmMemoryOperand,
-    return_address: AsmMemoryOperand,
-    timed: Address,
-) -> Result<()> {
-    asm.emit(|a| a.imul_3(eax, count, SAMPLE_FACTOR as i32))?;
-    asm.emit(|a| a.cmp(eax, SAMPLE_BELOW as i32))?;
-    asm.branch(Code::Jb_rel32_64, timed)?;
-    asm.emit_at(memory + GATES + 4 * u64::from(counter), |a| a.lea(rcx, operand()))?;
-    asm.recurring("gate: compare", |asm| {
-        asm.emit(|a| a.mov(eax, return_address))?;
-        asm.emit(|a| a.and(eax, (1 << GATE_BITS) - 1))?;
-        asm.emit(|a| a.mov(eax, rcx + rax * 4))?;
-        asm.emit(|a| a.cmp(eax, return_address))
+/// Emits the entry probe of a leaf, and returns the address at which it starts. A closed gate counts the call, and any
+/// other goes to the thunk, with `rcx` not 0 if it is a gate's sample.
+pub fn entry(asm: &mut Asm, site: Site, leaf: LeafThunks, flags_are_live: bool) -> Result<Address> {
+    asm.text.describe(site.row, SITE);
+    let other_gate = asm.here();
+    asm.emit(|a| a.xor(ecx, ecx))?;
+    let to_thunk = asm.here();
+    asm.emit(|a| a.mov(rsp + SITE_RDI, rdi))?;
+    asm.emit(|a| a.mov(edi, site.identity.counter))?;
+    asm.call(leaf.enter)?;
+    let done = asm.forward(Code::Jmp_rel32_64)?;
+
+    let start = asm.here();
+    asm.text.describe(site.row, 0);
+    move_stack(asm, site.row, 0, SITE)?;
+    asm.recurring("gate: save", |asm| {
+        asm.emit(|a| a.mov(rsp + SITE_RAX, rax))?;
+        asm.emit(|a| a.mov(rsp + SITE_RCX, rcx))
     })?;
-    asm.branch(Code::Jne_rel32_64, timed)
+    if flags_are_live {
+        flags::save(asm, rsp + SITE_FLAGS)?;
+    }
+    asm.emit_at(leaf.memory + GATES + 8 * u64::from(site.identity.counter), |a| a.lea(rax, operand()))?;
+    asm.recurring("gate: find", |asm| {
+        asm.emit(|a| a.mov(ecx, rsp + SITE))?;
+        asm.emit(|a| a.add(ecx, esp))?;
+        asm.emit(|a| a.imul_3(ecx, ecx, SAMPLE_FACTOR as i32))?;
+        asm.emit(|a| a.shr(ecx, u32::BITS - GATE_BITS))?;
+        asm.emit(|a| a.mov(rcx, rax + rcx * 8))?;
+        asm.emit(|a| a.test(rcx, rcx))
+    })?;
+    asm.branch(Code::Je_rel8_64, to_thunk)?;
+    asm.emit(|a| a.cmp(rsp, rcx + gate::STACK))?;
+    asm.branch(Code::Jne_rel8_64, other_gate)?;
+    asm.emit(|a| a.mov(rax, rsp + SITE))?;
+    asm.emit(|a| a.cmp(rax, rcx + gate::RETURN_ADDRESS))?;
+    asm.branch(Code::Jne_rel8_64, other_gate)?;
+    asm.emit(|a| a.dec(qword_ptr(rcx + gate::CALLS_TO_SAMPLE)))?;
+    asm.branch(Code::Js_rel8_64, to_thunk)?;
+    asm.emit(|a| a.inc(qword_ptr(rcx + gate::CALLS)))?;
+    asm.bind(done);
+    if flags_are_live {
+        flags::restore(asm, rsp + SITE_FLAGS)?;
+    }
+    asm.recurring("gate: restore", |asm| {
+        asm.emit(|a| a.mov(rcx, rsp + SITE_RCX))?;
+        asm.emit(|a| a.mov(rax, rsp + SITE_RAX))
+    })?;
+    move_stack(asm, site.row, SITE, 0)?;
+    Ok(start)
 }
 
-/// Calls the exit's thunk only if a leaf has a frame in this region of stack. The site has moved the stack pointer, and
-/// no flag changes.
-pub fn call_if_marked(asm: &mut Asm, memory: Address, argument: u32, thunk: Address) -> Result<()> {
+/// Calls the thunk only if a leaf has a frame in this region of stack. No flag changes.
+pub fn exit(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
+    asm.text.describe(site.row, 0);
+    move_stack(asm, site.row, 0, SITE)?;
     asm.recurring("mark: find the region", |asm| {
         asm.emit(|a| a.mov(rsp + SITE_RDI, rdi))?;
         asm.emit(|a| a.mov(rsp + SITE_RAX, rcx))?;
@@ -45,26 +78,56 @@ pub fn call_if_marked(asm: &mut Asm, memory: Address, argument: u32, thunk: Addr
         asm.emit(|a| a.mov(rsp + SITE_READING, ecx))?;
         asm.emit(|a| a.movzx(ecx, word_ptr(rsp + SITE_READING + MARK_SHIFT / 8)))
     })?;
-    asm.emit_at(memory + MARKS, |a| a.lea(rdi, operand()))?;
+    asm.emit_at(leaf.memory + MARKS, |a| a.lea(rdi, operand()))?;
     asm.emit(|a| a.mov(ecx, rdi + rcx * 4))?;
-    // It skips itself, a `mov` and a `call`. `rcx` means nothing to the thunk, which keeps it.
+    // It skips itself, a `mov` and a `call`.
     asm.branch(Code::Jrcxz_rel8_64, asm.here() + 2 + 5 + 5)?;
-    asm.emit(|a| a.mov(edi, argument))?;
-    asm.call(thunk)?;
+    asm.emit(|a| a.mov(edi, site.identity.counter))?;
+    asm.call(leaf.exit)?;
     asm.recurring("mark: restore", |asm| {
         asm.emit(|a| a.mov(rcx, rsp + SITE_RAX))?;
         asm.emit(|a| a.mov(rdi, rsp + SITE_RDI))
-    })
+    })?;
+    move_stack(asm, site.row, SITE, 0)
 }
 
 /// Stores the processor's counter, and changes nothing else. A sample of a leaf may be a few nanoseconds long, so it is
-/// timed from as near to the function as can be. `below` is free stack.
-pub fn store_reading(asm: &mut Asm, to: AsmMemoryOperand, below: AsmMemoryOperand) -> Result<()> {
-    asm.emit(|a| a.mov(below - 8, rax))?;
-    asm.emit(|a| a.mov(below - 16, rdx))?;
+/// timed from as near to the function as can be. The 16 bytes below the stack pointer must be free.
+fn store_reading(asm: &mut Asm, to: AsmMemoryOperand, then_waits: bool) -> Result<()> {
+    asm.emit(|a| a.mov(rsp - 8, rax))?;
+    asm.emit(|a| a.mov(rsp - 16, rdx))?;
     asm.emit(|a| a.rdtsc())?;
+    if then_waits {
+        asm.emit(|a| a.lfence())?;
+    }
     asm.emit(|a| a.mov(to, eax))?;
     asm.emit(|a| a.mov(to + 4, edx))?;
-    asm.emit(|a| a.mov(rax, below - 8))?;
-    asm.emit(|a| a.mov(rdx, below - 16))
+    asm.emit(|a| a.mov(rax, rsp - 8))?;
+    asm.emit(|a| a.mov(rdx, rsp - 16))
+}
+
+/// Starts a sample, at the word that `rax` points to. It changes `rsi` and the flags.
+///
+/// A processor overlaps a short function with the code around it. A function that must wait for the reading seems
+/// slower than it is there, and one that need not seems faster. So half of the samples wait: those with bit 0 set.
+pub fn start_sample(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.mov(rsi, rax))?;
+    asm.emit(|a| a.test(byte_ptr(rsi), 1))?;
+    let overlaps = asm.forward(Code::Je_rel32_64)?;
+    store_reading(asm, ptr(rsi), true)?;
+    let done = asm.forward(Code::Jmp_rel32_64)?;
+    asm.bind(overlaps);
+    store_reading(asm, ptr(rsi), false)?;
+    asm.bind(done);
+    Ok(())
+}
+
+/// Reads the clock at the start of the exit's thunk, which has the mark in `rcx` and may change that. For a sample it
+/// first waits for the function's instructions.
+pub fn read_at_exit(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.movzx(ecx, cx))?;
+    // It skips itself and the fence.
+    asm.branch(Code::Jrcxz_rel8_64, asm.here() + 2 + 3)?;
+    asm.emit(|a| a.lfence())?;
+    store_reading(asm, rsp + TO_SITE + SITE_READING, false)
 }

@@ -6,13 +6,13 @@ use iced_x86::code_asm::*;
 
 use super::asm::{Asm, operand};
 use super::saving::{Clobbers, Saved};
-use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RDI, SITE_READING, SITE_RSI};
+use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RDI, SITE_RSI, move_stack};
 use super::{CONVENTIONS, RED_ZONE, fast_path, flags, gates};
 use crate::model::blocks::CounterId;
 use crate::model::function::Address;
 use crate::rewrite::native::callees::{Callee, Linkage};
 use crate::rewrite::native::job::{Arguments, Call, Counting, Label, Probes, Recording, Site};
-use crate::rewrite::native::routines::{self, Counters, LeafThunks, OwnShards, Routines};
+use crate::rewrite::native::routines::{self, Counters, OwnShards, Routines};
 use crate::rewrite::native::runtime::settings::{STACK_REGION_SHIFT, STACK_REGIONS};
 use crate::rewrite::native::startup::{Caller, Startup};
 use crate::rewrite::native::text::Text;
@@ -63,7 +63,7 @@ impl Thunks {
     /// Emits the entry probe, and returns the address to jump to for it.
     pub fn entry(&self, asm: &mut Asm, site: Site, flags_are_live: bool) -> Result<Address> {
         if let Some(leaf) = self.0.leaf(site) {
-            return leaf_entry(asm, site, leaf, flags_are_live);
+            return gates::entry(asm, site, leaf, flags_are_live);
         }
         let mut start = asm.here();
         if let Some(counters) = self.0.counting {
@@ -77,10 +77,7 @@ impl Thunks {
         let leaf = self.0.leaf(site);
         let site = Site { identity: &self.0.identity_at_exit(site), ..site };
         if let Some(leaf) = leaf {
-            asm.text.describe(site.row, 0);
-            move_stack(asm, site.row, 0, SITE)?;
-            gates::call_if_marked(asm, leaf.memory, site.identity.counter, leaf.exit)?;
-            return move_stack(asm, site.row, SITE, 0);
+            return gates::exit(asm, site, leaf);
         }
         self.0.exit.map_or(Ok(()), |(thunk, arguments)| call_site(asm, site, thunk, arguments, false))
     }
@@ -90,61 +87,25 @@ impl Thunks {
     }
 }
 
-/// Moves the stack pointer to `to` bytes below the site's, from `from` bytes below it.
-pub fn move_stack(asm: &mut Asm, row: Option<&Row>, from: i32, to: i32) -> Result<()> {
-    asm.emit(|a| a.lea(rsp, rsp + (from - to)))?;
-    asm.text.describe(row, to);
-    Ok(())
-}
-
-/// How far a counting probe moves the stack pointer.
-const COUNT_DEPTH: i32 = RED_ZONE + 24;
-
 /// Emits a counting probe. `counter` is relative to `rcx`, which will hold the shard. The slow path is laid out first,
 /// so this returns the address at which the probe starts.
 fn count(
-    asm: &mut Asm,
-    row: Option<&Row>,
-    counters: Counters,
-    counter: AsmMemoryOperand,
-    flags_are_live: bool,
-) -> Result<Address> {
-    let start = begin_count(asm, row, counters, counter, flags_are_live)?;
-    end_count(asm, row, flags_are_live)?;
-    Ok(start)
-}
-
-/// Counts the call, and leaves it at that if its gate is closed. The rest is laid out first.
-fn leaf_entry(asm: &mut Asm, site: Site, leaf: LeafThunks, flags_are_live: bool) -> Result<Address> {
-    let (timed, counter) = (asm.here(), site.identity.counter);
-    asm.text.describe(site.row, COUNT_DEPTH);
-    end_count(asm, site.row, flags_are_live)?;
-    call_site(asm, site, leaf.enter, Arguments::Trace, flags_are_live)?;
-    let past = asm.forward(Code::Jmp_rel32_64)?;
-    let start = begin_count(asm, site.row, leaf.counters, rcx + 8 * counter, flags_are_live)?;
-    gates::check_gate(asm, leaf.memory, counter, rcx + 8 * counter, rsp + COUNT_DEPTH, timed)?;
-    end_count(asm, site.row, flags_are_live)?;
-    asm.bind(past);
-    Ok(start)
-}
-
-/// All of [`count`] up to the increment. `rax`, `rcx` and the flags are then free until [`end_count`].
-fn begin_count(
     asm: &mut Asm,
     row: Option<&Row>,
     Counters { shards, attach }: Counters,
     counter: AsmMemoryOperand,
     flags_are_live: bool,
 ) -> Result<Address> {
-    asm.text.describe(row, COUNT_DEPTH);
+    const DEPTH: i32 = RED_ZONE + 24;
+    asm.text.describe(row, DEPTH);
     let slow = asm.here();
     asm.call(attach)?;
     let resume = asm.forward(Code::Jmp_rel32_64)?;
 
     let start = asm.here();
     asm.text.describe(row, 0);
-    asm.recurring("count: below the red zone", |asm| asm.emit(|a| a.lea(rsp, rsp - COUNT_DEPTH)))?;
-    asm.text.describe(row, COUNT_DEPTH);
+    asm.recurring("count: below the red zone", |asm| asm.emit(|a| a.lea(rsp, rsp - DEPTH)))?;
+    asm.text.describe(row, DEPTH);
     asm.recurring("count: save", |asm| {
         asm.emit(|a| a.mov(ptr(rsp), rax))?;
         asm.emit(|a| a.mov(rsp + 8, rcx))
@@ -163,20 +124,16 @@ fn begin_count(
     asm.branch(Code::Je_rel8_64, slow)?;
     asm.bind(resume);
     asm.emit(|a| a.lock().inc(qword_ptr(counter)))?;
-    Ok(start)
-}
-
-fn end_count(asm: &mut Asm, row: Option<&Row>, flags_are_live: bool) -> Result<()> {
     if flags_are_live {
         flags::restore(asm, rsp + 16)?;
     }
     asm.recurring("count: restore", |asm| {
         asm.emit(|a| a.mov(rcx, rsp + 8))?;
         asm.emit(|a| a.mov(rax, ptr(rsp)))?;
-        asm.emit(|a| a.lea(rsp, rsp + COUNT_DEPTH))
+        asm.emit(|a| a.lea(rsp, rsp + DEPTH))
     })?;
     asm.text.describe(row, 0);
-    Ok(())
+    Ok(start)
 }
 
 fn call_site(asm: &mut Asm, site: Site, thunk: Address, arguments: Arguments, keeps_flags: bool) -> Result<()> {
@@ -276,15 +233,16 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     let is_leaf = hook.recording.is_some_and(Recording::is_leaf);
     if is_leaf && hook.is_exit {
         asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
-        gates::store_reading(asm, rsp + fast_path::TO_SITE + SITE_READING, ptr(rsp))?;
+        gates::read_at_exit(asm)?;
     }
     if let Some((recording, threads)) = hook.recording.zip(hook.threads) {
         fast_path::emit(asm, recording, threads, probes.ready, hook.is_exit)?;
-        if let Some(counters) = counters.filter(|_| !hook.is_exit) {
-            let to_count = asm.forward(Code::Jmp_rel32_64)?;
-            let start = count(asm, Some(&CONVENTIONS.entry_row()), counters, rcx + rdi * 8, false)?;
-            asm.bind_to(to_count, start);
-        }
+    }
+    if let Some(counters) = counters.filter(|_| !hook.is_exit && (hook.threads.is_some() || is_leaf)) {
+        asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
+        let to_count = asm.forward(Code::Jmp_rel32_64)?;
+        let start = count(asm, Some(&CONVENTIONS.entry_row()), counters, rcx + rdi * 8, false)?;
+        asm.bind_to(to_count, start);
     }
     open_frame(asm)?;
     if hook.arguments != Arguments::Trace {
@@ -346,8 +304,7 @@ fn timing_call(asm: &mut Asm, hook: &Call, above: i32) -> Result<()> {
     if hook.is_exit {
         asm.emit(|a| a.call(rax))?;
     } else {
-        asm.emit(|a| a.mov(rsi, rax))?;
-        gates::store_reading(asm, ptr(rsi), ptr(rsp))?;
+        gates::start_sample(asm)?;
     }
     asm.bind(nothing);
     Ok(())

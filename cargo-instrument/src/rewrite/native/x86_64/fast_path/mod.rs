@@ -21,7 +21,8 @@ use crate::rewrite::native::runtime::settings::{NEAR_FRAME, SMALLEST_PAGE, frame
 
 /// The registers that it uses, of which a trace needs four, and where it saves them. It calls nothing, so it has a red
 /// zone of its own.
-const BORROWED: [(AsmRegister64, i32); 6] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32), (r8, -48), (r9, -56)];
+const BORROWED: [(AsmRegister64, i32); 6] = [(rax, -8), (rcx, SAVED_RCX), (rdx, -24), (rsi, -32), (r8, -48), (r9, -56)];
+const SAVED_RCX: i32 = -16;
 const FLAGS: i32 = -40;
 /// The first word below those.
 const SPARE: i32 = -64;

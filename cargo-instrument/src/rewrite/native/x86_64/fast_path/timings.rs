@@ -1,4 +1,4 @@
-//! The fast path of the `time` probe, which takes the steps of `runtime/timer.rs`. It handles calls that are timed
+//! The fast path of the `time` probe, which takes the steps of `runtime/timer`. It handles calls that are timed
 //! exactly and those that are not timed, and leaves samples to the runtime. `r8` holds the start of the thread's tree.
 
 use std::mem::offset_of;
@@ -7,11 +7,11 @@ use anyhow::Result;
 use iced_x86::Code;
 use iced_x86::code_asm::*;
 
-use super::{SPARE, TO_SITE, Ways, count_call, join_halves, read_clock};
-use crate::formats::profile::layout::{FUNCTION_BITS, GROUP_BUCKETS, KIND_BITS, item};
+use super::{SAVED_RCX, SPARE, TO_SITE, Ways, count_call, join_halves, read_clock};
+use crate::formats::profile::layout::{KIND_BITS, TICK_BITS, UNSORTED_LENGTHS};
 use crate::model::function::Address;
 use crate::rewrite::native::runtime::settings::timing::{
-    GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_BELOW, SAMPLE_FACTOR, X86_FRACTION_BITS,
+    MARK_SHIFT, MARKS, SAMPLE_BELOW, SAMPLE_FACTOR, USUAL_MARK, X86_FRACTION_BITS,
 };
 use crate::rewrite::native::runtime::settings::{Costs, ProbeCosts, call, frame, opening, path, slot, thread};
 use crate::rewrite::native::x86_64::asm::{Asm, operand};
@@ -28,20 +28,23 @@ impl Timings {
     pub fn enter(&self, asm: &mut Asm, ways: &mut Ways) -> Result<()> {
         find_tree(asm, ways)?;
         if self.is_leaf {
-            // A call that gets here through a closed gate is a sample.
-            asm.emit(|a| a.mov(eax, ptr(rsi)))?;
-            asm.emit(|a| a.and(eax, (1 << GATE_BITS) - 1))?;
-            asm.emit(|a| a.add(eax, edi))?;
-            asm.emit_at(self.memory + GATES, |a| a.lea(r9, operand()))?;
-            asm.emit(|a| a.mov(eax, r9 + rax * 4))?;
-            asm.emit(|a| a.cmp(eax, ptr(rsi)))?;
-            ways.slow.push(asm.forward(Code::Je_rel32_64)?);
+            // The site says in `rcx` whether the call is a gate's sample.
+            asm.emit(|a| a.cmp(qword_ptr(rsp + SAVED_RCX), 0))?;
+            ways.slow.push(asm.forward(Code::Jne_rel32_64)?);
         }
         asm.emit(|a| a.mov(rax, rdx + (frame::PATH - frame::SIZE)))?;
         asm.emit(|a| a.mov(rax, rax + path::CHILD_KEY))?;
         asm.emit(|a| a.lea(rax, rax + rdi * (1 << KIND_BITS)))?;
+        // In a loop, the frame still has the path from the last call.
+        asm.emit(|a| a.mov(r9, rdx + frame::PATH))?;
+        asm.emit(|a| a.test(r9, r9))?;
+        let unused = asm.forward(Code::Je_rel32_64)?;
+        asm.emit(|a| a.cmp(rax, ptr(r9)))?;
+        let same = asm.forward(Code::Je_rel32_64)?;
+        asm.bind(unused);
         look_up(asm, ways, rax, r9)?;
         asm.emit(|a| a.mov(rdx + frame::PATH, r9))?;
+        asm.bind(same);
         asm.emit(|a| a.mov(eax, r9 + path::THROTTLED))?;
         asm.emit(|a| a.test(eax, eax))?;
         let exact = asm.forward(Code::Je_rel32_64)?;
@@ -77,12 +80,9 @@ impl Timings {
         // Until the clock is read, the last charge stands for the start.
         asm.emit(|a| a.mov(rax, r8 + opening::TICKS))?;
         asm.emit(|a| a.mov(rdx + frame::START, rax))?;
+        self.move_mark(asm, rax, 1)?;
         asm.emit(|a| a.mov(rsi, rdx))?;
-        if self.is_leaf {
-            self.move_mark(asm, rsi, 1)?;
-        } else {
-            count_call(asm)?;
-        }
+        count_call(asm)?;
         asm.emit(|a| a.inc(qword_ptr(r9 + path::CALLS)))?;
         asm.emit(|a| a.inc(qword_ptr(rcx + thread::DEPTH)))
     }
@@ -90,7 +90,6 @@ impl Timings {
     /// Closes the frame that ends at `rdx`.
     pub fn exit(&self, asm: &mut Asm, ways: &mut Ways) -> Result<()> {
         const NOW: i32 = SPARE;
-        const LENGTH: i32 = SPARE - 8;
         find_tree(asm, ways)?;
         asm.emit(|a| a.lea(r9, rdx - frame::SIZE))?;
         asm.emit(|a| a.cmp(qword_ptr(r9 + frame::STATE), self.state(call::UNTIMED)))?;
@@ -101,6 +100,8 @@ impl Timings {
         asm.bind(timed);
         asm.emit(|a| a.cmp(qword_ptr(r9 + frame::STATE), self.state(call::EXACT)))?;
         ways.slow.push(asm.forward(Code::Jne_rel32_64)?);
+        asm.emit(|a| a.cmp(qword_ptr(rcx + thread::UNSORTED), UNSORTED_LENGTHS as i32))?;
+        ways.slow.push(asm.forward(Code::Jae_rel32_64)?);
         if self.is_leaf { load_reading(asm) } else { read_clock(asm) }?;
         leave_out_cost(asm)?;
         asm.emit(|a| a.mov(rsp + NOW, rax))?;
@@ -111,30 +112,18 @@ impl Timings {
         asm.emit(|a| a.shr(rax, 32))?;
         asm.emit(|a| a.shl(rdx, 32))?;
         asm.emit(|a| a.or(rax, rdx))?;
-        asm.emit(|a| a.mov(rsp + LENGTH, rax))?;
+        asm.emit(|a| a.mov(rdx, rax))?;
+        asm.emit(|a| a.shr(rdx, TICK_BITS))?;
+        ways.slow.push(asm.forward(Code::Jne_rel32_64)?);
 
-        // The number of its bucket among all of the function's goes into `eax`.
-        const GROUP_BITS: u32 = GROUP_BUCKETS.ilog2();
-        asm.emit(|a| a.mov(rsi, rcx))?;
-        asm.emit(|a| a.mov(rcx, rax))?;
-        asm.emit(|a| a.or(rcx, GROUP_BUCKETS as i32))?;
-        asm.emit(|a| a.bsr(rcx, rcx))?;
-        asm.emit(|a| a.sub(ecx, GROUP_BITS))?;
-        asm.emit(|a| a.shr(rax, cl))?;
-        asm.emit(|a| a.shl(ecx, GROUP_BITS))?;
-        asm.emit(|a| a.add(eax, ecx))?;
-        asm.emit(|a| a.mov(rcx, rsi))?;
-        asm.emit(|a| a.mov(edx, eax))?;
-        asm.emit(|a| a.shr(edx, GROUP_BITS))?;
-        asm.emit(|a| a.shl(edx, KIND_BITS + FUNCTION_BITS))?;
-        asm.emit(|a| a.lea(edx, rdx + rdi * (1 << KIND_BITS) + item::BUCKETS as i32))?;
-        look_up(asm, ways, rdx, rsi)?;
-        asm.emit(|a| a.and(eax, GROUP_BUCKETS as i32 - 1))?;
-        asm.emit(|a| a.inc(qword_ptr(rsi + rax * 8 + 8)))?;
-
+        asm.emit(|a| a.mov(rdx, rax))?;
+        asm.emit(|a| a.shl(rdx, u64::BITS - TICK_BITS))?;
+        asm.emit(|a| a.lea(rdx, rdx + rdi * (1 << KIND_BITS) + 1))?;
+        asm.emit(|a| a.mov(rdi, rcx + thread::UNSORTED))?;
+        asm.emit(|a| a.mov(r8 + rdi * 8 + opening::UNSORTED, rdx))?;
+        asm.emit(|a| a.inc(qword_ptr(rcx + thread::UNSORTED)))?;
         self.close(asm)?;
         asm.emit(|a| a.mov(rsi, r9 + frame::PATH))?;
-        asm.emit(|a| a.mov(rax, rsp + LENGTH))?;
         asm.emit(|a| a.add(rsi + path::RECENT_NS, rax))?;
         asm.emit(|a| a.cmp(rax, rsi + path::LONGEST_NS))?;
         asm.emit(|a| a.cmovb(rax, rsi + path::LONGEST_NS))?;
@@ -147,17 +136,20 @@ impl Timings {
         self.pay(asm, offset_of!(ProbeCosts, outside))
     }
 
-    /// Lowers the depth past the frame at `r9`.
+    /// Lowers the depth and changes `rdx` and `rsi`.
     fn close(&self, asm: &mut Asm) -> Result<()> {
         asm.emit(|a| a.dec(qword_ptr(rcx + thread::DEPTH)))?;
-        if self.is_leaf { self.move_mark(asm, r9, -1) } else { Ok(()) }
+        self.move_mark(asm, rdx, -1)
     }
 
-    /// It changes `rax` and `rdx`.
-    fn move_mark(&self, asm: &mut Asm, frame: AsmRegister64, step: i32) -> Result<()> {
-        asm.emit(|a| a.movzx(eax, word_ptr(frame + (frame::STACK + MARK_SHIFT as i32 / 8))))?;
-        asm.emit_at(self.memory + MARKS, |a| a.lea(rdx, operand()))?;
-        asm.emit(|a| a.lock().add(dword_ptr(rdx + rax * 4), step))
+    /// For a leaf whose stack pointer is in `rsi`. It changes that and `scratch`.
+    fn move_mark(&self, asm: &mut Asm, scratch: AsmRegister64, step: i32) -> Result<()> {
+        if !self.is_leaf {
+            return Ok(());
+        }
+        asm.emit(|a| a.shr(esi, MARK_SHIFT))?;
+        asm.emit_at(self.memory + MARKS, |a| a.lea(scratch, operand()))?;
+        asm.emit(|a| a.lock().add(dword_ptr(scratch + rsi * 4), step * USUAL_MARK as i32))
     }
 
     fn state(&self, state: u64) -> i32 {

@@ -14,7 +14,7 @@ use crate::rewrite::native::routines::OwnShards;
 use crate::rewrite::native::runtime::settings::SHARD_OWNER;
 use crate::rewrite::native::unwind::Row;
 use crate::rewrite::native::x86_64::asm::{Asm, operand};
-use crate::rewrite::native::x86_64::thunks::move_stack;
+use crate::rewrite::native::x86_64::site_frame::move_stack;
 use crate::rewrite::native::x86_64::{RED_ZONE, flags};
 
 /// The flags that [`count`] changes.

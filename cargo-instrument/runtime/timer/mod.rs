@@ -4,38 +4,33 @@
 //! exactly are the outermost frames, and each of their events charges the time since the last to the innermost of them.
 //! So the tree is whole at any moment. A sample then moves the time of the calls that it stands for out of their caller.
 
+mod growth;
+mod lengths;
+mod samples;
+
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{TICK_FRACTION_BITS, ticks};
-use crate::layout::{self, Dropped, GROUP_BUCKETS, LAST_GROUP, item, path_flags, tree_flags};
-use crate::linked::{costs, resolve, settings};
+use crate::layout::{self, Dropped, item, path_flags};
+use crate::linked::{costs, settings};
 use crate::linux::SignalsBlocked;
-use crate::profile;
 use crate::recorder::{Ending, Recorder};
 use crate::settings::call::{EXACT, GATED, INHERITED, LEAF, SAMPLED, THROWN, UNTIMED};
-use crate::settings::timing::{SAMPLE_FACTOR, SAMPLE_WEIGHT};
 use crate::shadow::{Frame, ShadowStack};
-use crate::throttle::{self, Gate};
-use crate::tree::{self, Opening, Path, Tree};
-
-/// Past either of these, a recursive call goes on in the path of the call that it is in, if that is near enough.
-const DEEPEST_RECURSION: usize = 256;
-const PATHS_WITH_RECURSION: u64 = 1 << 14;
-const LONGEST_CYCLE: usize = 64;
-/// Past this, any other new path is placed at the root.
-const MOST_PATHS: u64 = 1 << 16;
-/// The most keys that a tree's index takes for such paths. Further ones are looked for on each call.
-const MOST_KEYS: usize = 1 << 18;
+use crate::tree::{Opening, Path, Tree};
+use crate::{gates, profile, throttle};
 
 #[repr(C)]
 pub struct Timer {
     pub tree: Tree,
+    /// How many lengths the fast path has noted.
+    pub unsorted: usize,
     /// The caller of the thread's outermost calls.
     pub root: Path,
-    /// The reading of the clock at which the last sample of a leaf began.
-    /// The probe replaces the first with a later one.
+    /// Two copies of the reading at which the last sample of a leaf began. The probe replaces the first with a later
+    /// one, in a way that its lowest bit chooses at random.
     leaf_start: u64,
     leaf_opened: u64,
     /// The tree that an earlier thread of this process left.
@@ -43,7 +38,7 @@ pub struct Timer {
     /// What a sample of an empty function measures, times [`BLANKS`]: for one that is no leaf, and for a leaf. That
     /// changes with the machine's load by more than a tiny function takes, so it is measured again between samples.
     pub blanks: [u64; 2],
-    samples: u64,
+    seed: u64,
     process: u32,
     thread: u32,
     /// Whether it serves only the signal handlers that interrupt a probe.
@@ -76,7 +71,8 @@ impl Recorder for Timer {
     #[inline(never)]
     unsafe fn close(&mut self, shadow: &mut ShadowStack, ending: Ending) {
         let frame = &mut *shadow.innermost();
-        if ending == Ending::UnseenTailCall || (ending == Ending::Unwound && frame.state & THROWN == 0) {
+        let is_unseen = ending == Ending::UnseenTailCall || (ending == Ending::Unwound && frame.state & THROWN == 0);
+        if is_unseen && !self.is_blank(frame) {
             (*frame.path).figures.flags |= path_flags::UNSEEN_END;
         }
         if ending != Ending::Unwound {
@@ -165,10 +161,13 @@ impl Timer {
         self.blanks = [BLANKS * costs().plain.blank, BLANKS * costs().leaf.blank];
         let position = &raw mut (*self.tree.opening).position;
         ((*position).path, (*position).process, (*position).thread) = (0, self.process.into(), self.thread.into());
+        self.sort_lengths();
+        // The fast path first tries the path that the last call left in a frame, which may be of another tree.
+        (0..shadow.capacity).for_each(|depth| (*shadow.frame(depth)).path = null_mut());
         for depth in 0..shadow.depth {
             let frame = shadow.frame(depth);
             (*frame).path = self.path_of(frame, depth).unwrap_or((*frame.sub(1)).path);
-            (*frame).state = (*frame).state & LEAF | EXACT | INHERITED;
+            make_exact(frame, INHERITED);
         }
         ((*position).ticks, (*position).path) = (self.clock(ticks()), (*(*shadow.innermost()).path).child_key);
     }
@@ -194,7 +193,7 @@ impl Timer {
     #[inline(never)]
     pub unsafe fn enter(&mut self, shadow: &mut ShadowStack, is_leaf: bool) -> *mut u64 {
         let frame = shadow.frame(shadow.depth);
-        let path = if self.is_blank(&*frame) { None } else { self.path_of(frame, shadow.depth) };
+        let path = self.path_of(frame, shadow.depth);
         (*frame).path = path.unwrap_or((*frame.sub(1)).path);
         let state = match path {
             Some(path) => self.count(&*frame, &mut *path, is_leaf),
@@ -202,9 +201,7 @@ impl Timer {
             None => UNTIMED,
         };
         (*frame).state = state | if is_leaf { LEAF } else { 0 };
-        if is_leaf {
-            throttle::mark((*frame).stack).fetch_add(1, Relaxed);
-        }
+        gates::move_mark(&*frame, 1);
         let costs = costs().of(is_leaf);
         let mut start = null_mut();
         if state & UNTIMED != 0 {
@@ -220,7 +217,8 @@ impl Timer {
             let now = ticks();
             (*frame).start = self.clock(now);
             if is_leaf {
-                (self.leaf_start, self.leaf_opened, start) = (now, now, &raw mut self.leaf_start);
+                (self.leaf_start, self.leaf_opened, start) =
+                    (now & !1 | self.random() & 1, now, &raw mut self.leaf_start);
             }
         }
         shadow.set_depth(shadow.depth + 1);
@@ -234,9 +232,11 @@ impl Timer {
     /// Counts a call on its path, and says how it is timed.
     #[inline(always)]
     unsafe fn count(&mut self, frame: &Frame, path: &mut Path, is_leaf: bool) -> u64 {
-        if is_leaf && Gate::of(frame.function, frame.return_address).is_closed() {
-            path.figures.calls += SAMPLE_WEIGHT;
-            path.figures.flags |= path_flags::CALLS_ESTIMATED;
+        if is_leaf && self.passed_gate(frame) {
+            if path.throttled == 0 {
+                throttle::begin(path);
+            }
+            path.figures.calls += 1;
             return SAMPLED | GATED;
         }
         if path.throttled == 0 {
@@ -256,24 +256,6 @@ impl Timer {
         state
     }
 
-    /// Times these throttled frames exactly from now on, since they call a function that may take long.
-    #[inline(always)]
-    unsafe fn promote(&mut self, mut frame: *mut Frame, now: u64) {
-        while (*frame).state & EXACT == 0 {
-            if (*frame).state & SAMPLED != 0 {
-                let so_far = now.wrapping_sub((*frame).start).wrapping_sub(self.blanks[0] / BLANKS) as i64;
-                if to_ns(so_far) < throttle::OUTLIER_NS {
-                    move_time((*frame.sub(1)).path, (*frame).path, so_far * SAMPLE_WEIGHT as i64);
-                }
-            } else {
-                (*frame).start = now;
-            }
-            (*(*frame).path).figures.timed_calls += 1;
-            (*frame).state = (*frame).state & (LEAF | THROWN) | EXACT;
-            frame = frame.sub(1);
-        }
-    }
-
     /// Closes the innermost frame, which ended at this reading of the clock. Returns an empty function that the probe
     /// should call as a blank, or 0.
     #[inline(never)]
@@ -286,22 +268,7 @@ impl Timer {
             self.end_exact(frame, now);
             self.pay(costs().of(is_leaf).outside);
         } else if frame.state & SAMPLED != 0 {
-            let late = if is_leaf { self.leaf_start.wrapping_sub(self.leaf_opened) << TICK_FRACTION_BITS } else { 0 };
-            let measured = now.wrapping_sub(frame.start).wrapping_sub(late) as i64;
-            self.pay(costs().of(is_leaf).sampled);
-            let is_blank = self.is_blank(frame);
-            let blank = &mut self.blanks[usize::from(is_leaf)];
-            let usual = *blank / BLANKS;
-            if is_blank {
-                // One that was interrupted must not count in full.
-                *blank = *blank - usual + (measured.max(0) as u64).min(4 * usual + (4 << TICK_FRACTION_BITS));
-                return 0;
-            }
-            self.end_sample(frame, measured.wrapping_sub(usual as i64), now);
-            self.samples = self.samples.wrapping_add(1);
-            if (self.samples as u32).wrapping_mul(SAMPLE_FACTOR) >> 30 == 0 && !self.is_calibrating {
-                return resolve(settings().empty_functions[usize::from(is_leaf)]);
-            }
+            return self.end_sample(frame, now);
         }
         0
     }
@@ -315,125 +282,20 @@ impl Timer {
             self.add_length(&*frame, ns, 1);
         }
     }
-
-    unsafe fn end_sample(&mut self, frame: *mut Frame, length: i64, now: u64) {
-        let (path, caller, ns) = ((*frame).path, frame.sub(1), to_ns(length));
-        (*path).figures.timed_calls += 1;
-        if ns < throttle::OUTLIER_NS {
-            move_time((*caller).path, path, length.wrapping_mul(SAMPLE_WEIGHT as i64));
-            self.add_length(&*frame, ns, SAMPLE_WEIGHT);
-        } else {
-            // The estimates for its throttled callers do not hold it.
-            let mut outer = caller;
-            while (*outer).state & EXACT == 0 {
-                (*outer).start = (*outer).start.wrapping_add_signed(length);
-                outer = outer.sub(1);
-            }
-            move_time((*outer).path, path, length);
-            self.add_length(&*frame, ns, 1);
-        }
-        let is_tiny = throttle::stays_tiny(&mut *path, ns);
-        if (*frame).state & LEAF != 0 {
-            let gate = Gate::of((*frame).counter(), (*frame).return_address);
-            if !is_tiny {
-                gate.open();
-            } else if (*frame).state & GATED == 0 {
-                gate.close();
-            }
-        }
-        if (*frame).state & GATED != 0 {
-            self.pay_for_gate(caller, now);
-        }
-    }
-
-    /// Takes out what the calls cost that a gate kept from the runtime. Most of them came before a young frame began, so
-    /// that keeps its length.
-    unsafe fn pay_for_gate(&mut self, caller: *mut Frame, now: u64) {
-        let cost = costs().gated;
-        self.pay(cost);
-        move_time((*caller).path, (*innermost_exact(caller)).path, cost as i64);
-        let is_young = |frame: &Frame| frame.state & EXACT == 0 || now.wrapping_sub(frame.start) < 16 * cost;
-        let mut frame = caller;
-        while (*frame).path != &raw mut self.root && is_young(&*frame) {
-            (*frame).start = (*frame).start.wrapping_sub(cost);
-            frame = frame.sub(1);
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn add_length(&mut self, frame: &Frame, ns: u64, calls: u64) {
-        (*frame.path).longest_ns = (*frame.path).longest_ns.max(ns);
-        let shift = (ns | GROUP_BUCKETS as u64).ilog2() - GROUP_BUCKETS.ilog2();
-        let bucket = (ns >> shift) as usize + shift as usize * GROUP_BUCKETS;
-        let key = layout::event(item::BUCKETS, frame.counter(), ((bucket / GROUP_BUCKETS) as u64).min(LAST_GROUP));
-        if let Some(group) = self.tree.index.get(key).or_else(|| self.add_group(key)) {
-            *group.add(1 + bucket % GROUP_BUCKETS) += calls;
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    unsafe fn add_group(&mut self, key: u64) -> Option<*mut u64> {
-        self.off_the_clock(|timer| timer.tree.add(key))
-    }
-
-    /// Changes the tree, which may take system calls and page faults.
-    #[inline(always)]
-    unsafe fn off_the_clock<T>(&mut self, work: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        if !self.tree.has_room() {
-            return None;
-        }
-        let start = ticks();
-        let blocked = SignalsBlocked::new();
-        let result = work(self);
-        drop(blocked);
-        self.pay(ticks().saturating_sub(start) << TICK_FRACTION_BITS);
-        result
-    }
-
-    #[inline(always)]
-    unsafe fn path_of(&mut self, frame: *mut Frame, depth: usize) -> Option<*mut Path> {
-        let key = (*(*frame.sub(1)).path).child_key | layout::event(0, (*frame).counter(), 0);
-        self.tree.index.get(key).or_else(|| self.add_path(key, frame, depth)).map(<*mut u64>::cast)
-    }
-
-    #[cold]
-    #[inline(never)]
-    unsafe fn add_path(&mut self, key: u64, frame: *mut Frame, depth: usize) -> Option<*mut u64> {
-        // The second half of the file is kept for threads that are yet to start, and for histograms.
-        let is_roomy = tree::chunks_taken().load(Relaxed) < settings().header.chunk_limit / 2;
-        let fits = (depth == 0 || (is_roomy && self.tree.paths < MOST_PATHS)) && self.tree.has_room();
-        let mut callers = (1..depth.min(LONGEST_CYCLE) + 1).map(|back| (*frame.sub(back)).path);
-        let is_same = |&path: &*mut Path| (*path).key != 0 && layout::parts((*path).key).1 == (*frame).counter();
-        let folds = !fits || depth >= DEEPEST_RECURSION || self.tree.paths >= PATHS_WITH_RECURSION;
-        let earlier = if folds { callers.find(is_same) } else { None };
-        if fits && earlier.is_none() {
-            return self.off_the_clock(|timer| timer.tree.add(key));
-        }
-        (*self.tree.opening).header.flags |= tree_flags::PRUNED;
-        let outermost = self.root.child_key | layout::event(0, (*frame).counter(), 0);
-        let path = match earlier {
-            Some(path) => path.cast(),
-            None => self.tree.index.get(outermost).or_else(|| self.off_the_clock(|timer| timer.tree.add(outermost)))?,
-        };
-        let caller = (*frame.sub(1)).path;
-        if caller != path.cast() {
-            (*caller).figures.flags |= path_flags::UNSEEN_END;
-        }
-        if self.tree.index.used < MOST_KEYS {
-            self.off_the_clock(|timer| timer.tree.index.make_room().then(|| timer.tree.index.insert(key, path)));
-        }
-        Some(path)
-    }
 }
 
 #[inline(always)]
 unsafe fn pop(shadow: &mut ShadowStack) {
     let frame = &*shadow.innermost();
     shadow.set_depth(shadow.depth - 1);
-    if frame.state & LEAF != 0 {
-        throttle::mark(frame.stack).fetch_sub(1, Relaxed);
-    }
+    gates::move_mark(frame, -1);
+}
+
+/// Times an open frame exactly from now on.
+unsafe fn make_exact(frame: *mut Frame, flags: u64) {
+    gates::move_mark(&*frame, -1);
+    (*frame).state = (*frame).state & (LEAF | THROWN) | EXACT | flags;
+    gates::move_mark(&*frame, 1);
 }
 
 #[inline(always)]
