@@ -12,6 +12,9 @@ const disk = urls[0].protocol === "file:" ? host.process?.getBuiltinModule?.("no
 /** Whether a file can be had without a promise. In a service worker, for one, it cannot. */
 const canBlock = Boolean(disk ?? host.XMLHttpRequest);
 
+/** `loadsFirst` says whether an instantiation that returns a promise waits for the rest. */
+export const policy = { loadsFirst: !canBlock };
+
 /** @type {(WebAssembly.Module | undefined)[]} */
 const modules = urls.map(() => undefined);
 /** @type {Promise<void> | undefined} */

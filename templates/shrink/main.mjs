@@ -1,7 +1,7 @@
 // Sees every way in which glue code instantiates a module, and leaves all but this build's modules alone.
 
 import { marker, namespace } from "./build.mjs";
-import { host, isAtHand, load } from "./files.mjs";
+import { host, load, policy } from "./files.mjs";
 import { Instance, checkHost, finish, link, readExports } from "./instances.mjs";
 
 /** @typedef {{[module: string]: any}} Imports */
@@ -37,7 +37,7 @@ function prepare(given) {
 /** @type {(module: WebAssembly.Module, given?: Imports) => Promise<WebAssembly.Instance>} */
 async function instantiateModule(module, given) {
   if (!isOurs(module)) return instantiate(module, given);
-  if (!isAtHand()) await load();
+  if (policy.loadsFirst) await load();
   const [imports, complete] = prepare(given);
   return complete(await instantiate(module, imports));
 }

@@ -75,7 +75,7 @@ fn site() -> Folder {
 
 fn check(folder: &Folder, name: &str, seen: &Value) {
     assert!(seen["original"].as_array().is_some_and(|all| all.len() > 30), "{name}: {seen}");
-    for run in ["none", "warm", "worker"] {
+    for run in ["none", "warm", "worker", "thread"] {
         assert_eq!(seen[run], seen["original"], "{name} {run}");
     }
     assert_eq!([&seen["counted"], &seen["retried"], &seen["large"]], [1, 12, 21321], "{name}");

@@ -22,9 +22,9 @@ const SLICES: usize = 16;
 /// level is one that servers use as they send.
 fn brotli_level(module_size: usize) -> u32 {
     match module_size {
-        ..=0x10_0000 => 11,
-        ..=LARGE_MODULE => 9,
-        _ => 4,
+        size if size > LARGE_MODULE => 4,
+        size if size > 1 << 20 => 9,
+        _ => 11,
     }
 }
 

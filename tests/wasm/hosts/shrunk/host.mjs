@@ -21,8 +21,8 @@ export async function report(result) {
 }
 
 /** Has a new worker answer one message. */
-export function ask(script, message, type = "module") {
-  const worker = new (builtin("node:worker_threads")?.Worker ?? Worker)(at(script), { type });
+export function ask(script, message, options = { type: "module" }) {
+  const worker = new (builtin("node:worker_threads")?.Worker ?? Worker)(at(script), options);
   worker.postMessage(message);
   return new Promise((resolve, reject) => {
     if (fs) worker.on("message", resolve).on("error", reject);

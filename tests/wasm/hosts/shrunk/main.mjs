@@ -20,6 +20,8 @@ for (const name of ["none", "warm"]) seen[name] = await exercise(await shrunk(`$
 const memory = newMemory();
 seen.worker = await ask("worker.mjs", { module: await compile("none.wasm"), memory });
 seen.counted = new Int32Array(memory.buffer)[0];
+const asEmscripten = { type: "module", name: "em-pthread", workerData: "em-pthread" };
+seen.thread = await ask("thread.mjs", { module: await compile("none.wasm") }, asEmscripten);
 const warm = await instantiate("warm.wasm");
 seen.stacks = [failure(() => warm.divide(0))];
 
@@ -37,7 +39,7 @@ await import("./large.wasm.mjs");
 seen.large = (await WebAssembly.instantiate(await read("large.wasm"))).instance.exports.run(5);
 
 if (isBrowser) {
-  seen.classic = await ask("classic.js", await compile("none.wasm"), "classic");
+  seen.classic = await ask("classic.js", await compile("none.wasm"), { type: "classic" });
 
   await import("./idle.wasm.mjs");
   const { instance } = await WebAssembly.instantiateStreaming(fetch("idle.wasm"), imports(newMemory()));

@@ -108,7 +108,7 @@ impl<'a> Shrinkable<'a> {
             stub: stubs.get(&function).copied(),
         });
         Ok(Shrunk {
-            loader: link.map(|_| loader::generate(output, &marker, rest.len())),
+            loader: link.map(|_| loader::generate(output, &marker, rest.len(), original.outline.has_shared_memory)),
             fates: fates.collect(),
             helpers: helpers.to_vec(),
             files: [first].into_iter().chain(rest).map(|file| file.bytes).collect(),
