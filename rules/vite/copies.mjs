@@ -25,7 +25,10 @@ const TABLE = /^\s*\[\s*(?:(?:package|workspace)\.metadata\.)?instrument\s*[.\]]
 /** Vite spells every path with forward slashes. */
 export const slashed = (/** @type {string} */ path) => path.replaceAll(sep, "/");
 const digest = (/** @type {(string | Buffer)[]} */ ...parts) =>
-  parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex").slice(0, 16);
+  parts
+    .reduce((hash, part) => hash.update(part), createHash("sha256"))
+    .digest("hex")
+    .slice(0, 16);
 
 /**
  * @param {string} folder
@@ -55,7 +58,10 @@ export class Copies {
     this.isBuild = vite.command === "build";
     this.shrinks = this.isBuild && Boolean(options.shrink);
     this.folder = slashed(join(vite.cacheDir, `instrument-${this.shrinks ? "shrunk" : vite.command}`));
-    this.profiles = resolve(vite.root, options.profiles ?? (process.env.INSTRUMENT_PROFILE_DIR || "instrument-profiles"));
+    this.profiles = resolve(
+      vite.root,
+      options.profiles ?? (process.env.INSTRUMENT_PROFILE_DIR || "instrument-profiles"),
+    );
   }
 
   /** @param {string} path */
@@ -84,7 +90,12 @@ export class Copies {
 
   /** The copies of all the files that have come up and are still there. */
   all() {
-    return Promise.all([...this.#latest.keys()].filter(fs.existsSync).sort().map((original) => this.of(original)));
+    return Promise.all(
+      [...this.#latest.keys()]
+        .filter(fs.existsSync)
+        .sort()
+        .map((original) => this.of(original)),
+    );
   }
 
   /** Makes the folder of profiles, which version control has no use for. */
@@ -118,7 +129,14 @@ export class Copies {
     const command = this.shrinks
       ? ["shrink", ...(Array.isArray(shrink) ? shrink : []), ...this.#profileFlags(table)]
       : ["rewrite", `--default-collect-url=${ENDPOINT}`, ...flags];
-    await this.#run([command[0], original, "-o", output, ...command.slice(1), ...(table ? ["--instrument-config", table] : [])]);
+    await this.#run([
+      command[0],
+      original,
+      "-o",
+      output,
+      ...command.slice(1),
+      ...(table ? ["--instrument-config", table] : []),
+    ]);
     if (!this.shrinks) this.#adapt(output);
 
     // Each version has a path of its own, so that no cache can pair a module with another's loader.
@@ -148,7 +166,10 @@ export class Copies {
     const isQuiet = ["warn", "error", "silent"].includes(this.#vite.logLevel ?? "");
     const tool = this.#options.tool ?? "cargo-instrument";
     try {
-      const { stdout, stderr } = await promisify(execFile)(tool, isQuiet ? ["-q", ...args] : args, { cwd: root, maxBuffer: Infinity });
+      const { stdout, stderr } = await promisify(execFile)(tool, isQuiet ? ["-q", ...args] : args, {
+        cwd: root,
+        maxBuffer: Infinity,
+      });
       logger[/^warning:/m.test(stderr) ? "warn" : "info"]((stderr + stdout).trimEnd());
     } catch (/** @type {any} */ cause) {
       const missing = `cannot run \`${tool}\`: put cargo-instrument on PATH, or give its path as the option \`tool\``;

@@ -41,11 +41,12 @@ export function importPlugins(shared, isWorker) {
     async resolveId(source, importer, options) {
       const { copies } = shared();
       if (source === PAGE_MODULE) return `\0${source}`;
-      if (options.ssr || "scan" in options && options.scan) return;
+      if (options.ssr || ("scan" in options && options.scan)) return;
       const from = copies.made.get(withoutQuery(importer ?? ""));
       if (from && !isAbsolute(source)) {
         // What a module imports is beside its original, but for what the tool added to it.
-        const own = source === `./${from.loader?.replace(/.*\//, "")}` ? undefined : this.resolve(source, from.original);
+        const own =
+          source === `./${from.loader?.replace(/.*\//, "")}` ? undefined : this.resolve(source, from.original);
         return (await own) ?? from.loader;
       }
       if (!withoutQuery(source).endsWith(".wasm")) return;
@@ -60,7 +61,10 @@ export function importPlugins(shared, isWorker) {
       const { copies, publicCopies } = shared();
       const loaders = importing(loadersOf(await publicCopies()));
       const courier = JSON.stringify(slashed(join(ownFolder, "courier.mjs")));
-      return { code: copies.shrinks ? loaders : `${loaders}import { courier } from ${courier};courier();`, moduleSideEffects: true };
+      return {
+        code: copies.shrinks ? loaders : `${loaders}import { courier } from ${courier};courier();`,
+        moduleSideEffects: true,
+      };
     },
 
     async transform(code, id, options) {
@@ -80,7 +84,9 @@ export function importPlugins(shared, isWorker) {
       named.forEach(({ original }) => copies.isBuild && this.addWatchFile(original));
       const replaced = code.replace(MENTION, (whole, opening, path, query = "", closing) => {
         const copy = opening && closing && named.get(path);
-        return copy ? opening + JSON.stringify(`./${slashed(relative(dirname(file), copy.path))}${query}`) + closing : whole;
+        return copy
+          ? opening + JSON.stringify(`./${slashed(relative(dirname(file), copy.path))}${query}`) + closing
+          : whole;
       });
       // Every line stays where it is.
       return replaced === code ? undefined : { code: replaced, map: null };
@@ -108,9 +114,12 @@ export function importPlugins(shared, isWorker) {
       }
       const loaders = loadersOf(needed);
       // An import would turn a package's CommonJS into a broken ES module.
-      const isCommonJs = !own && !ES_MODULE.test(code) && /\bmodule\.exports\b|\/node_modules\/|\.cjs$/.test(code + file);
+      const isCommonJs =
+        !own && !ES_MODULE.test(code) && /\bmodule\.exports\b|\/node_modules\/|\.cjs$/.test(code + file);
       if (loaders.length === 0 || isCommonJs) return;
-      const scripts = loaders.map((loader) => `importScripts(${JSON.stringify(CLASSIC_PREFIX + encodeURIComponent(loader))});`);
+      const scripts = loaders.map(
+        (loader) => `importScripts(${JSON.stringify(CLASSIC_PREFIX + encodeURIComponent(loader))});`,
+      );
       const opening = /[?&]type=classic\b/.test(id) ? scripts.join("") : importing(loaders);
       return { code: code.replace(/^(#!.*\n)?/, (shebang) => shebang + opening), map: null, moduleSideEffects: true };
     },

@@ -43,11 +43,16 @@ export default function instrument(options = {}) {
   function serveCopies(request, response, next) {
     const url = request.url ?? "/";
     /** @type {(type: string, body: string | Buffer) => void} */
-    const send = (type, body) => void response.writeHead(200, { ...vite.server.headers, "content-type": type }).end(body);
+    const send = (type, body) =>
+      void response.writeHead(200, { ...vite.server.headers, "content-type": type }).end(body);
     if (url.startsWith(CLASSIC_PREFIX)) {
-      const { loader } = [...copies.made.values()].find((copy) => url === CLASSIC_PREFIX + encodeURIComponent(copy.loader ?? "")) ?? {};
+      const { loader } =
+        [...copies.made.values()].find((copy) => url === CLASSIC_PREFIX + encodeURIComponent(copy.loader ?? "")) ?? {};
       if (!loader) return next();
-      return send("text/javascript", `(() => { "use strict";${fs.readFileSync(loader, "utf8").replace(/\bexport (?:\{.*?\};|(?=const\b))/g, "")}})();`);
+      return send(
+        "text/javascript",
+        `(() => { "use strict";${fs.readFileSync(loader, "utf8").replace(/\bexport (?:\{.*?\};|(?=const\b))/g, "")}})();`,
+      );
     }
     const path = vite.publicDir && /^[^?]*\.wasm(?:$|\?(?!.*\bimport\b))/.test(url) && fileAt(vite.publicDir, url);
     if (!path || !copies.isWanted(path)) return next();
@@ -56,7 +61,8 @@ export default function instrument(options = {}) {
 
   /** @type {Middleware} Tells the loaders in a build that they are being previewed. */
   function serveLoaders(request, response, next) {
-    const path = /^[^?]*\.[cm]?js(?:$|\?)/.test(request.url ?? "") && fileAt(resolve(vite.root, vite.build.outDir), request.url);
+    const path =
+      /^[^?]*\.[cm]?js(?:$|\?)/.test(request.url ?? "") && fileAt(resolve(vite.root, vite.build.outDir), request.url);
     const code = path && fs.existsSync(path) ? fs.readFileSync(path, "utf8") : "";
     if (!code.includes(PREVIEW_URL)) return next();
     const headers = { ...vite.preview.headers, "content-type": "text/javascript", "cache-control": "no-cache" };

@@ -106,7 +106,11 @@ export function receiver({ folder, maxPostBytes = 16 << 20, maxFolderBytes = 1 <
     };
     if (request.method !== "POST") return answer(405, "post a profile here");
     if (Number(request.headers["content-length"]) > maxPostBytes) return refuseSize();
-    request.on("data", receive).on("end", finish).on("error", () => answer(400)).resume();
+    request
+      .on("data", receive)
+      .on("end", finish)
+      .on("error", () => answer(400))
+      .resume();
   };
 }
 

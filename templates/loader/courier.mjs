@@ -75,7 +75,8 @@ function startCourier() {
       send(post, body, inFlight + body.length < ROOM);
       withStorage((storage, keys) => {
         const stored = keys.reduce((sum, key) => sum + (key === post.key ? 0 : storage[key].length), body.length);
-        if (stored < MOST_STORED) storage.setItem(post.key, Array.from(body, (byte) => String.fromCharCode(byte)).join(""));
+        if (stored >= MOST_STORED) return;
+        storage.setItem(post.key, Array.from(body, (byte) => String.fromCharCode(byte)).join(""));
       });
     }
   }

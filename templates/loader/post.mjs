@@ -63,7 +63,8 @@ export function postRegularly(session) {
     };
     const full = write(profile.subarray(HEADER_SIZE, HEADER_SIZE + Number(words[Field.catalogLength])), build.key);
     const short = build.stub ? write([...atob(build.stub)].map((letter) => letter.charCodeAt(0)), "0") : full;
-    return { key: `cargo-instrument:${visit} ${build.collectUrl}`, full, short, isUrgent: hasManyNames && sequence === 1 };
+    const isUrgent = hasManyNames && sequence === 1;
+    return { key: `cargo-instrument:${visit} ${build.collectUrl}`, full, short, isUrgent };
   }
 
   /**

@@ -3,7 +3,8 @@
 import { writeFileSync } from "node:fs";
 import { launch, serve } from "../wasm/chromium.mjs";
 
-const query = "create table t(a, b); insert into t values (1, 'x'), (2, 'y'); select sum(a) from t group by b order by 1";
+const query =
+  "create table t(a, b); insert into t values (1, 'x'), (2, 'y'); select sum(a) from t group by b order by 1";
 writeFileSync(
   "index.html",
   `<script src="sql-wasm.js"></script>

@@ -21,9 +21,15 @@ export async function chromium() {
 
 export async function firefox() {
   mkdirSync("firefox");
-  writeFileSync("firefox/user.js", 'user_pref("fission.autostart", false); user_pref("dom.ipc.processPrelaunch.enabled", false);');
+  writeFileSync(
+    "firefox/user.js",
+    'user_pref("fission.autostart", false); user_pref("dom.ipc.processPrelaunch.enabled", false);',
+  );
   const args = ["--headless", "--no-remote", "--profile", "firefox", "--remote-debugging-port=0"];
-  const child = spawn("firefox-esr", args, { env: { ...process.env, HOME: resolve("firefox") }, stdio: ["ignore", "ignore", "pipe"] });
+  const child = spawn("firefox-esr", args, {
+    env: { ...process.env, HOME: resolve("firefox") },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
   process.on("exit", () => child.kill());
   let address;
   for await (const line of createInterface(child.stderr)) if ((address = line.match(/ws:\S+/)?.[0])) break;
@@ -33,7 +39,9 @@ export async function firefox() {
   const waiting = [];
   socket.onmessage = ({ data }) => waiting[JSON.parse(data).id]?.(JSON.parse(data));
   async function send(method, params) {
-    const answer = await new Promise((done) => socket.send(JSON.stringify({ id: waiting.push(done) - 1, method, params })));
+    const answer = await new Promise((done) =>
+      socket.send(JSON.stringify({ id: waiting.push(done) - 1, method, params })),
+    );
     const failure = answer.message ?? answer.result.exceptionDetails?.text;
     if (failure) throw new Error(`${method}: ${failure}`);
     return answer.result;
@@ -43,7 +51,8 @@ export async function firefox() {
     const { context } = await send("browsingContext.create", { type: "tab" });
     await send("browsingContext.navigate", { context, url, wait: "complete" });
     return {
-      evaluate: async (expression) => (await send("script.evaluate", { expression, target: { context }, awaitPromise: true })).result.value,
+      evaluate: async (expression) =>
+        (await send("script.evaluate", { expression, target: { context }, awaitPromise: true })).result.value,
       reload: () => send("browsingContext.reload", { context, wait: "complete" }),
       close: () => send("browsingContext.close", { context }),
     };

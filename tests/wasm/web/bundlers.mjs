@@ -15,12 +15,27 @@ const { receiver } = await import(`${root}/tools/receiver.mjs`);
 
 const RESULT = "Hello, world! 168";
 const ofPackage = (visits) => ({ "wasm_page::text::welcome": visits, "wasm_page::primes::is_prime": 1000 * visits });
-const ofAll = (visits) => ({ ...ofPackage(visits), imported: visits, initialised: visits, published: visits, handed: visits });
+const ofAll = (visits) => ({
+  ...ofPackage(visits),
+  imported: visits,
+  initialised: visits,
+  published: visits,
+  handed: visits,
+});
 
 function config(options, outDir = "dist") {
   const address = { host: "127.0.0.1", port: 0 };
   const plugins = [wasm(), instrument(options)];
-  return { root, configFile: false, logLevel: "error", cacheDir: ".cache", plugins, server: address, preview: address, build: { outDir } };
+  return {
+    root,
+    configFile: false,
+    logLevel: "error",
+    cacheDir: ".cache",
+    plugins,
+    server: address,
+    preview: address,
+    build: { outDir },
+  };
 }
 
 async function visit(browser, url, then = () => {}) {
@@ -49,7 +64,8 @@ export async function checkVite(browsers) {
   await previewing.close();
 
   await build(config({ shrink: true }, "shrunk"));
-  const sizeIn = (folder) => readFileSync(`${folder}/${readdirSync(folder).find((name) => /^wasm_page_bg(-[\w-]+)?\.wasm$/.test(name))}`).length;
+  const sizeIn = (folder) =>
+    readFileSync(`${folder}/${readdirSync(folder).find((name) => /^wasm_page_bg(-[\w-]+)?\.wasm$/.test(name))}`).length;
   assert(sizeIn(`${root}/shrunk/assets`) < sizeIn(`${root}/pkg`));
   const shrunk = await serve(`${root}/shrunk`, () => assert.fail("a shrunk build posted"));
   const callDeferred = async (tab) => assert.equal(await tab.evaluate("greet('you', true)"), "HELLO, YOU!");
@@ -58,12 +74,29 @@ export async function checkVite(browsers) {
 
 export async function checkWebpack(browsers) {
   cpSync(`${root}/pkg`, `${root}/instrumented`, { recursive: true });
-  const rewrite = ["rewrite", "pkg/wasm_page_bg.wasm", "-o", "instrumented/wasm_page_bg.wasm", "--collect-url", "/profiles"];
+  const rewrite = [
+    "rewrite",
+    "pkg/wasm_page_bg.wasm",
+    "-o",
+    "instrumented/wasm_page_bg.wasm",
+    "--collect-url",
+    "/profiles",
+  ];
   assert.match(tool(rewrite, root).stderr, /bundlers will drop an import of the loader/);
 
   const rules = [{ test: /\.wasm\.mjs$/, sideEffects: true }];
-  const options = { mode: "production", context: root, entry: "./webpack.js", output: { path: `${root}/packed` }, module: { rules } };
-  const { compilation } = await promisify(webpack)({ ...options, optimization: { minimize: false }, performance: false });
+  const options = {
+    mode: "production",
+    context: root,
+    entry: "./webpack.js",
+    output: { path: `${root}/packed` },
+    module: { rules },
+  };
+  const { compilation } = await promisify(webpack)({
+    ...options,
+    optimization: { minimize: false },
+    performance: false,
+  });
   assert.deepEqual([...compilation.errors, ...compilation.warnings], []);
   writeFileSync(`${root}/packed/index.html`, '<link rel="icon" href="data:," /><script src="main.js"></script>');
   const url = await serve(`${root}/packed`, receiver({ folder: "received" }));
@@ -80,11 +113,23 @@ export async function checkReceiver() {
   const [visit, sequence] = [152, 160];
   const large = Buffer.concat([post, post]);
   const latest = (edited(visit, 1n), edited(sequence, 9n));
-  const bodies = [latest, edited(sequence, 8n), edited(visit, 2n), edited(visit, 3n), large, new Blob([large]).stream(), post.subarray(0, 200), "text"];
+  const bodies = [
+    latest,
+    edited(sequence, 8n),
+    edited(visit, 2n),
+    edited(visit, 3n),
+    large,
+    new Blob([large]).stream(),
+    post.subarray(0, 200),
+    "text",
+  ];
   const statuses = [];
   for (const body of bodies) statuses.push(await send(body));
   assert.deepEqual(statuses, [204, 204, 204, 507, 413, 413, 400, 400]);
   const names = readdirSync("bounded").sort();
-  assert.deepEqual(names.map((name) => name.slice(0, 16)), ["0000000000000001", "0000000000000002"]);
+  assert.deepEqual(
+    names.map((name) => name.slice(0, 16)),
+    ["0000000000000001", "0000000000000002"],
+  );
   assert.deepEqual(readFileSync(`bounded/${names[0]}`), latest);
 }

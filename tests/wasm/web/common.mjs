@@ -7,7 +7,12 @@ import { extname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 
-const TYPES = { ".html": "text/html", ".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm" };
+const TYPES = {
+  ".html": "text/html",
+  ".js": "text/javascript",
+  ".mjs": "text/javascript",
+  ".wasm": "application/wasm",
+};
 
 export const tool = (args, cwd) => spawnSync("cargo-instrument", args, { cwd, encoding: "utf8", maxBuffer: Infinity });
 
@@ -37,7 +42,8 @@ export function reported(args, expected, cwd) {
     const { stdout, stderr } = tool(["report", ...args, "--used", "--format", "json"], cwd);
     if (stderr) return stderr;
     const calls = {};
-    for (const { name, calls: count } of JSON.parse(stdout).functions) if (name in expected) calls[name] = (calls[name] ?? 0) + count;
+    for (const { name, calls: count } of JSON.parse(stdout).functions)
+      if (name in expected) calls[name] = (calls[name] ?? 0) + count;
     return calls;
   }, expected);
 }

@@ -13,7 +13,8 @@ export async function checkPosts(browser, name) {
     const status = isDown ? 503 : 204;
     assert.equal(request.url, "/profiles");
     const body = await buffer(request).catch(() => null);
-    for (const copy of body && status === 204 ? ["a", "b"] : []) writeFileSync(`${folder}/${copy}${stored++}.iprof`, body);
+    for (const copy of body && status === 204 ? ["a", "b"] : [])
+      writeFileSync(`${folder}/${copy}${stored++}.iprof`, body);
     response.writeHead(status).end();
   });
   const maps = ["lines", "time"].flatMap((module) => ["--symbols", `plain/${module}.wasm.symbols.json`]);

@@ -9,6 +9,7 @@ pub mod layout;
 mod numbers;
 mod post;
 mod read;
+mod record_bytes;
 mod recorder;
 mod sections;
 mod source;

@@ -5,7 +5,8 @@ import { imported } from "./imported.wasm";
 import initialise from "./initialised.wasm?init";
 import handed from "./handed.wasm?url";
 
-const ask = (worker, question) => new Promise((done) => ((worker.onmessage = ({ data }) => done(data)), worker.postMessage(question)));
+const ask = (worker, question) =>
+  new Promise((done) => ((worker.onmessage = ({ data }) => done(data)), worker.postMessage(question)));
 
 await init();
 imported();
