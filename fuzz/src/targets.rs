@@ -35,6 +35,8 @@ const REWRITES: &[&str] = &[
     "rewrite input -o out/file --probe hooks",
     "rewrite input -o out/file --probe hooks --labels-in-data",
     "rewrite input -o out/file --probe trace",
+    "rewrite input -o out/file --probe trace --trace-keep last --trace-min 1us",
+    "rewrite input -o out/file --probe time",
     "remap input input -o out/remap --llvm-profdata false",
 ];
 
@@ -149,6 +151,8 @@ pub const ALL: &[Target] = &[
         &["rewrite mapped.wasm -o out/file --probe count", "rewrite mapped.wasm -o out/file --probe lines"],
     ),
     target("profile", Form::Binary, REPORTS),
+    target("timings", Form::Binary, REPORTS),
+    target("recorder", Form::Section, REPORTS),
     target("catalog", Form::Catalog, REPORTS),
     target("blocks", Form::Section, LINE_REPORTS),
     target("source", Form::Section, LINE_REPORTS),

@@ -44,6 +44,8 @@ pub fn run() {
     let bench = Bench(folder.path());
     calls(&bench);
     traces(&bench);
+    timings(&bench);
+    zopfli(&bench);
     let ripgrep_cost = rewriting(&bench);
     searching(&bench);
     optimising(&bench);
@@ -54,7 +56,7 @@ fn calls(bench: &Bench) {
     std::fs::copy(support::repository("tests/bench/calls.c"), bench.0.join("calls.c")).unwrap();
     bench.sh("gcc -O2 -pthread -DHOOKS calls.c -o plain");
     bench.sh("gcc -O2 -pthread -DHOOKS -finstrument-functions calls.c -o compiled");
-    for probe in ["count", "hooks", "trace"] {
+    for probe in ["count", "hooks", "trace", "time"] {
         bench.sh(&format!("tool rewrite plain -o {probe} --probe {probe} --functions hot"));
     }
     let lines = ["./plain 1 100", "./count 1 100", "./count 2 100", "./hooks 1 100", "./compiled 1 100"];
@@ -72,6 +74,54 @@ fn traces(bench: &Bench) {
     let [ours, uftrace] = compare(3, [&bench.command("tool report profiles"), &bench.command("uftrace report")]);
     row("Report on a trace of 10 million calls", "s", ours.seconds, "uftrace report", uftrace.seconds);
     row("Its peak memory", "MB", ours.peak_megabytes, "uftrace report", uftrace.peak_megabytes);
+}
+
+fn timings(bench: &Bench) {
+    std::fs::copy(support::repository("tests/bench/timed.c"), bench.0.join("timed.c")).unwrap();
+    bench.sh("gcc -O2 timed.c -o seldom");
+    bench.sh("tool rewrite seldom -o timed --probe time --functions hot*");
+    let peer = format!("{UFTRACE} -P ^hot ./seldom");
+    let [plain, ours, uftrace, clock] = bench.per_call(31, ["./seldom", "./timed", &peer, "./seldom clock"]);
+    row("Added to a call that `time` does not throttle", "ns", ours - plain, "uftrace record", uftrace - plain);
+    let [plain, traced] = bench.per_call(15, ["./plain 1 10", "./trace 1 10"]);
+    row("Added to a call by `trace`", "ns", traced - plain, "two readings of the clock", clock);
+    let [plain, counted, throttled] = bench.per_call(15, ["./plain 1 100", "./count 1 100", "./time 1 100"]);
+    row("Added to a call that `time` throttles", "ns", throttled - plain, "`count`", counted - plain);
+}
+
+/// Most of its billion calls take a few nanoseconds.
+fn zopfli(bench: &Bench) {
+    let root = support::installed("").join("zopfli");
+    bench.command("cargo install -q zopfli@0.8.4 --root").arg(&root).succeeds();
+    std::fs::copy(root.join("bin/zopfli"), bench.0.join("zopfli")).unwrap();
+    let headers = "find /usr/include -type f -name '*.h' | sort | xargs cat 2>/dev/null | head -c 8000000 >text";
+    bench.command("sh -c").arg(headers).succeeds();
+    bench.sh("tool rewrite zopfli -o zopfli.time --probe time --functions zopfli::* --functions <zopfli::*");
+    let [plain, timed] = compare_cold(3, [&bench.command("./zopfli text"), &bench.command("./zopfli.time text")]);
+    row("zopfli on 8 MB, with `time` on its own functions", "s", timed.seconds, "the original", plain.seconds);
+
+    bench.sh("rm -rf profiles");
+    bench.sh("./zopfli.time text");
+    let profile = bench.0.join("profiles").read_dir().unwrap().next().unwrap().unwrap();
+    row("Its profile", "MB", profile.metadata().unwrap().len() as f64 / 1e6, "the input", 8.0);
+    let report = bench.command("tool report profiles --format json").succeeds().json();
+    let functions = report["functions"].as_array().unwrap();
+    let self_time = |name: Option<&str>| -> f64 {
+        let named = functions.iter().filter(|function| name.is_none_or(|name| function["name"] == name));
+        named.filter_map(|function| function["self_ns"].as_f64()).sum()
+    };
+    bench.sh("perf record -q ./zopfli text");
+    for line in bench.sh("perf report -q --stdio --sort symbol --percent-limit 10").lines() {
+        let Some((share, name)) = line.split_once("%  [.] ") else { continue };
+        let (share, name) = (share.trim().parse().unwrap(), name.split("  ").next().unwrap().trim());
+        row(
+            &format!("Its share of self time in `{name}`"),
+            "%",
+            100.0 * self_time(Some(name)) / self_time(None),
+            "perf",
+            share,
+        );
+    }
 }
 
 /// Returns the seconds and the megabytes of memory that `count` takes for each megabyte of code.

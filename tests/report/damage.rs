@@ -9,6 +9,22 @@ use crate::records::{CHUNK_SIZE, Record, game, gzip};
 use crate::traces::two_threads;
 use crate::{json, pick, report};
 
+/// Written by real runs of the scenario `workers` in `tests/native/programs/lasting.c`. They are never regenerated.
+#[test]
+fn timings_and_rings_of_version_2_open_whole() {
+    let figures = |profile: &str| {
+        let arguments = format!("{profile} --format json --filter t_rare --filter t_spin --sort name");
+        let stored = report(repository("tests/report/fixtures"), &arguments).succeeds().json();
+        pick(&stored["functions"], &["calls", "timed_calls", "total_ns", "p50_ns", "max_ns"])
+    };
+    let timed = json!([[4, 4, 66_359_814, 1_003_520, 50_969_401], [400_000, 9521, 67_232_846, 3, 50_966_001]]);
+    assert_eq!(figures("time.v2.iprof"), timed);
+    let latest = json!([[4, 1, 1_001_644, 1_001_644, 1_001_644], [400_000, 1227, 1_165_352, 10, 1_001_614]]);
+    assert_eq!(figures("ring.v2.iprof"), latest);
+    let timeline = report(repository("tests/report/fixtures"), "ring.v2.iprof --format chrome").succeeds().stdout;
+    assert_has_all(&timeline, &["second worker", "t_worker"]);
+}
+
 /// Written by real runs of `fixtures/program.c`. They are never regenerated.
 #[test]
 fn profiles_of_version_1_open_whole() {

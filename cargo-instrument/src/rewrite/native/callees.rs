@@ -14,7 +14,7 @@ use super::program::Program;
 use super::text::Text;
 use crate::model::function::Address;
 
-/// Past this many instructions, a callee is taken to do anything.
+/// Past this many instructions, a hook is taken to do anything.
 const MOST_INSTRUCTIONS: usize = 4000;
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Callee {
     pub fn in_runtime(isa: &dyn Isa, text: &Text, entry: Address) -> Self {
         Self {
             linkage: Linkage::Direct(entry),
-            code: reach(isa, entry, |_| true, |at| text.bytes.get((at - text.start) as usize..)),
+            code: reach(isa, entry, usize::MAX, |_| true, |at| text.bytes.get((at - text.start) as usize..)),
         }
     }
 
@@ -55,7 +55,7 @@ impl Callee {
                 let is_function = |at| bodies::starting_at(&program.bodies, at).is_some();
                 Ok(Self {
                     linkage: Linkage::Direct(hook.address),
-                    code: reach(program.code.isa, hook.address, is_function, code_at),
+                    code: reach(program.code.isa, hook.address, MOST_INSTRUCTIONS, is_function, code_at),
                 })
             }
             [_] => bail!("the hook `{name}` is not a plain function: give the name of one"),
@@ -84,6 +84,7 @@ impl Callee {
 fn reach<'a>(
     isa: &dyn Isa,
     entry: Address,
+    most_instructions: usize,
     is_function: impl Fn(Address) -> bool,
     code_at: impl Fn(Address) -> Option<&'a [u8]>,
 ) -> Option<BTreeMap<Address, Vec<u8>>> {
@@ -94,7 +95,7 @@ fn reach<'a>(
         let mut known = true;
         isa.decode(bytes, start, &Default::default(), &mut |instruction| {
             let own = &bytes[(instruction.address - start) as usize..][..instruction.length.into()];
-            known = seen.len() < MOST_INSTRUCTIONS
+            known = seen.len() < most_instructions
                 && match instruction.flow {
                     // A call to a mere label is how a retpoline makes an indirect jump.
                     Flow::Call(target) => target.is_some_and(&is_function),
