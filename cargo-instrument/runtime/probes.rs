@@ -170,19 +170,11 @@ unsafe fn with_writer<R: Held>(stack: usize, work: impl FnOnce(&mut R, &mut Shad
     AtomicUsize::from_ptr(&raw mut (*writer).busy).store(0, Release);
 }
 
-/// Marks a writer as busy, unless it is already.
+/// Marks a writer as busy, unless it is already. That is one step, because a signal handler may switch coroutines, and
+/// without thread pointers a thread that takes over a coroutine may briefly pass for another.
 #[inline(always)]
 unsafe fn take(writer: *mut Writer, stack: usize) -> bool {
-    let busy = AtomicUsize::from_ptr(&raw mut (*writer).busy);
-    if !threads::has_thread_pointer() {
-        // Threads are then told apart by their stacks, so one that takes over a coroutine may briefly pass for another.
-        return busy.compare_exchange(0, stack, Acquire, Relaxed).is_ok();
-    }
-    let is_free = busy.load(Relaxed) == 0;
-    if is_free {
-        busy.store(stack, Relaxed);
-    }
-    is_free
+    AtomicUsize::from_ptr(&raw mut (*writer).busy).compare_exchange(0, stack, Acquire, Relaxed).is_ok()
 }
 
 /// Takes a writer when the thread's first is busy. Returns null if all are.

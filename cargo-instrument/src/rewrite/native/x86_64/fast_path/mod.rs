@@ -104,10 +104,11 @@ fn take_writer(asm: &mut Asm, threads: Address, ready: Address) -> Result<[Forwa
     asm.emit(|a| a.mov(eax, ptr(rax)))?;
     asm.emit(|a| a.cmp(eax, rcx + thread::ID))?;
     let new_owner = asm.forward(Code::Jne_rel32_64)?;
-    asm.emit(|a| a.cmp(qword_ptr(rcx + thread::BUSY), 0))?;
-    let interrupted = asm.forward(Code::Jne_rel32_64)?;
     asm.emit(|a| a.lea(rsi, rsp + TO_SITE + SITE))?;
-    asm.emit(|a| a.mov(rcx + thread::BUSY, rsi))?;
+    // One instruction, since a signal handler may switch to a coroutine that takes the writer and is preempted in turn.
+    asm.emit(|a| a.xor(eax, eax))?;
+    asm.emit(|a| a.cmpxchg(rcx + thread::BUSY, rsi))?;
+    let interrupted = asm.forward(Code::Jne_rel32_64)?;
     Ok([too_early, unknown, new_owner, interrupted])
 }
 
