@@ -66,10 +66,11 @@ fn percentiles_are_within_a_twentieth_of_what_the_program_measured() {
 fn tiny_hot_functions_are_counted_and_sampled_and_hide_no_slow_callee() {
     for (shop, gcc) in on_both_processors() {
         build(&shop, gcc, "--probe time");
-        let ran = shop.compare("program workers", "out workers");
+        let ran = shop.compare("program workers twins", "out workers twins");
         ran.assert_stated_counts(gcc);
         let rows = Rows::of(&ran.profiles);
-        // Under an emulator no call need be tiny.
+        assert!(rows.get("t_empty", "timed_calls") < 1_000_000, "{gcc}: {}", rows.0["t_empty"]);
+        // Under an emulator these need not be tiny.
         for name in ["t_tiny", "t_spin"].into_iter().filter(|_| gcc == "gcc") {
             assert!(rows.get(name, "timed_calls") < 200_000 && rows.0[name]["estimated"] == true, "{}", rows.0[name]);
         }

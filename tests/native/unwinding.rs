@@ -38,7 +38,7 @@ fn the_stack_unwinds_at_every_instruction() {
         [("-O2", "shapes.c"), ("-Os", "shapes.c"), ("-Os -Wl,-q", "tiny.c"), ("-O1", "awkward.c awkward.s")]
     {
         shop.sh(&format!("gcc {build} -Dmain=stepped_main {sources} stepping.o hooks.o -Wl,-z,now -o program"));
-        for probe in ["count", "lines", "hooks", "trace"] {
+        for probe in ["count", "lines", "hooks", "trace", "time"] {
             shop.rewrite(&format!("program -o out --probe {probe} {T}"));
             let outcome = shop.run("out").outcome;
             assert!(

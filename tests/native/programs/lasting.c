@@ -28,6 +28,7 @@ FN long t_spin(long ns) {
     return end - start;
 }
 
+FN int t_empty(void) { return 0; }
 FN void t_rare(void) { t_spin(1000000); NO_TAIL_CALL; }
 FN void t_tiny(long n) { if (n % 100000 == 99999) t_rare(); else t_spin(0); NO_TAIL_CALL; }
 FN void t_odd(int depth);
@@ -78,6 +79,17 @@ int main(int count, char **arguments) {
             pthread_create(&threads[1], NULL, t_worker, "second worker");
             for (int n = 0; n < 2; n++) pthread_join(threads[n], NULL);
             puts("calls t_tiny 400000\ncalls t_spin 400000\ncalls t_rare 4\ncalls t_jump 600");
+        }
+        if (!strcmp(*name, "twins")) {
+            /* Parent and child go on with one call site and one stack pointer. */
+            pid_t child = -1;
+            for (volatile long n = 0; n < 4000000; n++) {
+                if (n == 1000000) child = fork();
+                t_empty();
+            }
+            if (child == 0) _exit(0);
+            wait(NULL);
+            puts("calls t_empty 7000000");
         }
         if (!strcmp(*name, "churn")) {
             for (int n = 0; n < 40; n++) {
