@@ -5,10 +5,10 @@
 const TINY = 10;
 /** How many tiny calls prove that. A function also proves it again after each call that was long. */
 const PROOF_CALLS = 1000;
-/** A call is long from this many times the length of a tiny one. */
+/** A call is long from this many times the length of a tiny one, without its timed callees. */
 const LONG = 10;
 /** However slow a function has been, this many tiny calls make up for it. */
-const MOST_PROOF_CALLS = 1e6;
+const MOST_PROOF_CALLS = 100_000;
 /** What a tiny function may have in hand, in calls, against an interrupt. */
 const SPARE_CALLS = 64;
 /** Timing a hot function takes one part in this many of the program's time. A coarse clock needs more samples. */
@@ -44,7 +44,7 @@ export class Pace {
 
   /** @param {number} ns */
   pass(ns) {
-    this.#busy += Math.min(ns, 2 * Math.max(this.#interval, this.resolution));
+    this.#busy += Math.max(1, Math.min(ns, 2 * Math.max(this.#interval, this.resolution)));
   }
 
   /**
@@ -77,16 +77,19 @@ export class Pace {
   /**
    * @param {number} slot
    * @param {number} length That of a timed call.
+   * @param {number} own The part of it that was not in other timed calls.
    * @param {number} covered What `covered` gave as it began.
    */
-  learn(slot, length, covered) {
+  learn(slot, length, own, covered) {
     const [state, at, tiny] = [this.#state, slot * PACE_WORDS, TINY * this.cost];
     const nested = state[at + COVERED] - covered;
     state[at + COVERED] = covered + length;
     // A tiny recursive function has long calls too, which are made of its tiny ones.
     if (nested !== 0) state[at + IS_RECURSIVE] = 1;
-    const isLong = length > Math.max(LONG * tiny, 2 * this.resolution) && !state[at + IS_RECURSIVE];
-    const credit = state[at + CREDIT] + 1 - (length - nested) / tiny - (isLong ? PROOF_CALLS : 0);
+    const isLong = own > Math.max(LONG * tiny, 2 * this.resolution) && !state[at + IS_RECURSIVE];
+    // A slow callee is timed whether or not its caller is, so one such call counts for little.
+    const debit = Math.min(length - nested, own + PROOF_CALLS * tiny) / tiny + (isLong ? PROOF_CALLS : 0);
+    const credit = state[at + CREDIT] + 1 - debit;
     const most = PROOF_CALLS + SPARE_CALLS + (2 * this.resolution) / tiny;
     state[at + CREDIT] = Math.max(-MOST_PROOF_CALLS, Math.min(most, credit));
     state[at + IS_SUSPECT] = length > 4 * tiny ? 1 : 0;

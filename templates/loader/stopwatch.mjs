@@ -163,7 +163,7 @@ export class Stopwatch {
     if (!isSeen) words[path + PATH_FLAGS] |= UNSEEN_END;
     if (weight === RESUMED) return;
     const length = Math.max(0, this.clock - frame.start);
-    this.pace.learn(slot, length, frame.covered);
+    this.pace.learn(slot, length, frame.own, frame.covered);
     if (isSeen) this.#tree.addLength(slot, length, weight);
     if (weight === 1) return;
     // The bounds are for a call that the system interrupted, which says nothing about the others.

@@ -93,15 +93,20 @@ fn tiny_hot_functions_are_counted_exactly_and_estimated_and_hide_no_slow_callee(
 fn a_function_that_is_often_or_newly_slow_is_timed() {
     let folder = timed(
         r#"(func $uneven (export "uneven") (param i32) (call $spend (local.get 0)))
-           (func $changes (export "changes") (param i32) (call $spend (local.get 0)))"#,
+           (func $changes (export "changes") (param i32) (call $spend (local.get 0)))
+           (func $flush (call $spend (i32.const 1000000000)))
+           (func $append (export "append") (param i32) (if (i32.eqz (local.get 0)) (then call $flush)))"#,
     );
     let script = "for (let n = 0; n < 100000; n++) wasm.uneven(n % 200 ? 10 : 50000);
-        for (let n = 0; n < 100000; n++) wasm.changes(n < 98000 ? 10 : 1e6);";
+        for (let n = 0; n < 100000; n++) wasm.changes(n < 98000 ? 10 : 1e6);
+        for (let n = 0; n < 100000; n++) wasm.append(n);";
     folder.clocked_script(1, &format!("{OPENING} {script}")).succeeds();
     let report = folder.report("json").json();
     assert_eq!(row(&report, "uneven")["timed_calls"], 100_000);
     assert_near(&row(&report, "changes")["total_ns"], 2e9, 5.0);
     assert_near(&row(&report, "changes")["p99_ns"], 1e6, 5.0);
+    // One slow callee does not make it so.
+    assert!(row(&report, "append")["timed_calls"].as_u64().unwrap() < 5000);
 }
 
 #[test]
