@@ -201,11 +201,11 @@ fn cargo_commands_keep_the_users_runner() {
         assert_eq!((steps(), folder.profiles().len()), (calls.into(), 0), "{line}");
     }
 
-    // In a project, only an instrumented file before `--` is run in the project's place.
+    // In a project, even an instrumented file is an argument for the project's program.
     let output = "target/wasm32-wasip1/debug/instrumented/app.wasm";
-    assert_has(&tool(&format!("run {output}"), RUNNER).succeeds().stdout, "None");
-    assert_has(&tool(&format!("run --save wasi {output}"), RUNNER).succeeds().stdout, output);
-    assert_has(&tool(&format!("run -- {output}"), RUNNER).succeeds().stdout, output);
+    assert_has(&tool(&format!("run-file {output}"), RUNNER).succeeds().stdout, "None");
+    let passed_on = tool(&format!("run --save wasi {output}"), RUNNER).succeeds();
+    assert!(passed_on.stdout.contains(output) && passed_on.stderr.contains("run-file"), "{passed_on:?}");
 
     // This is how `wasm32-wasip2` links, for which the tests have no standard library.
     let mut component = tool("run --probe lines", RUNNER);

@@ -52,7 +52,6 @@ struct Cli {
 enum Command {
     Build(build::Args),
     Run(run::Args),
-    #[command(hide = true)]
     RunFile(run::FileArgs),
     Test(test::Args),
     Nextest(nextest::Args),

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::parser::ValueSource;
 
 use super::shell;
 use crate::build::cargo::Goal;
@@ -13,7 +12,7 @@ use crate::build::{child, file};
 use crate::formats::maps::{self, SymbolMap};
 use crate::io::files;
 
-/// The hidden command that `run FILE` becomes.
+/// The command that `run FILE` becomes outside a cargo project.
 pub const ON_FILE: &str = "run-file";
 const USAGE: &str =
     "cargo instrument run [OPTIONS] [-- ARGS]...\n       cargo instrument run FILE [REPORT OPTIONS] [-- ARGS]...";
@@ -24,7 +23,7 @@ Examples:
   cargo instrument run --release --probe time --example demo
   cargo instrument run --release --probe lines -o report.html
   cargo instrument run --target wasm32-wasip1
-  cargo instrument run app.counted -- input.txt    A file that `rewrite` wrote, native or wasm";
+  cargo instrument run app.counted -- input.txt    Outside a project: a file that `rewrite` wrote";
 
 /// Build, rewrite and run a binary or an example, or run an instrumented file, then print a short report on stderr
 #[derive(clap::Args)]
@@ -40,12 +39,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    if let Some(first) = args.args.first().map(Path::new).filter(|it| it.is_file() && file::examine(it).is_some()) {
+        let first = first.display();
+        shell::note(format_args!(
+            "in a cargo project, `{first}` is an argument for its program: `cargo instrument {ON_FILE} {first}` runs the file"
+        ));
+    }
     args.flags.run(Goal::Run, &args.args, false, args.report)
 }
 
-/// Run an instrumented program, WASI module or component, then print a short report on stderr
+/// Run an instrumented program, WASI module or component, as `run FILE` does outside a cargo project
 #[derive(clap::Args)]
-#[command(override_usage = "cargo instrument run FILE [REPORT OPTIONS] [-- ARGS]...")]
+#[command(override_usage = "cargo instrument run-file FILE [REPORT OPTIONS] [-- ARGS]...")]
 pub struct FileArgs {
     /// An output of `rewrite` or `build`
     file: PathBuf,
@@ -56,21 +61,15 @@ pub struct FileArgs {
     report: super::report::AfterRun,
 }
 
-/// Whether the first argument in `line`, which starts with `run`, is the file to run. In a cargo project it may as
-/// well be for the project's program, and is so unless it is instrumented and no flag asks for a build.
+/// Whether the first argument in `line`, which starts with `run`, is the file to run. In a cargo project it is for the
+/// project's program, as with `cargo run`.
 pub fn names_file(line: &[OsString], mut cli: clap::Command) -> bool {
     cli.build();
-    let [run, on_file] = ["run", ON_FILE].map(|name| cli.find_subcommand(name).expect("it is a command"));
-    let before_dashes = line.iter().take_while(|&arg| arg != "--");
-    let Ok(matches) = run.clone().try_get_matches_from(before_dashes) else { return false };
-    let Some(first) = matches.get_one::<OsString>("args") else { return false };
-
-    let is_given = |flag: &&clap::Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let given = Vec::from_iter(run.get_arguments().filter(is_given));
-    let is_in_project = given.iter().any(|flag| flag.get_long() == Some("manifest-path"))
+    let run = cli.find_subcommand("run").expect("it is a command").clone();
+    let Ok(matches) = run.try_get_matches_from(line.iter().take_while(|&arg| arg != "--")) else { return false };
+    let is_in_project = matches.contains_id("manifest_path")
         || std::env::current_dir().is_ok_and(|here| here.ancestors().any(|folder| folder.join("Cargo.toml").exists()));
-    let builds = given.iter().any(|flag| on_file.get_arguments().all(|own| own.get_id() != flag.get_id()));
-    !is_in_project || !builds && file::examine(Path::new(first)).is_some()
+    matches.contains_id("args") && !is_in_project
 }
 
 /// Ends as the program did if that failed, and else as the report does.
