@@ -38,9 +38,16 @@ fn main() -> io::Result<()> {
     embed(&out.join("objects.rs"), objects)?;
 
     let mut sources = vec![LAYOUT.to_owned()];
-    for file in fs::read_dir(package.join("runtime"))? {
-        let name = format!("runtime/{}", file?.file_name().display());
-        sources.extend(name.ends_with(".rs").then_some(name));
+    let mut folders = vec!["runtime".to_owned()];
+    while let Some(folder) = folders.pop() {
+        for file in fs::read_dir(package.join(&folder))? {
+            let name = format!("{folder}/{}", file?.file_name().display());
+            if package.join(&name).is_dir() {
+                folders.push(name);
+            } else if name.ends_with(".rs") {
+                sources.push(name);
+            }
+        }
     }
     sources.sort();
     embed(&out.join("sources.rs"), sources.into_iter().map(|name| (name.clone(), package.join(name))))
