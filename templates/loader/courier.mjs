@@ -71,13 +71,14 @@ function startCourier() {
     const hasRoom = posts.reduce((sum, post) => sum + post.full.length, inFlight) < ROOM_FOR_NAMES;
     for (const post of posts) {
       const body = hasRoom ? post.full : post.short;
-      post.hasLeft = true;
       send(post, body, inFlight + body.length < ROOM);
       withStorage((storage, keys) => {
         const stored = keys.reduce((sum, key) => sum + (key === post.key ? 0 : storage[key].length), body.length);
         if (stored >= MOST_STORED) return;
         storage.setItem(post.key, Array.from(body, (byte) => String.fromCharCode(byte)).join(""));
       });
+      // Firefox stops a closing page's script at any point, once. The next event then takes up what is not done.
+      post.hasLeft = true;
     }
   }
 

@@ -44,7 +44,6 @@ export function postRegularly(session) {
     const start = Number(words[Field.countersOffset]);
     const packed = pack(words.subarray(start / 8));
     if (packed.length === last.length && packed.every((byte, n) => byte === last[n])) return;
-    last = packed;
     visit ||= crypto.getRandomValues(new BigUint64Array(1))[0];
     sequence++;
 
@@ -64,6 +63,7 @@ export function postRegularly(session) {
     const full = write(profile.subarray(HEADER_SIZE, HEADER_SIZE + Number(words[Field.catalogLength])), build.key);
     const short = build.stub ? write([...atob(build.stub)].map((letter) => letter.charCodeAt(0)), "0") : full;
     const isUrgent = hasManyNames && sequence === 1;
+    last = packed;
     return { key: `cargo-instrument:${visit} ${build.collectUrl}`, full, short, isUrgent };
   }
 

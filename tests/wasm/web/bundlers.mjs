@@ -45,15 +45,10 @@ async function visit(browser, url, then = () => {}) {
   await tab.close();
 }
 
-/** A busy browser may drop one of the many requests of a closing page, which then waits for the next visit. */
-async function stayUntil(browsers, url, check) {
-  const [browser, ...others] = browsers;
-  await (browser ? visit(browser, url, () => stayUntil(others, url, check)) : check());
-}
-
 export async function checkVite(browsers) {
   const dev = await (await createServer(config({ flags: ["--probe", "time"] }))).listen();
-  await stayUntil(browsers, dev.resolvedUrls.local[0], () => reported([], ofAll(2), root));
+  for (const browser of browsers) await visit(browser, dev.resolvedUrls.local[0]);
+  await reported([], ofAll(2), root);
   assert.match(tool(["report", "--by", "label"], root).stdout, /primes/);
   await dev.close();
   rmSync(`${root}/instrument-profiles`, { recursive: true });
@@ -64,7 +59,8 @@ export async function checkVite(browsers) {
   const previewing = await preview(config());
   // The table has no `collect-url`, so the build posts only to the preview server.
   await visit(browsers[0], await serve(`${root}/dist`, () => assert.fail("a build without `collect-url` posted")));
-  await stayUntil(browsers, previewing.resolvedUrls.local[0], () => reported([], ofAll(2), root));
+  for (const browser of browsers) await visit(browser, previewing.resolvedUrls.local[0]);
+  await reported([], ofAll(2), root);
   await previewing.close();
 
   await build(config({ shrink: true }, "shrunk"));
