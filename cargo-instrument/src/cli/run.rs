@@ -25,6 +25,11 @@ Examples:
   cargo instrument run --target wasm32-wasip1
   cargo instrument run app.counted -- input.txt    Outside a project: a file that `rewrite` wrote";
 
+const FILE_EXAMPLES: &str = "\
+Examples:
+  cargo instrument run-file app.counted -- input.txt
+  cargo instrument run-file counted/app.wasm -o report.html";
+
 /// Build, rewrite and run a binary or an example, or run an instrumented file, then print a short report on stderr
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = USAGE)]
@@ -50,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Run an instrumented program, WASI module or component, as `run FILE` does outside a cargo project
 #[derive(clap::Args)]
-#[command(override_usage = "cargo instrument run-file FILE [REPORT OPTIONS] [-- ARGS]...")]
+#[command(after_help = FILE_EXAMPLES, override_usage = "cargo instrument run-file FILE [REPORT OPTIONS] [-- ARGS]...")]
 pub struct FileArgs {
     /// An output of `rewrite` or `build`
     file: PathBuf,
