@@ -11,8 +11,9 @@ mod wasm;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 8] = [
         ("native", native::run),
+        ("zopfli", native::zopfli),
         ("wasm", wasm::run),
         ("shrink", shrink::run),
         ("symbolicate", symbolicate::run),

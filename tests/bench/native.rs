@@ -45,7 +45,6 @@ pub fn run() {
     calls(&bench);
     traces(&bench);
     timings(&bench);
-    zopfli(&bench);
     let ripgrep_cost = rewriting(&bench);
     searching(&bench);
     optimising(&bench);
@@ -89,8 +88,10 @@ fn timings(bench: &Bench) {
     row("Added to a call that `time` throttles", "ns", throttled - plain, "`count`", counted - plain);
 }
 
-/// Most of its billion calls take a few nanoseconds.
-fn zopfli(bench: &Bench) {
+/// Most of its two billion calls take a few nanoseconds. It is a group of its own, since it takes five minutes.
+pub fn zopfli() {
+    let folder = support::scratch();
+    let bench = Bench(folder.path());
     let root = support::installed("").join("zopfli");
     bench.command("cargo install -q zopfli@0.8.4 --root").arg(&root).succeeds();
     std::fs::copy(root.join("bin/zopfli"), bench.0.join("zopfli")).unwrap();
@@ -111,7 +112,7 @@ fn zopfli(bench: &Bench) {
         named.filter_map(|function| function["self_ns"].as_f64()).sum()
     };
     bench.sh("perf record -q ./zopfli text");
-    for line in bench.sh("perf report -q --stdio --sort symbol --percent-limit 10").lines() {
+    for line in bench.sh("perf report -i perf.data -q --stdio --sort symbol --percent-limit 10").lines() {
         let Some((share, name)) = line.split_once("%  [.] ") else { continue };
         let (share, name) = (share.trim().parse().unwrap(), name.split("  ").next().unwrap().trim());
         row(
