@@ -19,5 +19,5 @@ pub struct Extension<'a> {
     pub section: &'static str,
     /// What the section holds so far, decompressed.
     pub original: &'a [u8],
-    pub added: Vec<u8>,
+    pub added: Vec<Vec<u8>>,
 }

@@ -9,11 +9,19 @@ use crate::formats::wasm::Outline;
 use crate::formats::wasm::component::{Component, is_component};
 use crate::model::function::{Function, Shape};
 use crate::model::plan::Plan;
+use crate::model::probe::Probe;
 
 pub enum Artifact<'a> {
     Wasm(Box<Outline<'a>>),
     Component(Box<Component<'a>>),
     Elf(Box<native::Outline<'a>>),
+}
+
+/// An artifact for which the part of a rewrite that needs no plan is done.
+pub enum Decoded<'a> {
+    Wasm(Box<Outline<'a>>),
+    Component(Box<Component<'a>>),
+    Elf(Box<native::Decoded<'a>>),
 }
 
 impl<'a> Artifact<'a> {
@@ -44,13 +52,16 @@ impl<'a> Artifact<'a> {
         }
     }
 
-    /// Does the part of [`Self::rewrite`] that needs no plan.
-    pub fn look_ahead(&mut self) {
-        if let Self::Elf(outline) = self {
-            outline.look_ahead();
+    pub fn decode(self, probe: Probe) -> Decoded<'a> {
+        match self {
+            Self::Wasm(outline) => Decoded::Wasm(outline),
+            Self::Component(component) => Decoded::Component(component),
+            Self::Elf(outline) => Decoded::Elf(Box::new(outline.decode(probe))),
         }
     }
+}
 
+impl Decoded<'_> {
     /// Applies the plan. Refuses an input that is already instrumented.
     pub fn rewrite(
         self,
@@ -63,7 +74,7 @@ impl<'a> Artifact<'a> {
         match self {
             Self::Wasm(outline) => wasm::rewrite(&outline, plan, catalog, hash, linked),
             Self::Component(component) => wasm::component::rewrite(&component, plan, catalog, hash),
-            Self::Elf(outline) => native::rewrite(*outline, plan, catalog, debug),
+            Self::Elf(decoded) => native::rewrite(*decoded, plan, catalog, debug),
         }
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn read<'a>(
                 };
                 ranges.extend(start.zip(end).map(|(begin, end)| Range { begin, end }));
             }
-            gimli::DW_AT_ranges => ranges.extend(entries::ranges(unit, attribute.value(), RANGE_LIMIT, budget)),
+            gimli::DW_AT_ranges => entries::add_ranges(unit, attribute.value(), RANGE_LIMIT, budget, ranges),
             _ => {}
         }
     }

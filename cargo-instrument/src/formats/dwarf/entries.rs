@@ -126,19 +126,19 @@ pub(super) fn reference(unit: UnitRef<Reader>, value: AttributeValue<Reader>) ->
     }
 }
 
-/// An attribute's ranges, from at most `limit` entries of its list.
-pub(super) fn ranges<'a>(
+/// Adds an attribute's ranges to `found`, from at most `limit` entries of its list.
+pub(super) fn add_ranges<'a>(
     unit: UnitRef<Reader<'a>>,
     value: AttributeValue<Reader<'a>>,
     limit: usize,
     budget: &Budget,
-) -> Vec<gimli::Range> {
-    let Ok(Some(mut list)) = unit.attr_ranges(value) else { return Vec::new() };
+    found: &mut Vec<gimli::Range>,
+) {
+    let Ok(Some(mut list)) = unit.attr_ranges(value) else { return };
     let next = || list.next_raw().ok().flatten().and_then(|raw| list.convert_raw(raw).ok());
     let mut read = 0;
-    let ranges = std::iter::from_fn(next).take(limit).inspect(|_| read += 1).flatten().collect();
+    found.extend(std::iter::from_fn(next).take(limit).inspect(|_| read += 1).flatten());
     budget.spend(read);
-    ranges
 }
 
 impl<'a> UnitScan<'a> {
@@ -293,9 +293,9 @@ impl<'a> Scanner<'a, '_> {
                 }
                 // A function with a cold part has ranges in place of an address.
                 gimli::DW_AT_ranges => {
-                    for range in ranges(unit, attribute.value(), PART_LIMIT, self.budget) {
-                        self.has_code_at(range.begin, offset);
-                    }
+                    let mut parts = Vec::new();
+                    add_ranges(unit, attribute.value(), PART_LIMIT, self.budget, &mut parts);
+                    parts.iter().for_each(|part| self.has_code_at(part.begin, offset));
                 }
                 _ => {}
             }

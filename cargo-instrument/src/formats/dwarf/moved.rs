@@ -48,12 +48,12 @@ pub(super) fn describe<'a>(
     let mut abbreviations = extend(SectionId::DebugAbbrev, dwarf.debug_abbrev.reader().slice());
     let mut entries = extend(SectionId::DebugInfo, dwarf.debug_info.reader().slice());
     let mut lines = extend(SectionId::DebugLine, dwarf.debug_line.reader().slice());
-    abbreviations.added = appended::abbreviations()?;
+    abbreviations.added.push(appended::abbreviations()?);
+    let mut lines_end = lines.original.len();
     for unit in built {
-        entries
-            .added
-            .extend(unit.entries.finish(abbreviations.original.len(), lines.original.len() + lines.added.len())?);
-        lines.added.extend(unit.lines);
+        entries.added.push(unit.entries.finish(abbreviations.original.len(), lines_end)?);
+        lines_end += unit.lines.len();
+        lines.added.push(unit.lines);
     }
     Ok(vec![abbreviations, entries, lines])
 }
@@ -77,7 +77,9 @@ fn build_units(
 /// The addresses in the input that some routines stand for, in order.
 fn origins_of<'a>(routines: impl IntoIterator<Item = &'a MovedCode>) -> Vec<u64> {
     let mut addresses = Vec::new();
-    routines.into_iter().for_each(|code| addresses.extend(code.pieces.iter().map(|(_, origin)| origin.0)));
+    for code in routines {
+        addresses.extend(code.pieces.chunk_by(|one, next| one.1 == next.1).map(|same| same[0].1.0));
+    }
     addresses.sort();
     addresses.dedup();
     addresses
@@ -207,7 +209,7 @@ impl<'a, 'u> Builder<'a, 'u> {
         for (&(start, origin), (end, next)) in
             code.pieces.iter().zip(following).filter(|(piece, next)| piece.0 != next.0)
         {
-            let starts_here = |&id: &CallId| inlined.calls[id].starts.binary_search(&origin.0).is_ok();
+            let starts_here = |&id: &CallId| inlined.starts_at(id, origin.0);
             let mut innermost = cursor.find(origin.0).and_then(|index| inlined.innermost[index]);
             // A probe comes before the calls that start with its instruction.
             while let Some(id) = innermost.filter(|id| next == Some(origin) && starts_here(id)) {

@@ -1,5 +1,7 @@
 //! Looks up where some instructions came from: their rows of the line table, and the inlined calls around them.
 
+use std::ops::Range;
+
 use gimli::{LineRow, UnitOffset, UnitRef};
 use index_vec::IndexVec;
 
@@ -35,9 +37,8 @@ index_vec::define_index_type! {
 pub(super) struct InlinedCall {
     pub call: Call,
     pub parent: Option<CallId>,
-    /// The addresses that were asked about, and at which one of its ranges starts. gdb hides a call that has only just
-    /// begun.
-    pub starts: Vec<u64>,
+    /// Its part of [`InlinedCalls::starts`].
+    starts: Range<usize>,
 }
 
 /// The inlined calls around some addresses.
@@ -46,6 +47,15 @@ pub(super) struct InlinedCalls {
     pub calls: IndexVec<CallId, InlinedCall>,
     /// For each address.
     pub innermost: Vec<Option<CallId>>,
+    /// For each call in turn, the addresses at which one of its ranges starts, in order.
+    starts: Vec<u64>,
+}
+
+impl InlinedCalls {
+    /// gdb hides a call that has only just begun. `address` is one of those that were asked about.
+    pub fn starts_at(&self, call: CallId, address: u64) -> bool {
+        self.starts[self.calls[call].starts.clone()].binary_search(&address).is_ok()
+    }
 }
 
 /// Finds addresses in a sorted list. Most that are sought are the last one again, or the next.
@@ -118,7 +128,7 @@ pub(super) fn inlined_calls(
     addresses: &[u64],
     budget: &Budget,
 ) -> gimli::Result<InlinedCalls> {
-    let mut found = InlinedCalls { calls: IndexVec::new(), innermost: vec![None; addresses.len()] };
+    let mut found = InlinedCalls { innermost: vec![None; addresses.len()], ..InlinedCalls::default() };
     let mut entries = unit.unit.entries_raw(Some(UnitOffset(function - unit.header.offset().0)))?;
     let (mut ranges, mut work) = (Vec::new(), 0);
     // The calls around the current entry, each with its depth. One that holds none of the addresses has no id.
@@ -139,7 +149,7 @@ pub(super) fn inlined_calls(
         }
         let call = calls::read(unit, &mut entries, attributes, &mut ranges, budget)?;
         let (id, parent) = (found.calls.next_idx(), open.last().and_then(|&(_, id)| id));
-        let (mut starts, mut visited, mut holds_any) = (Vec::new(), 0, false);
+        let (first_start, mut visited, mut holds_any) = (found.starts.len(), 0, false);
         for range in &ranges {
             let first = addresses.partition_point(|&address| address < range.begin);
             let within = addresses[first..].iter().take_while(|&&address| address < range.end);
@@ -147,11 +157,12 @@ pub(super) fn inlined_calls(
                 visited += 1;
                 if *innermost == parent {
                     (*innermost, holds_any) = (Some(id), true);
-                    starts.extend((address == range.begin).then_some(address));
+                    found.starts.extend((address == range.begin).then_some(address));
                 }
             }
         }
-        starts.sort_unstable();
+        let starts = first_start..found.starts.len();
+        found.starts[starts.clone()].sort_unstable();
         open.push((depth, holds_any.then(|| found.calls.push(InlinedCall { call, parent, starts }))));
         if budget.spend(ranges.len() + visited / 16).is_none() {
             break;

@@ -1,5 +1,8 @@
 //! Joins the code of all units into the source model, with one instance for each function that they describe.
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use gimli::Range;
 use indexmap::IndexMap;
@@ -14,12 +17,26 @@ use crate::model::source::builder::{Builder, Declaration};
 use crate::model::source::{InstanceId, Line};
 
 /// What makes entries of different units one instance. Static functions in different files may have one symbol.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 struct Key<'a> {
+    /// Of the other fields. Keys are made on every core, and joined on one.
+    hash: u64,
     symbol_or_name: &'a [u8],
     line: Option<Line>,
     /// The entry itself, if a plain name is all that is known.
     entry: Option<usize>,
+}
+
+impl<'a> Key<'a> {
+    fn new(symbol_or_name: &'a [u8], line: Option<Line>, entry: Option<usize>) -> Self {
+        Self { hash: FixedState::default().hash_one((symbol_or_name, line, entry)), symbol_or_name, line, entry }
+    }
+}
+
+impl Hash for Key<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
 }
 
 /// With the working folder of the first unit that has code.
@@ -58,16 +75,18 @@ pub(super) fn read<'a>(
         code
     });
     let code: Vec<UnitCode> = code.collect();
-    let described = scan.units.par_iter().zip(&code).map(|(unit, code)| describe(scan, unit, code, &files, budget));
+    let keys = scan.units.par_iter().zip(&code).map(|(unit, code)| keys(scan, unit, code, &files, budget));
 
     let mut builder = Builder::default();
-    let mut instances = IndexMap::<Key, Described, foldhash::fast::RandomState>::default();
+    let keys: Vec<Vec<Key>> = keys.collect();
+    // Each has the first of its entries.
+    let mut instances = IndexMap::<&Key, (&UnitScan, usize), foldhash::fast::RandomState>::default();
     let mut folder = None;
-    for ((described, code), unit) in described.collect::<Vec<_>>().into_iter().zip(code).zip(&scan.units) {
-        let ids = described.into_iter().map(|(key, described)| {
+    for ((keys, code), unit) in keys.iter().zip(code).zip(&scan.units) {
+        let ids = keys.iter().zip(code.origins).map(|(key, offset)| {
             let entry = instances.entry(key);
             let id = InstanceId::new(entry.index());
-            entry.or_insert(described);
+            entry.or_insert((unit, offset));
             id
         });
         let ids: Vec<_> = ids.collect();
@@ -79,11 +98,14 @@ pub(super) fn read<'a>(
             builder.code.push(host);
         }
     }
-    let declarations = Vec::from_iter(instances).into_par_iter().map(|(key, described)| Declaration {
-        symbol: described.symbol.map(|symbol| symbol.decode(budget)),
-        scope: described.scope.map(|(unit, scope)| unit.scope_path(scope, budget)).unwrap_or_default(),
-        name: described.name.map_or_else(|| "{unnamed}".to_owned(), |name| name.decode(budget)),
-        line: key.line,
+    let declarations = Vec::from_iter(instances).into_par_iter().map(|(key, (unit, offset))| {
+        let described = scan.resolve(unit, offset).unwrap_or_default();
+        Declaration {
+            symbol: described.symbol.map(|symbol| symbol.decode(budget)),
+            scope: described.scope.map(|(unit, scope)| unit.scope_path(scope, budget)).unwrap_or_default(),
+            name: described.name.map_or_else(|| "{unnamed}".to_owned(), |name| name.decode(budget)),
+            line: key.line,
+        }
     });
     builder.declarations = declarations.collect::<Vec<_>>().into();
     builder.files = files.0.into_inner().expect("no thread panics with it");
@@ -96,15 +118,9 @@ fn referenced(scan: &Scan) -> HashSet<usize> {
     origins.chain(scan.units.iter().flat_map(|unit| unit.inlined.iter().copied())).collect()
 }
 
-fn describe<'s>(
-    scan: &'s Scan,
-    unit: &'s UnitScan,
-    code: &UnitCode,
-    files: &Files,
-    budget: &Budget,
-) -> Vec<(Key<'s>, Described<'s>)> {
+fn keys<'s>(scan: &'s Scan, unit: &'s UnitScan, code: &UnitCode, files: &Files, budget: &Budget) -> Vec<Key<'s>> {
     let mut file_ids = HashMap::default();
-    let describe = |&offset: &usize| {
+    let key = |&offset: &usize| {
         let described = scan.resolve(unit, offset).unwrap_or(Described { root: offset, ..Described::default() });
         let line = described.file.zip(described.line.filter(|&line| line != 0)).map(|(path, number)| {
             let file = *file_ids.entry(path.as_ptr()).or_insert_with(|| files.id(described.folder, path));
@@ -112,7 +128,7 @@ fn describe<'s>(
         });
         let symbol_or_name = described.symbol.or(described.name).map_or(&[][..], |text| text.bytes(budget));
         let entry = (line.is_none() && described.symbol.is_none()).then_some(described.root);
-        (Key { symbol_or_name, line, entry }, described)
+        Key::new(symbol_or_name, line, entry)
     };
-    code.origins.iter().map(describe).collect()
+    code.origins.iter().map(key).collect()
 }

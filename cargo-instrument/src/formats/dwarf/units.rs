@@ -17,6 +17,7 @@ const SHARING_LIMIT: usize = 32;
 const LEAST_BUDGET: usize = 1 << 24;
 /// How much was read before a fault is unknown, so each is charged this share of the budget.
 const MOST_FAULTS: usize = 256;
+const MOST_UNBOOKED: usize = 1 << 14;
 
 pub(super) struct Units<'a> {
     pub dwarf: Dwarf<Reader<'a>>,
@@ -39,9 +40,12 @@ pub(super) struct AnyUnit<'a> {
 }
 
 /// In bytes and attributes. Whether it runs out does not depend on the order of the work.
+#[derive(Default)]
 pub(super) struct Budget {
     total: usize,
     spent: AtomicUsize,
+    /// What threads have spent and not yet added to `spent`, which they would fight over.
+    unbooked: [Unbooked; 16],
 }
 
 impl<'a> Units<'a> {
@@ -52,7 +56,7 @@ impl<'a> Units<'a> {
         let all = all_units(sections, &dwarf, &headers);
         let read = [dwarf.debug_info.reader(), dwarf.debug_line.reader(), dwarf.debug_str.reader()];
         let size = read.iter().map(|section| section.len()).sum::<usize>() + sections.related.size;
-        let budget = Budget { total: size.saturating_mul(SHARING_LIMIT).max(LEAST_BUDGET), spent: AtomicUsize::new(0) };
+        let budget = Budget { total: size.saturating_mul(SHARING_LIMIT).max(LEAST_BUDGET), ..Budget::default() };
         Self { dwarf, headers, all, budget }
     }
 
@@ -125,10 +129,18 @@ fn all_units<'a>(
     all
 }
 
+#[derive(Default)]
+#[repr(align(128))]
+struct Unbooked(AtomicUsize);
+
 impl Budget {
     /// `None` once too much is spent.
     pub fn spend(&self, amount: usize) -> Option<()> {
-        (self.spent.fetch_add(amount, Relaxed) + amount <= self.total).then_some(())
+        let Unbooked(unbooked) = &self.unbooked[rayon::current_thread_index().unwrap_or(0) % self.unbooked.len()];
+        if amount != 0 && unbooked.fetch_add(amount, Relaxed) + amount >= MOST_UNBOOKED {
+            self.spent.fetch_add(unbooked.swap(0, Relaxed), Relaxed);
+        }
+        (self.spent.load(Relaxed) <= self.total).then_some(())
     }
 
     pub fn note_fault(&self) {
@@ -136,6 +148,7 @@ impl Budget {
     }
 
     pub fn check(&self) -> Result<()> {
+        self.unbooked.iter().for_each(|Unbooked(it)| _ = self.spent.fetch_add(it.swap(0, Relaxed), Relaxed));
         ensure!(
             self.spend(0).is_some(),
             "it has hundreds of faults, or shares so much that reading it would take {SHARING_LIMIT} times its size"

@@ -39,7 +39,7 @@ pub struct PackedSource(Vec<u8>);
 
 impl PackedSource {
     pub fn of(source: &Source) -> Self {
-        Self(pack(&source::encode(source)))
+        Self(compress(|out| source::encode(source, out)))
     }
 }
 
@@ -195,7 +195,8 @@ mod tests {
         #[test]
         fn a_damaged_source_is_refused_or_still_covers_every_block(at: prop::sample::Index, byte: u8) {
             let Coverage { blocks, source } = parse(stored()).unwrap().coverage.unwrap();
-            let mut bytes = source::encode(&source);
+            let mut bytes = Vec::new();
+            source::encode(&source, &mut bytes).unwrap();
             *at.get_mut(&mut bytes) = byte;
             let Ok(source) = source::decode(&bytes) else { return Ok(()) };
             prop_assert_eq!(source.owners().len(), source.copies.len());

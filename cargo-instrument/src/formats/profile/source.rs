@@ -1,5 +1,7 @@
 //! A catalog's section of source functions and lines. docs/profile-format.md has its layout.
 
+use std::io::{self, Write};
+
 use anyhow::{Result, ensure};
 
 use super::numbers::{Decoder, Encoder};
@@ -37,27 +39,28 @@ impl Previous {
     }
 }
 
-pub fn encode(source: &Source) -> Vec<u8> {
+/// The section is tens of megabytes before it is compressed, so it goes to `sink` a piece at a time.
+pub fn encode(source: &Source, sink: &mut impl Write) -> io::Result<()> {
     let mut out = Encoder::default();
     out.text(source.root.as_deref().unwrap_or_default());
-    write_list(&mut out, &source.files.raw, |out, _, _, file| {
+    write_list(&mut out, sink, &source.files.raw, |out, _, _, file| {
         out.flags([file.hash.is_some()]);
         out.text(&file.path);
         file.hash.into_iter().for_each(|hash| out.number(hash));
-    });
-    write_list(&mut out, &source.functions.raw, |out, previous, _, function| {
+    })?;
+    write_list(&mut out, sink, &source.functions.raw, |out, previous, _, function| {
         out.flags([function.declared.is_some(), function.label.is_some()]);
         out.text(&function.name);
         previous.write_line(out, function.declared);
         function.label.iter().for_each(|label| out.text(label));
-    });
-    write_list(&mut out, &source.instances.raw, |out, previous, _, instance| {
+    })?;
+    write_list(&mut out, sink, &source.instances.raw, |out, previous, _, instance| {
         out.after(&mut previous.owner, instance.function.raw());
         out.text(&instance.name);
         out.text(&instance.symbol);
-    });
-    write_list(&mut out, &source.copies.raw, write_copy);
-    write_list(&mut out, &source.spans, |out, previous, _, span| {
+    })?;
+    write_list(&mut out, sink, &source.copies.raw, write_copy)?;
+    write_list(&mut out, sink, &source.spans, |out, previous, _, span| {
         out.flags([span.line.is_some(), span.is_statement, span.discriminator != 0]);
         out.after(&mut previous.owner, span.copy.raw());
         out.after(&mut previous.address, span.address.0);
@@ -67,14 +70,26 @@ pub fn encode(source: &Source) -> Vec<u8> {
         if span.discriminator != 0 {
             out.number(span.discriminator);
         }
-    });
-    out.0
+    })?;
+    sink.write_all(&out.0)
 }
 
-fn write_list<T>(out: &mut Encoder, items: &[T], write: impl Fn(&mut Encoder, &mut Previous, usize, &T)) {
+fn write_list<T>(
+    out: &mut Encoder,
+    sink: &mut impl Write,
+    items: &[T],
+    write: impl Fn(&mut Encoder, &mut Previous, usize, &T),
+) -> io::Result<()> {
+    const PIECE: usize = 1 << 16;
     let mut previous = Previous::default();
     out.length(items.len());
-    items.iter().enumerate().for_each(|(index, item)| write(out, &mut previous, index, item));
+    for (index, item) in items.iter().enumerate() {
+        write(out, &mut previous, index, item);
+        if out.0.len() >= PIECE {
+            sink.write_all(out.0.drain(..).as_slice())?;
+        }
+    }
+    Ok(())
 }
 
 fn write_copy(out: &mut Encoder, previous: &mut Previous, index: usize, copy: &CodeCopy) {

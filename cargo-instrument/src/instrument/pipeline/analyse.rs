@@ -1,7 +1,7 @@
 //! Reads an artifact's functions, selects among them, and runs the rewriter in memory.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
 
@@ -14,27 +14,34 @@ use super::stripped::Stripped;
 use super::{catalog, describe, source, wasm_lines};
 use crate::formats::dwarf::{DebugInfo, DwarfFile};
 use crate::formats::kind::Format;
-use crate::instrument::select::{self, Evidence, Selection, Unmatched};
+use crate::instrument::select::{self, Evidence, SelectedSource, Selection, Unmatched};
 use crate::io::files;
-use crate::io::threads::beside;
+use crate::io::threads::{self, beside};
 use crate::model::function::Shape;
 use crate::model::moved::MovedCode;
 use crate::model::probe::Probe;
 use crate::rewrite::Artifact;
 use crate::rewrite::interface::{Rewritten, Skip};
 
-/// The rewriter's result is returned on its own, since `list` can use the analysis even if the rewriter refuses.
-pub fn analyse(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
-    // The hash is needed only near the end, so another thread works it out meanwhile.
-    beside(|| plan_and_rewrite(job, input), || input.digest()).0
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Rewrite,
+    /// Only a list needs the source once it is packed, and it takes a quarter of all memory.
+    List,
 }
 
-fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewritten>)> {
+/// The rewriter's result is returned on its own, since `list` can use the analysis even if the rewriter refuses.
+pub fn analyse(job: &Job, input: &Input, purpose: Purpose) -> Result<(Analysis, Result<Rewritten>)> {
+    // The hash is needed only near the end, so another thread works it out meanwhile.
+    beside(|| plan_and_rewrite(job, input, purpose), || input.digest()).0
+}
+
+fn plan_and_rewrite(job: &Job, input: &Input, purpose: Purpose) -> Result<(Analysis, Result<Rewritten>)> {
     let refused = || cannot_instrument(job.input);
     let names = read_names(job, input)?;
     let stripped = Stripped::examine(job, input)?;
     let open = || Artifact::open(input.format, &input.bytes, stripped.debug_bytes());
-    let mut artifact = open().with_context(refused)?;
+    let artifact = open().with_context(refused)?;
     let mut functions = artifact.functions().with_context(refused)?;
     if let Some(names) = &names {
         names.apply(&mut functions);
@@ -54,9 +61,12 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         let source_map = linked.source_map.as_ref().map(|(path, map)| (path.as_path(), map));
         wasm_lines::complete(origins, &input.bytes, &functions, dwarf_file, source_map)?;
     }
+    if by_source {
+        threads::reclaim_memory();
+    }
     // The rewriter may wait on every thread of the global pool for what is done meanwhile, so that has a pool of its
-    // own. One core is left to the rewriter.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads((rayon::current_num_threads() - 1).max(1)).build()?;
+    // own.
+    let pool = threads::all_but_one()?;
     let debug = LazyLock::new(|| debug.unwrap_or_else(|| pool.install(|| DebugInfo::read(dwarf, &locations))));
     let build = LazyLock::new(|| stripped.build_hash(input));
 
@@ -71,23 +81,29 @@ fn plan_and_rewrite(job: &Job, input: &Input) -> Result<(Analysis, Result<Rewrit
         };
         select::select(functions, subject, job.config, job.scope)
     };
-    std::thread::scope(|threads| {
-        threads.spawn(|| LazyLock::force(&debug));
-        let mut selection = beside(select, || artifact.look_ahead()).0?;
+    std::thread::scope(|scope| {
+        scope.spawn(|| LazyLock::force(&debug));
+        let (selection, decoded) = beside(select, || artifact.decode(job.config.options.probe));
+        let mut selection = selection?;
 
         let describe = |skipped: &[Skip], shapes: &[Shape]| {
             describe::catalog(&selection.plan, &build, stripped.debug_id.as_ref(), skipped, shapes, &debug.sources)
         };
-        let source = selection.source.as_mut().map(|selected| &mut selected.source);
+        let listed = OnceLock::new();
+        let keep = |selected: SelectedSource| match purpose {
+            Purpose::Rewrite => selected.source,
+            Purpose::List => listed.get_or_init(|| selected).source.clone(),
+        };
+        let source = selection.source.take().map(|labelled| || keep(labelled.cut_down()));
         let (rewritten, withheld) = catalog::provide(input, &selection.plan, source, &pool, &describe, |catalog| {
             let describe_moved =
                 |moved: &[MovedCode]| debug.describe(if stripped.dwarf_bytes().is_some() { &[] } else { moved });
             let hash_with = |suffix: &[u8]| input.digest().with_suffix(&input.bytes, suffix);
-            artifact.rewrite(&selection.plan, catalog, &describe_moved, &hash_with, &linked.to_rewrite(job.output))
+            decoded.rewrite(&selection.plan, catalog, &describe_moved, &hash_with, &linked.to_rewrite(job.output))
         });
 
         let unmatched = explain_misses(&selection, &debug)?;
-        let Selection { plan, source, matched, mut warnings, .. } = selection;
+        let (Selection { plan, matched, mut warnings, .. }, source) = (selection, listed.into_inner());
         warnings.extend(linked.warnings.iter().chain(&stripped.warnings).cloned());
         warnings.extend(debug.problem.as_ref().map(|problem| format!("{problem:#}")));
         let (sources, debug_file) = (debug.sources.clone(), stripped.debug_path().map(Path::to_owned));

@@ -11,7 +11,7 @@ pub struct Analysis {
     pub plan: Plan,
     /// What DWARF says of each of the plan's functions.
     pub sources: Arc<[FunctionOrigin]>,
-    /// The source functions, under `lines`.
+    /// The source functions, for a list under `lines`.
     pub source: Option<SelectedSource>,
     /// The patterns and listed names that match a function.
     pub matched: Vec<String>,

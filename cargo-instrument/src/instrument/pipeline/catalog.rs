@@ -17,19 +17,20 @@ use crate::model::plan::Plan;
 use crate::model::source::Source;
 use crate::rewrite::interface::{CatalogSource, Skip};
 
-/// Runs `rewrite`, while `pool` completes and packs the source. Also returns the catalogs that profiles may lack.
+/// Runs `rewrite`, while `pool` makes, packs and frees the source. Also returns the catalogs that profiles may lack.
 pub fn provide<T>(
     input: &Input,
     plan: &Plan,
-    source: Option<&mut Source>,
+    source: Option<impl FnOnce() -> Source + Send>,
     pool: &rayon::ThreadPool,
     describe: &(dyn Fn(&[Skip], &[Shape]) -> Catalog + Sync),
     rewrite: impl FnOnce(CatalogSource) -> T,
 ) -> (T, Vec<Vec<u8>>) {
-    let pack = |source: &mut Source| {
-        pool.install(|| source::hash_files(source));
+    let pack = |source| {
+        let mut source: Source = pool.install(source);
+        pool.install(|| source::hash_files(&mut source));
         source.mark_merged_methods(&source::function_tables(input, plan));
-        PackedSource::of(source)
+        PackedSource::of(&source)
     };
     let (packed, withheld, options) = (LazyLock::new(|| source.map(pack)), Mutex::new(Vec::new()), &plan.options);
     let download = LazyLock::new(|| {

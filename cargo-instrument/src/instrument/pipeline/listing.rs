@@ -4,7 +4,7 @@ use anyhow::Result;
 use index_vec::IndexVec;
 use serde::Serialize;
 
-use super::analyse::analyse;
+use super::analyse::{Purpose, analyse};
 use super::describe::Reasons;
 use super::input::Input;
 use super::job::Job;
@@ -63,7 +63,7 @@ pub struct DryRun {
 
 impl DryRun {
     pub fn new(job: &Job) -> Result<Self> {
-        let (mut analysis, rewritten) = analyse(job, &Input::open(job.input)?)?;
+        let (mut analysis, rewritten) = analyse(job, &Input::open(job.input)?, Purpose::List)?;
         let (rewritten, refusal) = match rewritten {
             Err(error) if !job.config.strict => (Rewritten::default(), Some(error)),
             rewritten => (rewritten?, None),

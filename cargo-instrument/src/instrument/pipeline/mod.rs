@@ -37,9 +37,11 @@ pub struct Prepared {
 pub fn prepare(job: &Job, input: &Input, extras: &Extras) -> Result<Prepared> {
     let baseline = job.config.settings.baseline.as_deref().map(SymbolMap::read).transpose();
     let baseline = baseline.context("cannot load the baseline")?;
-    let (analysis, rewritten) = analyse::analyse(job, input)?;
+    let (analysis, rewritten) = analyse::analyse(job, input, analyse::Purpose::Rewrite)?;
     let rewritten = rewritten?;
     let mut summary = Summary::new(&analysis, &rewritten);
     let outputs = stage::stage(job, extras, input, &analysis, &rewritten, baseline, &mut summary)?;
+    // Freeing all of this takes a while, and the next step need not wait for it.
+    rayon::spawn(move || drop((analysis, rewritten)));
     Ok(Prepared { summary, outputs })
 }

@@ -77,18 +77,25 @@ impl Taken {
     }
 }
 
-pub(super) fn select(
-    source: Source,
-    taken: &IndexVec<InstanceId, Option<Taken>>,
-    is_selected: impl Fn(FunctionId) -> bool,
-) -> SelectedSource {
-    let labels = taken.iter().map(|taken| Some(taken.as_ref()?.label.as_str())).collect();
-    let (source, old_ids) = source.select(&labels, is_selected);
-    let mut selected_by: IndexVec<SourceFunctionId, _> = vec![None; source.functions.len()].into();
-    for (instance, &old) in source.instances.iter().zip(&old_ids) {
-        if let slot @ None = &mut selected_by[instance.function] {
-            *slot = taken[old].as_ref().map(|taken| taken.by.clone());
+/// The whole source, and what the selection takes of it.
+pub struct LabelledSource {
+    pub(super) source: Source,
+    pub(super) taken: IndexVec<InstanceId, Option<Taken>>,
+    pub(super) hosts: foldhash::HashSet<FunctionId>,
+}
+
+impl LabelledSource {
+    /// This takes a while, and the rewriter need not wait for it.
+    pub fn cut_down(self) -> SelectedSource {
+        let Self { source, taken, hosts } = self;
+        let labels = taken.iter().map(|taken| Some(taken.as_ref()?.label.as_str())).collect();
+        let (source, old_ids) = source.select(&labels, |host| hosts.contains(&host));
+        let mut selected_by: IndexVec<SourceFunctionId, _> = vec![None; source.functions.len()].into();
+        for (instance, &old) in source.instances.iter().zip(&old_ids) {
+            if let slot @ None = &mut selected_by[instance.function] {
+                *slot = taken[old].as_ref().map(|taken| taken.by.clone());
+            }
         }
+        SelectedSource { source, selected_by }
     }
-    SelectedSource { source, selected_by }
 }

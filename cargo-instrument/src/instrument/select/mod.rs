@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use crate::formats::dwarf::FunctionOrigin;
 use crate::instrument::config::{Config, Settings};
-use crate::model::function::{Function, FunctionId, Shape};
+use crate::model::function::{Function, Shape};
 use crate::model::names;
 use crate::model::names::polls::Poll;
 use crate::model::patterns::{Patterns, Spellings};
@@ -28,7 +28,7 @@ use decision::{Decision, Findings, Role, given_patterns};
 pub use hints::{Evidence, Unmatched, explain};
 pub use hot::Heat;
 use index::Index;
-pub use inlined::SelectedSource;
+pub use inlined::{LabelledSource, SelectedSource};
 pub use scope::Scope;
 
 /// The artifact, apart from its functions. What is slow to find out is asked for only if it is needed.
@@ -44,7 +44,7 @@ pub struct Subject<'a> {
 
 pub struct Selection {
     pub plan: Plan,
-    pub source: Option<SelectedSource>,
+    pub source: Option<LabelledSource>,
     /// The [`Term::subject`] of each term that matches.
     pub matched: Vec<String>,
     pub misses: Vec<Term>,
@@ -132,7 +132,7 @@ pub fn select(functions: Vec<Function>, subject: Subject, config: &Config, scope
         warnings.extend(hot_only_warning(&subject.file_name, path, heat, &choices));
     }
 
-    let of_instances = inlined::Taken::all(of_instances);
+    let taken = inlined::Taken::all(of_instances);
     drop(decisions);
     drop(index);
     drop(spellings);
@@ -144,8 +144,8 @@ pub fn select(functions: Vec<Function>, subject: Subject, config: &Config, scope
         entries.map(|(((function, name), choice), is_host)| PlannedFunction { function, name, choice, is_host });
     let (file_name, options) = (subject.file_name, config.options.clone());
     let plan = Plan { file_name, options, labels: labels.into_iter().collect(), entries: entries.collect() };
-    let selected: foldhash::HashSet<FunctionId> = plan.selected().map(|(entry, _)| entry.function.id).collect();
-    let source = subject.source.map(|source| inlined::select(source, &of_instances, |host| selected.contains(&host)));
+    let hosts = plan.selected().map(|(entry, _)| entry.function.id).collect();
+    let source = subject.source.map(|source| LabelledSource { source, taken, hosts });
     Ok(Selection { plan, source, matched: matched.iter().map(Term::subject).collect(), misses, warnings })
 }
 

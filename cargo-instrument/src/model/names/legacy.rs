@@ -8,7 +8,7 @@ pub fn plain_forms(symbol: &str, name: &str) -> Vec<String> {
     let legacy = legacy_name(symbol, name);
     let mut forms = path::plain_forms(legacy.as_deref().unwrap_or(name));
     forms.extend(legacy.filter(|legacy| legacy != name));
-    if name.contains("{closure#") || name.contains("{shim:") {
+    if name.contains('#') && (name.contains("{closure#") || name.contains("{shim:")) {
         let marked = [name].into_iter().chain(forms.iter().map(String::as_str)).map(with_legacy_marks);
         forms.extend(Vec::from_iter(marked));
     }

@@ -23,7 +23,8 @@ pub fn plain_forms(full_name: &str) -> Vec<String> {
         }
         for owner in [Some(implementation.for_type), implementation.of_trait].into_iter().flatten() {
             let owner = without_arguments(pointee(owner));
-            forms.push(format!("{}{method}", owner.split(" + ").next().unwrap_or_default()));
+            let first_bound = if owner.contains('+') { owner.split(" + ").next() } else { None };
+            forms.push([first_bound.unwrap_or(&owner), &method].concat());
         }
     } else if let Some(parameters) = parameters_start(name) {
         let start = name_start(&name[..parameters]);
@@ -59,9 +60,9 @@ pub fn roots<'a>(symbol: &'a str, name: &'a str, forms: &'a [String]) -> impl It
     // An `impl`'s type may be a single word, as `f32` and `T` are, and that is no crate.
     let whole_type = LazyCell::new(|| Some(without_arguments(pointee(Impl::of(name)?.for_type))));
     let named = paths.filter_map(move |path| {
-        let (root, _) = path.trim_start_matches("(anonymous namespace)::").split_once("::")?;
-        let is_identifier = !root.is_empty() && root.chars().all(|c| c.is_alphanumeric() || c == '_');
-        (is_identifier && whole_type.as_deref() != Some(root)).then_some(root)
+        let path = if path.starts_with('(') { path.trim_start_matches("(anonymous namespace)::") } else { path };
+        let (root, rest) = path.split_at(path.find(|c: char| !c.is_alphanumeric() && c != '_')?);
+        (!root.is_empty() && rest.starts_with("::") && whole_type.as_deref() != Some(root)).then_some(root)
     });
     super::v0::defining_crate(symbol).into_iter().chain(named)
 }
@@ -190,7 +191,8 @@ pub fn without_arguments(path: &str) -> String {
     while let Some(offset) = offsets.next() {
         let is_sign = || path[..offset].trim_end_matches('<').ends_with("operator");
         if offset > 0 && path.as_bytes()[offset] == b'<' && !is_sign() {
-            plain += path[kept_from..offset].trim_end_matches("::").trim_end();
+            let kept = &path[kept_from..offset];
+            plain += kept.strip_suffix("::").unwrap_or(kept).trim_end();
             kept_from = offsets.next().map_or(path.len(), |close| close + 1);
         }
     }

@@ -40,14 +40,16 @@ impl Source {
 
         self.spans.retain(|span| is_instrumented(self.copies[span.copy].host));
         let mut new_ids = IndexVec::<CopyId, CopyId>::with_capacity(self.copies.len());
-        let mut copies = IndexVec::<CopyId, CodeCopy>::with_capacity(kept.iter().filter(|&&it| it).count());
-        for (copy, is_kept) in self.copies.into_iter().zip(kept) {
-            new_ids.push(copies.next_idx());
+        let (mut copies, mut next) = (self.copies, CopyId::new(0));
+        copies.raw.retain_mut(|copy| {
+            let is_kept = kept[new_ids.push(next)];
             if is_kept {
                 let call = copy.call.map(|it| InlinedCall { caller: new_ids[it.caller], line: line(it.line), ..it });
-                copies.push(CodeCopy { instance: instances.id(copy.instance), call, ..copy });
+                (*copy, next) = (CodeCopy { instance: instances.id(copy.instance), call, ..*copy }, next + 1);
             }
-        }
+            is_kept
+        });
+        copies.shrink_to_fit();
         let mut spans = self.spans;
         spans.iter_mut().for_each(|span| *span = Span { copy: new_ids[span.copy], line: line(span.line), ..*span });
         spans.shrink_to_fit();

@@ -12,6 +12,7 @@ use super::lines::Numbering;
 use super::program::Program;
 use super::tail_calls::TailCalls;
 use super::unwind::{Conventions, Row};
+use crate::io::threads;
 use crate::model::blocks::Block;
 use crate::model::function::{Address, FunctionId};
 use crate::rewrite::interface::Skip;
@@ -190,13 +191,14 @@ impl<'a> Job<'a> {
         graph: impl Fn(&Target) -> Result<G> + Sync,
         mut visit: impl FnMut(&'a Target<'a>, Result<G>) -> Result<()>,
     ) -> Result<()> {
+        let pool = threads::all_but_one()?;
         std::thread::scope(|threads| {
             let (sender, batches) = std::sync::mpsc::sync_channel::<Vec<_>>(1);
             let graph = &graph;
             threads.spawn(move || {
                 let build = |batch: &'a [Target]| batch.par_iter().map(|target| (target, graph(target))).collect();
                 // The receiver is gone only if a visit failed.
-                self.targets.chunks(128).try_for_each(|batch| sender.send(build(batch))).is_ok()
+                self.targets.chunks(128).try_for_each(|batch| sender.send(pool.install(|| build(batch)))).is_ok()
             });
             batches.into_iter().flatten().try_for_each(|(target, graph)| visit(target, graph))
         })

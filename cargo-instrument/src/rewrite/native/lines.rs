@@ -17,6 +17,28 @@ use crate::model::plan::Plan;
 /// A probe reaches its counter by a 32-bit distance, and the counters share that range with the code.
 const MOST_COUNTERS: usize = 1 << 25;
 
+/// For each function of the file, unless its graph cannot be built.
+pub struct Measures(Vec<Option<Measure>>);
+
+struct Measure {
+    /// How many its blocks need.
+    counters: usize,
+    guards_a_lone_load: bool,
+    flow: ControlFlow,
+}
+
+impl Measures {
+    pub fn of(program: &Program) -> Self {
+        let measure = |body: &Body| {
+            let (graph, zero) = (Graph::build(program, body, false).ok()?, CounterId::new(0));
+            let partition = Partition::of(&graph, zero, zero);
+            let flow = partition.control_flow(&program.code, body, &graph);
+            Some(Measure { counters: partition.end.index(), guards_a_lone_load: graph.guards_a_lone_load(), flow })
+        };
+        Self(program.bodies.raw.par_iter().map(measure).collect())
+    }
+}
+
 /// What must be known about all selected functions before any is changed.
 pub struct Numbering {
     /// The first counter of each function's blocks.
@@ -28,32 +50,23 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    pub fn of(program: &Program, plan: &Plan) -> Result<Self> {
-        let selected: Vec<FunctionId> = plan.selected().map(|(planned, _)| planned.function.id).collect();
-        let measure = |&id: &FunctionId| {
-            let (body, zero) = (&program.bodies[id], CounterId::new(0));
-            let graph = Graph::build(program, body, false).ok()?;
-            let partition = Partition::of(&graph, zero, zero);
-            let flow = partition.control_flow(&program.code, body, &graph);
-            Some(((partition.end.index(), graph.guards_a_lone_load()), Some(flow)))
-        };
-        let (measured, flows): (Vec<_>, Vec<_>) = selected.par_iter().map(|id| measure(id).unwrap_or_default()).unzip();
-        let (mut first, mut next) = (HashMap::default(), selected.len());
-        for (&id, (counters, _)) in selected.iter().zip(&measured) {
+    pub fn of(program: &Program, Measures(mut measures): Measures, plan: &Plan) -> Result<Self> {
+        let (mut first, mut next, mut flows) = (HashMap::default(), plan.selected().count(), Vec::new());
+        // A function may show no sign of that flag itself, so those that are not selected are evidence too.
+        let mut loads_may_throw = program.code.elf.section(".gcc_except_table").is_some()
+            && measures.iter().flatten().any(|measure| measure.guards_a_lone_load);
+        for id in plan.selected().map(|(planned, _)| planned.function.id) {
             first.insert(id, CounterId::new(next));
-            next += counters;
+            let Some(measure) = measures[id.0 as usize].take() else { continue };
+            next += measure.counters;
+            loads_may_throw |= measure.guards_a_lone_load;
+            flows.push(measure.flow);
             ensure!(
                 next <= MOST_COUNTERS,
                 "`lines` counts at most {MOST_COUNTERS} blocks in a file: select fewer functions"
             );
         }
-        // A function may show no sign of that flag itself, so those that are not selected are evidence too.
-        let shows_flag =
-            |body: &Body| !first.contains_key(&body.id) && measure(&body.id).is_some_and(|((_, throws), _)| throws);
-        let loads_may_throw = measured.iter().any(|&(_, throws)| throws)
-            || (program.code.elf.section(".gcc_except_table").is_some()
-                && program.bodies.raw.par_iter().any(shows_flag));
-        Ok(Self { first, counters: next as u32, loads_may_throw, flows: flows.into_iter().flatten().collect() })
+        Ok(Self { first, counters: next as u32, loads_may_throw, flows })
     }
 
     /// A function's whole graph, with its blocks. `calls` is the counter of its calls.

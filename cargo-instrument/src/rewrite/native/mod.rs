@@ -37,5 +37,5 @@ mod unwind;
 mod x86_64;
 
 pub use self::elf::ADDED_CODE;
-pub use self::outline::Outline;
+pub use self::outline::{Decoded, Outline};
 pub use self::rewrite::rewrite;

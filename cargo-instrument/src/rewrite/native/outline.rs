@@ -5,22 +5,29 @@ use anyhow::{Result, ensure};
 use super::bodies::{self, Bodies};
 use super::code::Code;
 use super::cpus;
+use super::lines::Measures;
 use super::program::Program;
 use super::survey::Survey;
 use super::unwind::Frames;
 use crate::formats::dwarf;
 use crate::formats::elf::Elf;
-use crate::model::function::{Address, Function, Shape};
-
-type PrologueEnds = foldhash::HashMap<Address, Address>;
+use crate::model::function::{Function, Shape};
+use crate::model::probe::Probe;
 
 /// The file's functions and unwind tables. This is enough to list and select functions, and quick to read.
 pub struct Outline<'a> {
     code: Code<'a>,
     frames: Frames<'a>,
     bodies: Bodies<'a>,
-    pub(super) debug_file: Option<&'a [u8]>,
-    decoded: Option<(Survey, PrologueEnds)>,
+    debug_file: Option<&'a [u8]>,
+}
+
+/// What a rewrite needs to know of the file, whichever functions are selected.
+pub struct Decoded<'a> {
+    pub(super) program: Program<'a>,
+    /// Under `lines`.
+    pub(super) measures: Option<Measures>,
+    pub(super) has_debug_file: bool,
 }
 
 impl<'a> Outline<'a> {
@@ -40,7 +47,7 @@ impl<'a> Outline<'a> {
         let frames = Frames::of(&code.elf, code.isa.conventions())?;
         let bodies = bodies::find(&code, &frames);
         ensure!(!bodies.is_empty(), "no function can be found in this ELF file");
-        Ok(Self { code, frames, bodies, debug_file, decoded: None })
+        Ok(Self { code, frames, bodies, debug_file })
     }
 
     pub fn functions(&self) -> Vec<Function> {
@@ -48,28 +55,17 @@ impl<'a> Outline<'a> {
     }
 
     pub fn shapes(self) -> Vec<Shape> {
-        self.analyse().survey.shapes.raw
+        Survey::of(&self.code, &self.frames, &self.bodies).shapes.raw
     }
 
-    pub(super) fn elf(&self) -> &Elf<'a> {
-        &self.code.elf
-    }
-
-    /// Decodes the code now, for a caller that has a core to spare.
-    pub fn look_ahead(&mut self) {
-        self.decoded = Some(self.decode());
-    }
-
-    fn decode(&self) -> (Survey, PrologueEnds) {
-        let Self { code, frames, bodies, debug_file, .. } = self;
+    pub fn decode(self, probe: Probe) -> Decoded<'a> {
+        let Self { code, frames, bodies, debug_file } = self;
         let dwarf_file = debug_file.unwrap_or(code.elf.bytes);
         let entries = bodies.iter().map(|body| body.entry).collect();
-        rayon::join(|| Survey::of(code, frames, bodies), || dwarf::prologue_ends(dwarf_file, &entries))
-    }
-
-    pub(super) fn analyse(mut self) -> Program<'a> {
-        let (survey, prologue_ends) = self.decoded.take().unwrap_or_else(|| self.decode());
-        let Self { code, frames, bodies, .. } = self;
-        Program { survey, prologue_ends, code, frames, bodies }
+        let (survey, prologue_ends) =
+            rayon::join(|| Survey::of(&code, &frames, &bodies), || dwarf::prologue_ends(dwarf_file, &entries));
+        let program = Program { survey, prologue_ends, code, frames, bodies };
+        let measures = (probe == Probe::Lines).then(|| Measures::of(&program));
+        Decoded { program, measures, has_debug_file: debug_file.is_some() }
     }
 }

@@ -7,7 +7,7 @@ use super::elf::{self, Additions, Image, Layout};
 use super::hazards::{self, Hazards};
 use super::job::{Identity, Job, Label, Probes, Target};
 use super::lines::{self, Numbering};
-use super::outline::Outline;
+use super::outline::Decoded;
 use super::probes::{self, IMPORT_SLOTS};
 use super::profile::Shards;
 use super::program::Program;
@@ -24,10 +24,9 @@ use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 use crate::rewrite::interface::{CatalogSource, DebugSource, Rewritten, Skip};
 
-pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
-    hazards::check_file(outline.elf())?;
-    let has_debug_file = outline.debug_file.is_some();
-    let mut program = outline.analyse();
+pub fn rewrite(decoded: Decoded, plan: &Plan, catalog: CatalogSource, debug: DebugSource) -> Result<Rewritten> {
+    let Decoded { mut program, measures, has_debug_file } = decoded;
+    hazards::check_file(&program.code.elf)?;
     let (elf, isa) = (&program.code.elf, cpus::of(&program.code.elf));
     let layout = Layout::new(elf, isa.page(), &|range| !program.survey.mentions_in(range).is_empty())?;
     ensure!(
@@ -40,7 +39,7 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
         counters + 1 < 1 << layout::FUNCTION_BITS,
         "{counters} functions are more than a profile holds: select fewer"
     );
-    let numbering = (plan.options.probe == Probe::Lines).then(|| Numbering::of(&program, plan)).transpose()?;
+    let numbering = measures.map(|measures| Numbering::of(&program, measures, plan)).transpose()?;
     let shards = match &numbering {
         Some(numbering) => Shards::new(numbering.counters.into(), lines::threads_can_own_shards(&program)),
         // The last counters belong to the empty functions.
@@ -153,16 +152,16 @@ pub fn rewrite(outline: Outline, plan: &Plan, catalog: CatalogSource, debug: Deb
     result.contents = elf::finish(
         image,
         &layout,
-        &Additions {
-            data: &data,
+        Additions {
+            data,
             zeroed,
-            code: (text.start, &text.bytes),
-            constants: (constants_start, &constants),
-            frames: (frames_start, &tables.frames),
-            frame_index: (tables.index_address, &tables.index),
+            code: (text.start, text.bytes),
+            constants: (constants_start, constants),
+            frames: (frames_start, tables.frames),
+            frame_index: (tables.index_address, tables.index),
             symbols: &text.symbols,
             imports: &imports,
-            extensions: &extensions,
+            extensions,
             strips: !plan.options.embed_names,
         },
     )?;

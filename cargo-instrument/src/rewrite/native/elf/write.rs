@@ -27,22 +27,22 @@ pub const ADDED_CODE: &str = ".instrument.text";
 /// The contents of the new segments, in order of address.
 pub struct Additions<'a> {
     /// At [`Layout::start`], followed by `zeroed` bytes.
-    pub data: &'a [u8],
+    pub data: Vec<u8>,
     pub zeroed: u64,
-    pub code: (Address, &'a [u8]),
+    pub code: (Address, Vec<u8>),
     /// The three parts of the last segment.
-    pub frames: (Address, &'a [u8]),
-    pub frame_index: (Address, &'a [u8]),
-    pub constants: (Address, &'a [u8]),
+    pub frames: (Address, Vec<u8>),
+    pub frame_index: (Address, Vec<u8>),
+    pub constants: (Address, Vec<u8>),
     pub symbols: &'a [NewSymbol],
     pub imports: &'a [Import],
-    pub extensions: &'a [Extension<'a>],
+    pub extensions: Vec<Extension<'a>>,
     /// Whether to leave out the symbol table and the debug information.
     pub strips: bool,
 }
 
 /// Puts the patched image and the additions together.
-pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Contents> {
+pub fn finish(mut image: Image, layout: &Layout, mut added: Additions) -> Result<Contents> {
     let grows = |section: &Section| {
         added.extensions.iter().any(|it| section.kind == abi::SHT_SYMTAB || is_extended(section, it))
     };
@@ -61,15 +61,16 @@ pub fn finish(mut image: Image, layout: &Layout, added: &Additions) -> Result<Co
     for section in output.sections.iter_mut().filter(|section| section.is_code()) {
         section.size = output.image.elf.slack_after(section).end - section.address;
     }
+    let (extensions, symbols, strips) = (std::mem::take(&mut added.extensions), added.symbols, added.strips);
     output.add_segments(layout, added)?;
     for (index, bytes) in std::mem::take(&mut output.image.replaced) {
         output.replace_unloaded(index, bytes);
     }
-    if added.strips {
+    if strips {
         output.strip(&stripped);
     } else {
-        added.extensions.iter().try_for_each(|extension| output.extend_section(extension))?;
-        output.add_symbols(added.symbols);
+        extensions.into_iter().try_for_each(|extension| output.extend_section(extension))?;
+        output.add_symbols(symbols);
     }
     for (index, old) in output.image.elf.sections.iter_enumerated() {
         if !old.bytes.is_empty() && old.offset as usize >= kept_end && !output.written.contains(&index) {
@@ -116,7 +117,7 @@ fn compress(pieces: &[&[u8]]) -> Result<Vec<u8>> {
 }
 
 impl Output<'_> {
-    fn add_segments(&mut self, layout: &Layout, added: &Additions) -> Result<()> {
+    fn add_segments(&mut self, layout: &Layout, added: Additions) -> Result<()> {
         let flags = |extra: abi::SectionFlags| abi::SectionFlags(abi::SHF_ALLOC.0 | extra.0);
         let mut data = self.start_segment(layout, layout.start, abi::PF_W);
         self.add_section(&mut data, ".instrument.data", flags(abi::SHF_WRITE), (layout.start, added.data));
@@ -172,9 +173,9 @@ impl Output<'_> {
     }
 
     /// Writes at the end of the segment that ends the file, and returns the offset.
-    fn append(&mut self, segment: &mut Segment, address: Address, bytes: &[u8]) -> u64 {
+    fn append(&mut self, segment: &mut Segment, address: Address, bytes: Vec<u8>) -> u64 {
         let offset = segment.offset + (address - segment.address);
-        self.tail.write_at(offset, bytes.to_vec());
+        self.tail.write_at(offset, bytes);
         segment.file_size = self.tail.end() - segment.offset;
         segment.memory_size = segment.file_size;
         offset
@@ -185,7 +186,7 @@ impl Output<'_> {
         segment: &mut Segment,
         name: &'static str,
         flags: abi::SectionFlags,
-        (address, bytes): (Address, &[u8]),
+        (address, bytes): (Address, Vec<u8>),
     ) {
         let (name, kind, size) = (name.as_bytes(), abi::SHT_PROGBITS, bytes.len() as u64);
         let offset = self.append(segment, address, bytes);
@@ -204,7 +205,7 @@ impl Output<'_> {
         for (index, bytes) in moved {
             let old = &elf.sections[index];
             let address = (segment.address + segment.file_size).align_up(old.alignment.min(layout.page));
-            let (offset, size) = (self.append(segment, address, &bytes), bytes.len() as u64);
+            let (size, offset) = (bytes.len() as u64, self.append(segment, address, bytes));
             self.sections[index] = Section { address, offset, size, ..*old };
             for part in self.segments.iter_mut().filter(|part| points_to(part, old) && part.offset == old.offset) {
                 (part.address, part.offset) = (address, offset);
@@ -220,15 +221,18 @@ impl Output<'_> {
         Ok(())
     }
 
-    fn extend_section(&mut self, extension: &Extension) -> Result<()> {
-        let Some(index) = self.sections.position(|section| is_extended(section, extension)) else { return Ok(()) };
+    fn extend_section(&mut self, extension: Extension) -> Result<()> {
+        let Some(index) = self.sections.position(|section| is_extended(section, &extension)) else { return Ok(()) };
         let old = self.sections[index];
         if old.has(abi::SHF_COMPRESSED) {
-            self.replace_unloaded(index, compress(&[extension.original, &extension.added])?);
+            let added = extension.added.iter().map(Vec::as_slice);
+            self.replace_unloaded(index, compress(&Vec::from_iter([extension.original].into_iter().chain(added)))?);
         } else {
             self.move_unloaded(index);
-            self.tail.push(Piece::New(extension.added.clone()));
-            self.sections[index].size += extension.added.len() as u64;
+            for added in extension.added {
+                self.sections[index].size += added.len() as u64;
+                self.tail.push(Piece::New(added));
+            }
         }
         Ok(())
     }

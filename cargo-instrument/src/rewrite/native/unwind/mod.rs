@@ -8,6 +8,7 @@ mod read;
 mod write;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gimli::Register;
 
@@ -39,8 +40,8 @@ impl Description {
 pub struct Row {
     /// The canonical frame address: the stack pointer before the call.
     pub cfa: Cfa,
-    /// In order of register.
-    pub rules: Vec<(Register, Rule)>,
+    /// In order of register. Rows that follow one another share them where they can, which makes comparing quick.
+    pub rules: Arc<[(Register, Rule)]>,
     pub arguments_size: u32,
     /// The register whose value in the caller is the return address.
     pub return_address: Register,
@@ -118,10 +119,10 @@ impl Row {
     }
 
     /// The same row with one rule set.
-    pub fn with(mut self, register: Register, rule: Rule) -> Self {
-        self.rules.retain(|(other, _)| *other != register);
-        self.rules.push((register, rule));
-        self.rules.sort_by_key(|(register, _)| *register);
-        self
+    pub fn with(self, register: Register, rule: Rule) -> Self {
+        let others = self.rules.iter().filter(|(other, _)| *other != register).cloned();
+        let mut rules = Vec::from_iter(others.chain([(register, rule)]));
+        rules.sort_by_key(|(register, _)| *register);
+        Self { rules: rules.into(), ..self }
     }
 }

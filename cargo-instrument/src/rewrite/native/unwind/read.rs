@@ -134,13 +134,13 @@ impl<'a> Frames<'a> {
         let return_address = fde.cie().return_address_register();
 
         let mut table = fde.rows(&section, &self.bases, context)?;
-        let mut rows = Vec::new();
+        let (mut rows, mut rules) = (Vec::<(_, Row)>::new(), Vec::new());
         while let Some(row) = table.next_row()?.filter(|row| row.start_address() < end.0) {
             let cfa = match row.cfa() {
                 CfaRule::RegisterAndOffset { register, offset } => Cfa::Register(*register, i32::try_from(*offset)?),
                 CfaRule::Expression(computed) => Cfa::Expression(expression(computed)?),
             };
-            let mut rules = Vec::new();
+            rules.clear();
             for (register, rule) in row.registers() {
                 let rule = match rule {
                     RegisterRule::Undefined => Rule::Undefined,
@@ -158,6 +158,8 @@ impl<'a> Frames<'a> {
             rules.sort_by_key(|(register, _)| *register);
             let range = Address(row.start_address())..Address(row.end_address());
             if !range.is_empty() {
+                let unchanged = rows.last().map(|(_, last)| &last.rules).filter(|last| last[..] == rules[..]);
+                let rules = unchanged.cloned().unwrap_or_else(|| rules[..].into());
                 rows.push((
                     range,
                     Row { cfa, rules, arguments_size: u32::try_from(row.saved_args_size())?, return_address, b_key },

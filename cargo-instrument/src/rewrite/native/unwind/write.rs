@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gimli::write::{self, CallFrameInstruction as Step, Expression};
@@ -68,7 +69,7 @@ impl NewFrames {
             (_, Cfa::Expression(bytes)) => step(Step::CfaExpression(Expression::raw(bytes.clone()))),
         }
         current.cfa = cfa;
-        if current.rules != row.rules {
+        if !Arc::ptr_eq(&current.rules, &row.rules) {
             for (register, rule) in current.rules.iter().filter(|(register, _)| row.rule(*register).is_none()) {
                 step(if *rule == Rule::Signed { Step::NegateRaState } else { Step::Restore(*register) });
             }
@@ -185,7 +186,7 @@ impl NewFrames {
         let mut cie = write::CommonInformationEntry::new(encoding, 1, -1, return_address);
         cie.fde_address_encoding = RELATIVE;
         cie.add_instruction(Step::Cfa(stack_pointer, pushed_by_call));
-        for (register, rule) in &self.conventions.entry_row().rules {
+        for (register, rule) in self.conventions.entry_row().rules.iter() {
             cie.add_instruction(step_for(*register, rule));
         }
         cie
