@@ -111,7 +111,7 @@ pub fn zopfli() {
         let named = functions.iter().filter(|function| name.is_none_or(|name| function["name"] == name));
         named.filter_map(|function| function["self_ns"].as_f64()).sum()
     };
-    bench.sh("perf record -q ./zopfli text");
+    bench.sh("perf record -q -o perf.data ./zopfli text");
     for line in bench.sh("perf report -i perf.data -q --stdio --sort symbol --percent-limit 10").lines() {
         let Some((share, name)) = line.split_once("%  [.] ") else { continue };
         let (share, name) = (share.trim().parse().unwrap(), name.split("  ").next().unwrap().trim());
