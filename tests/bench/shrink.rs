@@ -11,7 +11,7 @@ use crate::wasm::FEATURES;
 
 const ROUNDS: usize = 3;
 /// A difference of 2% needs more runs to show.
-const QUERY_ROUNDS: usize = 11;
+const QUERY_ROUNDS: usize = 31;
 
 pub fn run() {
     let folder = support::scratch();
