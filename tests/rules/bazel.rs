@@ -142,6 +142,27 @@ fn assert_lines_cover_a_shared_library(checkout: &Checkout) {
     std::fs::remove_dir_all(checkout.folder.join("lines")).unwrap();
 }
 
+const KEYS: &str = r#"
+load("//tools/instrument:defs.bzl", "instrumented_binary", "instrumented_test")
+
+instrumented_test(name = "slow", binary = "//:app", probe = "trace", trace_keep = "last", trace_min = "100s")
+
+instrumented_binary(name = "nameless", binary = "odd.wasm", embed_names = False, collect_url = "/posted")
+"#;
+
+fn assert_attributes_reach_the_tool(checkout: &Checkout) {
+    write(checkout.folder.join("keys/BUILD"), KEYS);
+    write(checkout.folder.join("keys/odd.wasm"), odd_module());
+    checkout.bazel("test").args(["//keys:all", "--test_output=errors", "--nozip_undeclared_test_outputs"]).succeeds();
+    let report =
+        |format| support::tool(checkout.test_outputs("keys/slow")).args(["report", ".", "--format", format]).succeeds();
+    let trace = &report("json").json()["trace"];
+    assert_eq!((&trace["keep"], &trace["min_ns"]), (&"last".into(), &100_000_000_000_u64.into()));
+    assert_has(&report("table").stdout, ", at least 0 ns\n");
+    support::assert_has_all(&checkout.read("keys/nameless.out/odd.wasm.mjs"), &["/posted", "__instrument_selected"]);
+    std::fs::remove_dir_all(checkout.folder.join("keys")).unwrap();
+}
+
 fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)) {
     let root = support::scratch();
     let first = Checkout::new(version, name, root.path(), "first");
@@ -171,6 +192,7 @@ fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)
 
     if name == "bazel" {
         assert_lines_cover_a_shared_library(&first);
+        assert_attributes_reach_the_tool(&first);
     }
 
     // Another folder, and the tool in another place: every rewrite is in the cache.
@@ -199,6 +221,7 @@ fn example(version: &str, name: &str, file: &str, prints: &str, hot: (&str, u64)
     let faults = [
         ("binary = '//:app', function = ['f']", "no such attribute 'function'"),
         ("binary = '//:app', probe = 'cuont'", "instead of 'cuont'"),
+        ("binary = '//extra/deep:odd one.wasm', save = 'wasi'", "exports no `_start`"),
         ("binary = ':two'", "must yield one ELF or wasm file"),
         ("binary = '//extra/deep:odd one.wasm', config = '//extra/deep:my config.toml'", "my list.txt"),
     ];
