@@ -188,10 +188,11 @@ impl<'a> Report<'a> {
         Ok(files.into_iter().filter(|covered| matches(&covered.file.path)).collect())
     }
 
-    /// `None` if some profile does not say.
+    /// `None` if some profile does not say, or if a trace kept no event of any thread.
     fn thread_count(&self) -> Option<usize> {
         let timed = self.summary.timed.as_ref().map(|timed| timed.timings().threads as usize);
-        (timed != Some(0)).then(|| replay::count(&self.threads).saturating_add(timed.unwrap_or(0)))
+        let count = replay::count(&self.threads).saturating_add(timed.unwrap_or(0));
+        (timed != Some(0) && count != 0).then_some(count)
     }
 
     /// The functions whose neighbours the view asks for, with those neighbours that pass the filters.
