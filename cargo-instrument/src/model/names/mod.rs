@@ -22,8 +22,8 @@ pub fn demangle(symbol: &str) -> String {
         .map(with_arrows)
         .or_else(|| itanium(symbol))
         .or_else(|| fortran::demangle(symbol))
-        // A wasm name section may hold names that the linker demangled, hash included.
-        .unwrap_or_else(|| with_arrows(without_rust_hash(symbol).to_owned()))
+        // A wasm name section may hold names that the linker or wasm-bindgen demangled, hashes included.
+        .unwrap_or_else(|| with_arrows(without_crate_hashes(without_rust_hash(symbol))))
 }
 
 /// A name from a file, as text. The lossy conversion is slow even where it changes nothing.
@@ -91,6 +91,21 @@ pub fn without_rust_hash(name: &str) -> &str {
     }
 }
 
+/// Turns `game[646c1a41b1b84389]::step`, as a v0 symbol is demangled in full, into `game::step`.
+fn without_crate_hashes(name: &str) -> String {
+    // It has 64 bits, and no leading zeros.
+    let is_hash = |text: &str| (10..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let mut parts = name.split('[');
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        match part.split_once(']').filter(|(hash, rest)| is_hash(hash) && rest.starts_with("::")) {
+            Some((_, rest)) => plain += rest,
+            None => plain.extend(["[", part]),
+        }
+    }
+    plain
+}
+
 fn rust(symbol: &str) -> Option<String> {
     // rustc-demangle also takes prefixes without the underscore, which a C function's name could have.
     if !symbol.starts_with("_R") && !symbol.starts_with("_ZN") {
@@ -151,6 +166,8 @@ mod tests {
                 "_ZN55_$LT$fn$LP$u8$RP$$u20$.$GT$$u20$u8$u20$as$u20$g..Tr$GT$1f17h0123456789abcdefE",
                 "<fn(u8) -> u8 as g::Tr>::f",
             ),
+            ("<game[646c1a41b1b84389]::Body as core[91c167fa61fb823]::Show>::f", "<game::Body as core::Show>::f"),
+            ("<[f32]>::len::<[u8; 4]>", "<[f32]>::len::<[u8; 4]>"),
             ("<fn() .> u8 as g::Tr>::f::h0123456789abcdef", "<fn() -> u8 as g::Tr>::f"),
             ("_ZN3geo4areaEii", "geo::area(int, int)"),
             ("_ZN3geo4areaEii@@GEO_1", "geo::area(int, int)"),
