@@ -50,8 +50,8 @@ function startCourier() {
     if (body === post.full) waiting.delete(key);
   }
 
-  function collect() {
-    for (const source of sources) {
+  function collect(asked = sources) {
+    for (const source of asked) {
       const post = source();
       if (!post) continue;
       waiting.set(post.key, post);

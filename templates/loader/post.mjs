@@ -35,7 +35,7 @@ function pack(words) {
 /** @param {import("./session.mjs").Session} session */
 export function postRegularly(session) {
   const { sources, collect, flush } = courier();
-  let [visit, sequence, last, spent] = [0n, 0, /** @type {number[]} */ ([]), 0];
+  let [visit, sequence, last] = [0n, 0, /** @type {number[]} */ ([])];
 
   function nextPost() {
     // Each worker posts its own.
@@ -68,24 +68,32 @@ export function postRegularly(session) {
   }
 
   /**
-   * Gives a worker's news to the page, unless that has taken more than its share of the time.
+   * Makes a function that gives a worker's news to the page, unless it has taken more than its share of the time.
    * @param {number} allowance
    */
-  function handOver(allowance) {
-    const start = performance.now();
-    if (spent > allowance + start / 100) return;
-    collect();
-    spent += performance.now() - start;
+  function handingOver(allowance) {
+    let spent = 0;
+    return () => {
+      const start = performance.now();
+      if (!sources.includes(nextPost) || spent > allowance + start / 100) return;
+      collect([nextPost]);
+      spent += performance.now() - start;
+    };
+  }
+
+  if (!("document" in host)) {
+    setInterval(handingOver(0), HAND_OVER_INTERVAL_MS);
+    // An answer may be what the page waits for, before it ends the worker or itself. This cannot wait for an instance:
+    // `postMessage(run())` looks the method up before `run` makes one.
+    const beforeAnswer = handingOver(HAND_OVER_INTERVAL_MS);
+    for (const sender of [host, MessagePort.prototype]) beforeMethod(sender, "postMessage", beforeAnswer);
+    beforeMethod(host, "close", beforeAnswer);
   }
 
   return {
     start() {
       sources.push(nextPost);
       if (hasManyNames) setTimeout(flush);
-      if ("document" in host) return;
-      setInterval(handOver, HAND_OVER_INTERVAL_MS, 0);
-      // An answer may be what the page waits for, before it ends the worker or itself.
-      for (const method of ["postMessage", "close"]) beforeMethod(host, method, () => handOver(HAND_OVER_INTERVAL_MS));
     },
     endVisit() {
       collect();

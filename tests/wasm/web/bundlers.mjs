@@ -45,15 +45,10 @@ async function visit(browser, url, then = () => {}) {
   await tab.close();
 }
 
-/** Each page stays open until its posts have arrived. What a worker does just before its page closes may be lost. */
-async function visitUntilReported(browsers, url) {
-  for (const [n, browser] of browsers.entries()) await visit(browser, url, () => reported([], ofAll(n + 1), root));
-  await reported([], ofAll(browsers.length), root);
-}
-
 export async function checkVite(browsers) {
   const dev = await (await createServer(config({ flags: ["--probe", "time"] }))).listen();
-  await visitUntilReported(browsers, dev.resolvedUrls.local[0]);
+  for (const browser of browsers) await visit(browser, dev.resolvedUrls.local[0]);
+  await reported([], ofAll(2), root);
   assert.match(tool(["report", "--by", "label"], root).stdout, /primes/);
   await dev.close();
   rmSync(`${root}/instrument-profiles`, { recursive: true });
@@ -64,7 +59,8 @@ export async function checkVite(browsers) {
   const previewing = await preview(config());
   // The table has no `collect-url`, so the build posts only to the preview server.
   await visit(browsers[0], await serve(`${root}/dist`, () => assert.fail("a build without `collect-url` posted")));
-  await visitUntilReported(browsers, previewing.resolvedUrls.local[0]);
+  for (const browser of browsers) await visit(browser, previewing.resolvedUrls.local[0]);
+  await reported([], ofAll(2), root);
   await previewing.close();
 
   await build(config({ shrink: true }, "shrunk"));

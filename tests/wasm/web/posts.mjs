@@ -29,16 +29,16 @@ export async function checkPosts(browser, name) {
   await finished(tab, "ready");
   isDown = false;
   await tab.evaluate("run()");
-  await expect(2, 3);
+  await expect(2, 5);
 
   await tab.evaluate("run(); instrument['time.wasm'].reset(); run()");
   await tab.close();
-  await expect(4, 4);
+  await expect(4, 6);
 
   // The posts that a sum holds are not counted again beside it.
   assert.equal(tool(["merge", folder, "-o", `${name}.iprof`]).status, 0);
-  await expect(4, 4, [`${name}.iprof`]);
-  await expect(4, 4, [folder, `${name}.iprof`]);
+  await expect(4, 6, [`${name}.iprof`]);
+  await expect(4, 6, [folder, `${name}.iprof`]);
   const { stdout } = tool(["report", `${name}.iprof`, ...maps, "--format", "json", "--used"]);
   const functions = JSON.parse(stdout).functions;
   assert.equal(typeof functions.find((row) => row.name === "time").total_ns, "number");

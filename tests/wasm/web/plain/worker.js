@@ -1,4 +1,6 @@
 import "./lines.wasm.mjs";
 
-(await WebAssembly.instantiateStreaming(fetch("lines.wasm"))).instance.exports.lines();
-postMessage("done");
+// Its only instance is made while it answers, and the page ends it at once.
+const module = await WebAssembly.compileStreaming(fetch("lines.wasm"));
+onmessage = ({ ports: [port] }) => (port ?? self).postMessage(new WebAssembly.Instance(module).exports.lines());
+postMessage("ready");
