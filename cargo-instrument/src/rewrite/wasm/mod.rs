@@ -1,6 +1,7 @@
 //! The wasm rewriter. Every probe counts, and counters are spliced into the module's bytes. A probe that calls
 //! something needs imports, which renumber the functions, so walrus then decodes the spliced module and adds the calls.
 
+mod access;
 mod accessor;
 mod bindgen;
 mod blocks;
@@ -281,13 +282,13 @@ impl Rewriter<'_> {
         let Counted { spliced, counters, blocks, marker, mut warnings, .. } = counted;
         let bytes = spliced.contents.pieces(input.bytes).concat();
         drop(spliced);
-        // walrus uses one thread for much of decoding and encoding, so other work runs at the same time as each.
-        let (module, shapes) = beside(|| ir::decode(bytes, input), || shape::shapes(input));
-        let (mut module, shapes) = (module?, shapes?);
-        let imports = ir::insert(&mut module, input, plan, &sites, &counters, &self.callbacks, &mut warnings)?;
-        let loader = Loader { input, plan, marker: &marker, imports: &imports, blocks: &blocks };
-        let (bytes, loader) =
-            beside(|| module.emit_wasm(), || loader.generate(&(self.catalog)(&sites.skipped, &shapes, &blocks)));
+        let calls = ir::Calls { input, plan, sites: &sites, counters: &counters, callbacks: &self.callbacks };
+        let describe = || shape::shapes(input).map(|shapes| ((self.catalog)(&sites.skipped, &shapes, &blocks), shapes));
+        let (edited, described) = beside(move || calls.add_to(&bytes), describe);
+        let ((bytes, added), (catalog, shapes)) = (edited?, described?);
+        let loader =
+            Loader { input, plan, marker: &marker, imports: &added.imports, blocks: &blocks }.generate(&catalog);
+        warnings.extend(added.warnings);
 
         let output = Outline::read(&bytes)?;
         limits::check_output(&Totals::of(input), &Totals::of(&output))?;
@@ -295,7 +296,6 @@ impl Rewriter<'_> {
         if !oversized.is_empty() {
             return Ok(Err(oversized));
         }
-        ir::discard(module, input);
         ir::note_losses(input, &output, &mut warnings);
         let bodies = output.indexed_bodies().take(input.bodies.len());
         Ok(Ok(Rewritten {

@@ -1,6 +1,5 @@
 //! Edits one function's code: adds to its start, to every way out of it, and around chosen instructions.
 
-use rayon::prelude::*;
 use walrus::ir::{
     Block, Br, BrIf, BrOnCast, BrOnCastFail, BrOnNonNull, BrOnNull, Instr, InstrLocId, InstrSeqId, InstrSeqType,
     LegacyCatch, Try, TryTable, TryTableCatch,
@@ -41,56 +40,15 @@ fn add_nested(instruction: &Instr, found: &mut Vec<InstrSeqId>) {
     }
 }
 
-/// Every instruction sequence of the function, outermost first. `see` is shown each instruction on the way, since
-/// decoded code is too large for the caches, and a second walk would cost as much again.
-fn walk(function: &LocalFunction, mut see: impl FnMut(InstrSeqId, &Instr)) -> Vec<InstrSeqId> {
+/// Shows each instruction of the function to `see`, a sequence at a time.
+fn walk(function: &LocalFunction, mut see: impl FnMut(InstrSeqId, &Instr)) {
     let mut found = vec![function.entry_block()];
-    let mut next = 0;
-    while let Some(&sequence) = found.get(next) {
-        next += 1;
+    while let Some(sequence) = found.pop() {
         for (instruction, _) in &function.block(sequence).instrs {
             see(sequence, instruction);
             add_nested(instruction, &mut found);
         }
     }
-    found
-}
-
-/// What must be known of all functions before the exits of any get their probes.
-#[derive(Default)]
-pub struct Survey {
-    /// The kind that the module's handlers use, if it has any.
-    pub exceptions: Option<Exceptions>,
-    /// The caller of each tail call, and its callee if the call is direct.
-    pub tail_calls: Vec<FunctionId>,
-}
-
-impl Survey {
-    pub fn of(module: &Module) -> Self {
-        let add = |mut survey: Self, (caller, function): (FunctionId, &LocalFunction)| {
-            walk(function, |_, instruction| match instruction {
-                Instr::Try(_) => _ = survey.exceptions.get_or_insert(Exceptions::Legacy),
-                Instr::TryTable(_) | Instr::ThrowRef(_) => _ = survey.exceptions.get_or_insert(Exceptions::TryTable),
-                Instr::ReturnCall(call) => survey.tail_calls.extend([caller, call.func]),
-                other if is_tail_call(other) => survey.tail_calls.push(caller),
-                _ => {}
-            });
-            survey
-        };
-        let join = |mut first: Self, then: Self| {
-            first.tail_calls.extend(then.tail_calls);
-            Self { exceptions: first.exceptions.or(then.exceptions), ..first }
-        };
-        module.funcs.par_iter_local().fold(Self::default, add).reduce(Self::default, join)
-    }
-}
-
-/// The function's instructions from each one to the end of its sequence, for matching patterns.
-pub fn suffixes(function: &LocalFunction) -> impl Iterator<Item = &[(Instr, InstrLocId)]> {
-    walk(function, |_, _| {}).into_iter().flat_map(|sequence| {
-        let instructions = &function.block(sequence).instrs;
-        (0..instructions.len()).map(|start| &instructions[start..])
-    })
 }
 
 fn is_tail_call(instruction: &Instr) -> bool {

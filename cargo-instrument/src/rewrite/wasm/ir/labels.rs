@@ -1,6 +1,6 @@
 //! What a logger or hook is given as a function's label: its id, or the address of its text in linear memory.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use walrus::ir::{BinaryOp, MemArg, StoreKind, UnaryOp, Value};
 use walrus::{
     ConstExpr, DataKind, FunctionBuilder, GlobalId, GlobalKind, ImportKind, InstrSeqBuilder, MemoryId, Module,
@@ -28,26 +28,51 @@ pub enum Labels {
     },
 }
 
-impl Labels {
-    pub fn add(module: &mut Module, outline: &Outline, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
+/// Where the labels' text goes.
+pub enum Place {
+    Nowhere,
+    AfterStatics,
+    AboveStack(Stack),
+}
+
+impl Place {
+    pub fn choose(module: &Outline, plan: &Plan) -> Result<Self> {
         if !plan.options.labels_in_data || !matches!(plan.options.probe, Probe::Log | Probe::Hooks) {
-            return Ok(Self::Ids);
+            Ok(Self::Nowhere)
+        } else if module.memories == 0 {
+            Err(no_place(anyhow!("it has no memory")))
+        } else if module.is_relocatable() {
+            Ok(Self::AfterStatics)
+        } else {
+            Stack::find(module).map(Self::AboveStack).map_err(no_place)
         }
-        Self::add_as_data(module, outline, &plan.labels, warnings).map_err(|why| {
-            anyhow::anyhow!(
-                "no place in this module's memory is safe for labels: {why:#}\n\
-                 turn `labels-in-data` off, and look the label ids up in the `labels.json` beside the output"
-            )
-        })
+    }
+}
+
+fn no_place(why: Error) -> Error {
+    anyhow!(
+        "no place in this module's memory is safe for labels: {why:#}\n\
+         turn `labels-in-data` off, and look the label ids up in the `labels.json` beside the output"
+    )
+}
+
+impl Labels {
+    pub fn add(module: &mut Module, plan: &Plan, place: &Place, warnings: &mut Vec<String>) -> Result<Self> {
+        let stack = match place {
+            Place::Nowhere => return Ok(Self::Ids),
+            Place::AfterStatics => None,
+            Place::AboveStack(stack) => Some(stack),
+        };
+        Self::add_as_data(module, stack, &plan.labels, warnings).map_err(no_place)
     }
 
     fn add_as_data(
         module: &mut Module,
-        outline: &Outline,
+        stack: Option<&Stack>,
         labels: &[String],
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let memory = module.memories.iter().next().context("it has no memory")?;
+        let memory = module.memories.iter().next().expect("`Place::choose` has seen a memory");
         let (memory, pointer) = (memory.id(), if memory.memory64 { ValType::I64 } else { ValType::I32 });
         let mut text = Vec::new();
         let mut offsets = Vec::new();
@@ -57,13 +82,12 @@ impl Labels {
         }
         text.resize(text.len().next_multiple_of(STACK_ALIGNMENT), 0);
 
-        let (base, start) = if outline.is_relocatable() {
+        let (base, start) = if let Some(stack) = stack {
+            warnings.extend(check_room(stack, text.len() as u64)?);
+            (None, store_above_stack(module, stack, memory, pointer, text))
+        } else {
             let (base, start) = store_after_statics(module, memory, pointer, &text)?;
             (Some(base), start)
-        } else {
-            let stack = Stack::find(module, outline)?;
-            warnings.extend(check_room(&stack, text.len() as u64)?);
-            (None, store_above_stack(module, &stack, memory, pointer, text))
         };
         Ok(Self::Addresses { base, offsets: offsets.iter().map(|offset| start + offset).collect(), pointer })
     }
@@ -101,7 +125,8 @@ pub fn push_integer(code: &mut InstrSeqBuilder, ty: ValType, value: u64) {
 fn store_above_stack(module: &mut Module, stack: &Stack, memory: MemoryId, pointer: ValType, text: Vec<u8>) -> u64 {
     let start = stack.top - text.len() as u64;
     let address = ConstExpr::Value(integer(pointer, start));
-    module.globals.get_mut(stack.pointer).kind = GlobalKind::Local(address.clone());
+    let global = module.globals.iter().nth(stack.pointer.0 as usize).expect("`Stack::find` has read its value").id();
+    module.globals.get_mut(global).kind = GlobalKind::Local(address.clone());
     module.data.add(DataKind::Active { memory, offset: address }, text);
     start
 }

@@ -1,17 +1,19 @@
 //! Puts the probes' calls into a decoded module, after the code that counts each entry and before each exit.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::Result;
+use foldhash::HashMap;
 use rayon::prelude::*;
 use walrus::ir::{BinaryOp, InstrSeqType, LocalId, UnaryOp};
 use walrus::{FunctionId, GlobalId, InstrSeqBuilder, LocalFunction, Module, TypeId, ValType};
 
+use super::batches::{self, Bodies};
 use super::callbacks::Callee;
-use super::code::{self, Exceptions, Exit, Survey};
-use super::labels::Labels;
-use super::trace::{Traced, Tracer};
+use super::code::{self, Exceptions, Exit};
+use super::labels::{Labels, Place};
+use super::survey::Survey;
+use super::trace::{Reach, Traced, Tracer};
 use crate::formats::wasm::{GlobalIndex, Outline};
+use crate::model::function::WasmIndex;
 use crate::model::plan::Plan;
 use crate::model::probe::Probe;
 use crate::rewrite::wasm::bindgen;
@@ -36,52 +38,75 @@ struct Probes<'a> {
     scratch: LocalId,
 }
 
-/// Gives the imports that it adds.
-pub fn insert(
-    module: &mut Module,
-    input: &Outline,
-    plan: &Plan,
-    sites: &Sites,
-    counters: &Counters,
-    callbacks: &Callbacks,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<ProbeImport>> {
-    let functions: Vec<FunctionId> = module.funcs.iter().map(walrus::Function::id).collect();
-    let globals: Vec<GlobalId> = module.globals.iter().map(walrus::Global::id).collect();
-    let before_bindgen = bindgen::is_pending(input);
-    let labels = Labels::add(module, input, plan, warnings)?;
-    let mut imports = Vec::new();
-    let mut resolve = |callback: &Callback| {
-        let defined = callback.defined.zip(counters.busy);
-        let defined = defined.map(|(function, busy)| (functions[function.0 as usize], globals[busy.0 as usize]));
-        Callee::resolve(module, callback, defined, labels.ty(), &mut imports)
-    };
-    let enter = callbacks.enter.as_ref().map(&mut resolve).transpose()?;
-    let exit = callbacks.exit.as_ref().map(&mut resolve).transpose()?;
-    if let Some(import) = imports.first().filter(|import| before_bindgen && import.module == "env") {
-        warnings.push(format!(
-            "wasm-bindgen will turn the import `env.{}` into `import \"env\"`, which a page cannot resolve without \
-             an import map; instrument wasm-bindgen's output instead, or name a JavaScript module for the import",
-            import.name
-        ));
-    }
-    let has_exits = exit.is_some() || matches!(plan.options.probe, Probe::Trace | Probe::Time);
-    let survey = if has_exits { Survey::of(module) } else { Survey::default() };
-    let tracer = Tracer::new(module, plan.options.probe, sites, &survey, before_bindgen, &mut imports);
-    let exceptions = if has_exits { exceptions(module, survey.exceptions, tracer.is_some(), warnings) } else { None };
-    let block_types = if has_exits { block_types(module) } else { HashMap::new() };
+/// What decides the calls that a module gets.
+pub struct Calls<'a> {
+    pub input: &'a Outline<'a>,
+    pub plan: &'a Plan,
+    pub sites: &'a Sites<'a>,
+    pub counters: &'a Counters,
+    pub callbacks: &'a Callbacks<'a>,
+}
 
-    let own = input.indexed_bodies().map(|(index, _)| index).filter(|index| !sites.left_alone.contains_key(index));
-    let own: HashSet<FunctionId> = own.map(|index| functions[index.0 as usize]).collect();
-    let site_of: HashMap<FunctionId, usize> =
-        sites.list.iter().map(|site| functions[site.id.0 as usize]).zip(0..).collect();
-    let scratch = module.locals.add(ValType::I32);
-    let probes = Probes { sites, counters, globals, labels, enter, exit, tracer, exceptions, scratch };
-    module.funcs.par_iter_local_mut().filter(|(id, _)| own.contains(id)).for_each(|(id, function)| {
-        let results = block_types.get(&function.ty()).copied();
-        probes.edit(id, function, site_of.get(&id).copied(), results);
-    });
-    Ok(imports)
+/// What the calls needed besides code.
+#[derive(Default)]
+pub struct Added {
+    pub imports: Vec<ProbeImport>,
+    pub warnings: Vec<String>,
+}
+
+impl Calls<'_> {
+    /// `spliced` is the input with its counters.
+    pub fn add_to(&self, spliced: &[u8]) -> Result<(Vec<u8>, Added)> {
+        let place = Place::choose(self.input, self.plan)?;
+        let has_exits = self.callbacks.exit.is_some() || matches!(self.plan.options.probe, Probe::Trace | Probe::Time);
+        let survey = has_exits.then(|| Survey::of(self.input)).transpose()?;
+        let insert = |module: &mut Module, bodies| self.insert(module, bodies, &place, survey.as_ref());
+        batches::edit(&Outline::read(spliced)?, insert)
+    }
+
+    /// There is a `survey` if the probe has exits.
+    fn insert(&self, module: &mut Module, bodies: Bodies, place: &Place, survey: Option<&Survey>) -> Result<Added> {
+        let Self { input, plan, sites, counters, callbacks } = *self;
+        let Added { mut imports, mut warnings } = Added::default();
+        let functions: Vec<FunctionId> = module.funcs.iter().map(walrus::Function::id).collect();
+        let globals: Vec<GlobalId> = module.globals.iter().map(walrus::Global::id).collect();
+        let before_bindgen = bindgen::is_pending(input);
+        let labels = Labels::add(module, plan, place, &mut warnings)?;
+        let mut resolve = |callback: &Callback| {
+            let defined = callback.defined.zip(counters.busy);
+            let defined = defined.map(|(function, busy)| (functions[function.0 as usize], globals[busy.0 as usize]));
+            Callee::resolve(module, callback, defined, labels.ty(), &mut imports)
+        };
+        let enter = callbacks.enter.as_ref().map(&mut resolve).transpose()?;
+        let exit = callbacks.exit.as_ref().map(&mut resolve).transpose()?;
+        if let Some(import) = imports.first().filter(|import| before_bindgen && import.module == "env") {
+            warnings.push(format!(
+                "wasm-bindgen will turn the import `env.{}` into `import \"env\"`, which a page cannot resolve without \
+                 an import map; instrument wasm-bindgen's output instead, or name a JavaScript module for the import",
+                import.name
+            ));
+        }
+        // A batch that is still to come may turn out to name a function that does not exist.
+        let tail_calls = survey.iter().flat_map(|survey| &survey.tail_calls);
+        let tail_calls = Vec::from_iter(tail_calls.filter_map(|index| functions.get(index.0 as usize).copied()));
+        let (imported, defined) = functions.split_at(input.imported_functions.len());
+        let reach = Reach { imports: imported, tail_calls: &tail_calls };
+        let tracer = Tracer::new(module, plan.options.probe, sites, reach, before_bindgen, &mut imports);
+        let exceptions = survey.and_then(|it| exceptions(module, it.exceptions, tracer.is_some(), &mut warnings));
+        let block_types = survey.map(|_| block_types(module, defined)).unwrap_or_default();
+
+        let is_own = |index: WasmIndex| input.body(index).is_some() && !sites.left_alone.contains_key(&index);
+        let own: HashMap<_, _> = bodies.into_iter().filter(|it| is_own(it.0)).map(|(index, id)| (id, index)).collect();
+        let scratch = module.locals.add(ValType::I32);
+        let probes = Probes { sites, counters, globals, labels, enter, exit, tracer, exceptions, scratch };
+        module.funcs.par_iter_local_mut().for_each(|(id, function)| {
+            let Some(index) = own.get(&id) else { return };
+            let site = sites.list.binary_search_by_key(index, Site::index).ok();
+            let results = block_types.get(&function.ty()).copied();
+            probes.edit(functions[index.0 as usize], function, site, results);
+        });
+        Ok(Added { imports, warnings })
+    }
 }
 
 impl Probes<'_> {
@@ -89,7 +114,7 @@ impl Probes<'_> {
         self.globals[index.0 as usize]
     }
 
-    /// `site` is the function's position among the sites. `results` is the type of a block around the function's code,
+    /// `id` is what calls name. `site` is the function's position among the sites. `results` is the type of a block around the function's code,
     /// if the probe has exits.
     fn edit(&self, id: FunctionId, function: &mut LocalFunction, site: Option<usize>, results: Option<InstrSeqType>) {
         let traced = self.tracer.as_ref().zip(site);
@@ -157,11 +182,11 @@ impl Probes<'_> {
 }
 
 /// For each function's type, that of a block with the same results.
-fn block_types(module: &mut Module) -> HashMap<TypeId, InstrSeqType> {
-    let mut types = HashMap::new();
-    for (_, function) in module.funcs.iter_local() {
-        types.entry(function.ty()).or_insert_with(|| {
-            let results = module.types.results(function.ty()).to_vec();
+fn block_types(module: &mut Module, functions: &[FunctionId]) -> HashMap<TypeId, InstrSeqType> {
+    let mut types = HashMap::default();
+    for ty in functions.iter().map(|&function| module.funcs.get(function).ty()) {
+        types.entry(ty).or_insert_with(|| {
+            let results = module.types.results(ty).to_vec();
             InstrSeqType::new(&mut module.types, &[], &results)
         });
     }

@@ -5,11 +5,13 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
-use walrus::ir::{BinaryOp, Binop, Const, GlobalGet, GlobalSet, Instr, InstrLocId, Value};
-use walrus::{ConstExpr, ExportItem, GlobalId, GlobalKind, Module};
+use rayon::prelude::*;
+use wasm_encoder::SectionId;
+use wasmparser::Operator::{self, *};
+use wasmparser::{BinaryReader, ExternalKind, GlobalSectionReader, Name};
 
-use super::code;
-use crate::formats::wasm::{DEFAULT_GLOBAL_BASE, Outline};
+use crate::formats::wasm::{DEFAULT_GLOBAL_BASE, GlobalIndex, Outline};
+use crate::rewrite::wasm::access::Access;
 
 /// The default of both wasm-ld and emscripten. A larger gap below the top may be a zeroed array instead.
 pub const DEFAULT_STACK_SIZE: u64 = 64 << 10;
@@ -17,7 +19,7 @@ pub const DEFAULT_STACK_SIZE: u64 = 64 << 10;
 pub const SMALL_STACK_SIZE: u64 = 1024;
 
 pub struct Stack {
-    pub pointer: GlobalId,
+    pub pointer: GlobalIndex,
     pub top: u64,
     /// The most bytes to take: half the stack, and none that the largest frame needs.
     pub spare: u64,
@@ -26,8 +28,8 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn find(module: &Module, outline: &Outline) -> Result<Self> {
-        let frames: Vec<(GlobalId, u64)> = all_suffixes(module).filter_map(frame).collect();
+    pub fn find(module: &Outline) -> Result<Self> {
+        let frames = find_all(module, frame);
         let pointer = match named_global(module, "__stack_pointer") {
             Some(pointer) => pointer,
             None => match Vec::from_iter(frames.iter().map(|frame| frame.0).collect::<HashSet<_>>())[..] {
@@ -35,14 +37,14 @@ impl Stack {
                 _ => bail!("it has no recognisable stack pointer"),
             },
         };
-        let in_memory = |top: &u64| (1..=outline.memory_size.unwrap_or(0)).contains(top);
+        let in_memory = |top: &u64| (1..=module.memory_size.unwrap_or(0)).contains(top);
         let Some(top) = initial_value(module, pointer).filter(in_memory) else {
             bail!("its stack is placed while it runs")
         };
-        let is_reset = all_suffixes(module).any(|suffix| constant_store(suffix).is_some_and(|set| set.1 == pointer));
+        let is_reset = find_all(module, constant_store).iter().any(|&(_, global)| global == pointer);
         ensure!(!is_reset, "its code sets the stack pointer to a fixed address");
 
-        let statics = outline.data.iter().cloned().chain(all_suffixes(module).filter_map(bulk_write));
+        let statics = module.data.iter().cloned().chain(find_all(module, bulk_write));
         let (below, above): (Vec<_>, Vec<_>) = statics.partition(|range| range.start < top);
         let data_end = below.iter().map(|range| range.end).max();
         // Rust links with `--stack-first`, which leaves nothing below the stack.
@@ -52,94 +54,95 @@ impl Stack {
             None => likely_size(module, data_end.unwrap_or(DEFAULT_GLOBAL_BASE.min(top))..top),
         };
         let largest_frame = frames.iter().map(|frame| frame.1).filter(|&frame| frame <= size).max().unwrap_or(0);
-        Ok(Self { pointer, top, spare: (size / 2).min(size - largest_frame), is_size_known: bottom.is_some() })
+        let spare = (size / 2).min(size - largest_frame);
+        Ok(Self { pointer: GlobalIndex(pointer), top, spare, is_size_known: bottom.is_some() })
     }
 }
 
-fn stated_bottom(module: &Module, top: u64) -> Option<u64> {
+fn stated_bottom(module: &Outline, top: u64) -> Option<u64> {
     let stated = |name| named_global(module, name).and_then(|global| initial_value(module, global));
     stated("__stack_low")
         .or_else(|| stated("__data_end").filter(|&end| end <= top))
-        .or_else(|| all_suffixes(module).find_map(|suffix| emscripten_bottom(suffix, top)))
+        .or_else(|| find_all(module, |code| emscripten_bottom(code, top)).first().copied())
 }
 
 /// `gap` holds the zeroed statics and then the stack. The code shows where the last static starts, but not its size.
-fn likely_size(module: &Module, gap: Range<u64>) -> u64 {
-    let last_static = all_suffixes(module).filter_map(accessed_address).filter(|address| gap.contains(address)).max();
-    let at_most = gap.end.saturating_sub(last_static.unwrap_or(gap.start));
+fn likely_size(module: &Outline, gap: Range<u64>) -> u64 {
+    let statics = find_all(module, |code| accessed_address(code).filter(|address| gap.contains(address)));
+    let at_most = gap.end.saturating_sub(statics.into_iter().max().unwrap_or(gap.start));
     if at_most >= DEFAULT_STACK_SIZE { DEFAULT_STACK_SIZE } else { at_most.min(SMALL_STACK_SIZE) }
 }
 
-fn all_suffixes(module: &Module) -> impl Iterator<Item = &[(Instr, InstrLocId)]> {
-    module.funcs.iter_local().flat_map(|(_, function)| code::suffixes(function))
+/// Tries `pattern` on the code from each instruction to the end of its function.
+fn find_all<T: Send>(module: &Outline, pattern: impl Fn(&[Operator]) -> Option<T> + Sync) -> Vec<T> {
+    let in_function = |function| {
+        let code = Vec::from_iter(module.operators(function));
+        Vec::from_iter((0..code.len()).filter_map(|start| pattern(&code[start..])))
+    };
+    let functions = Vec::from_iter(module.indexed_bodies().map(|(index, _)| index));
+    functions.into_par_iter().flat_map_iter(in_function).collect()
 }
 
-fn named_global(module: &Module, name: &str) -> Option<GlobalId> {
-    let exported = module.exports.iter().find_map(|export| match export.item {
-        ExportItem::Global(global) if export.name == name => Some(global),
-        _ => None,
-    });
-    exported.or_else(|| Some(module.globals.iter().find(|global| global.name.as_deref() == Some(name))?.id()))
+fn named_global(module: &Outline, name: &str) -> Option<u32> {
+    let exported = module.exports.iter().find(|export| export.kind == ExternalKind::Global && export.name == name);
+    exported.map(|export| export.index).or_else(|| {
+        let names =
+            module.name_subsections().filter_map(|it| if let Name::Global(all) = it { Some(all) } else { None });
+        Some(names.flatten().map_while(Result::ok).find(|naming| naming.name == name)?.index)
+    })
 }
 
-fn initial_value(module: &Module, global: GlobalId) -> Option<u64> {
-    let GlobalKind::Local(ConstExpr::Value(value)) = module.globals.get(global).kind else { return None };
-    unsigned(value)
+fn initial_value(module: &Outline, global: u32) -> Option<u64> {
+    let section = module.sections.iter().find(|section| section.is(SectionId::Global))?;
+    let globals = GlobalSectionReader::new(BinaryReader::new(&module.bytes[section.content.clone()], 0)).ok()?;
+    let global = globals.into_iter().nth(global.checked_sub(module.imported_globals)? as usize)?.ok()?;
+    let mut value = global.init_expr.get_operators_reader();
+    constant(&value.read().ok()?).filter(|_| value.is_end_then_eof())
 }
 
-fn unsigned(value: Value) -> Option<u64> {
-    match value {
-        Value::I32(value) => Some(value.cast_unsigned().into()),
-        Value::I64(value) => Some(value.cast_unsigned()),
+fn constant(operator: &Operator) -> Option<u64> {
+    match *operator {
+        I32Const { value } => Some(value.cast_unsigned().into()),
+        I64Const { value } => Some(value.cast_unsigned()),
         _ => None,
     }
-}
-
-fn constant((instruction, _): &(Instr, InstrLocId)) -> Option<u64> {
-    let Instr::Const(Const { value }) = *instruction else { return None };
-    unsigned(value)
 }
 
 /// Matches LLVM's prologue: the stack pointer and the frame's size.
-fn frame(code: &[(Instr, InstrLocId)]) -> Option<(GlobalId, u64)> {
+fn frame(code: &[Operator]) -> Option<(u32, u64)> {
     match code {
-        [
-            (Instr::GlobalGet(GlobalGet { global }), _),
-            size,
-            (Instr::Binop(Binop { op: BinaryOp::I32Sub | BinaryOp::I64Sub }), _),
-            (Instr::LocalTee(_), _),
-            (Instr::GlobalSet(set), _),
-            ..,
-        ] if set.global == *global => Some((*global, constant(size)?)),
+        [GlobalGet { global_index: read }, size, I32Sub | I64Sub, LocalTee { .. }, GlobalSet { global_index }, ..]
+            if read == global_index =>
+        {
+            Some((*global_index, constant(size)?))
+        }
         _ => None,
     }
 }
 
-fn constant_store(code: &[(Instr, InstrLocId)]) -> Option<(u64, GlobalId)> {
-    let [value, (Instr::GlobalSet(GlobalSet { global }), _), ..] = code else { return None };
-    Some((constant(value)?, *global))
+fn constant_store(code: &[Operator]) -> Option<(u64, u32)> {
+    let [value, GlobalSet { global_index }, ..] = code else { return None };
+    Some((constant(value)?, *global_index))
 }
 
 /// Matches `emscripten_stack_init`, which stores the stack's top and then its bottom.
-fn emscripten_bottom(code: &[(Instr, InstrLocId)], top: u64) -> Option<u64> {
+fn emscripten_bottom(code: &[Operator], top: u64) -> Option<u64> {
     constant_store(code).filter(|&(value, _)| value == top)?;
     constant(code.get(2)?).filter(|&bottom| bottom < top)
 }
 
 /// Matches a `memory.init` or `memory.fill` of a fixed range, as the start function of a threaded module has.
-fn bulk_write(code: &[(Instr, InstrLocId)]) -> Option<Range<u64>> {
-    let [start, source, length, (Instr::MemoryInit(_) | Instr::MemoryFill(_), _), ..] = code else { return None };
+fn bulk_write(code: &[Operator]) -> Option<Range<u64>> {
+    let [start, source, length, MemoryInit { .. } | MemoryFill { .. }, ..] = code else { return None };
     let (start, _, length) = (constant(start)?, constant(source)?, constant(length)?);
     Some(start..start.saturating_add(length))
 }
 
 /// The fixed part of the address of a load or store. The linker folds a static's address into it.
-fn accessed_address(code: &[(Instr, InstrLocId)]) -> Option<u64> {
-    match code {
-        [(Instr::Load(load), _), ..] => Some(load.arg.offset),
-        [(Instr::Store(store), _), ..] => Some(store.arg.offset),
-        [base, (Instr::Load(load), _), ..] => constant(base)?.checked_add(load.arg.offset),
-        _ => None,
+fn accessed_address(code: &[Operator]) -> Option<u64> {
+    match (constant(code.first()?), code) {
+        (Some(base), [_, next, ..]) => base.checked_add(Access::of(next).filter(|access| access.is_load)?.offset),
+        _ => Access::of(&code[0]).map(|access| access.offset),
     }
 }
 
@@ -153,7 +156,7 @@ mod tests {
             "(module (memory 2) (global (mut i32) (i32.const 65536)) {rest}
                 (func (local i32) global.get 0 i32.const 48 i32.sub local.tee 0 global.set 0))"
         ))?;
-        Stack::find(&Module::from_buffer(&bytes)?, &Outline::read(&bytes)?)
+        Stack::find(&Outline::read(&bytes)?)
     }
 
     #[test]

@@ -5,15 +5,14 @@
 //! just before it calls one. An entry point that finds the global clear was therefore called by the host, and any
 //! frames that were opened since the host last had control no longer exist.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use walrus::ir::{BinaryOp, Call, Instr, LocalId, UnaryOp, Value};
 use walrus::{
     ConstExpr, ElementItems, ExportItem, FunctionBuilder, FunctionId, GlobalId, GlobalKind, InstrSeqBuilder,
     LocalFunction, Module, ValType,
 };
 
-use super::code::{self, Exit, Survey};
+use super::code::{self, Exit};
 use super::sampler::Sampler;
 use crate::formats::profile::layout;
 use crate::model::blocks::CounterId;
@@ -42,6 +41,15 @@ pub struct Tracer {
     sampler: Option<Sampler>,
 }
 
+/// The entry points that a decoded module does not show.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    /// The input's own.
+    pub imports: &'a [FunctionId],
+    /// The caller of each tail call, and its callee if the call is direct.
+    pub tail_calls: &'a [FunctionId],
+}
+
 /// A function whose calls get frames.
 #[derive(Clone, Copy)]
 pub struct Traced {
@@ -66,7 +74,7 @@ impl Tracer {
         module: &mut Module,
         probe: Probe,
         sites: &Sites,
-        survey: &Survey,
+        reach: Reach,
         before_bindgen: bool,
         imports: &mut Vec<ProbeImport>,
     ) -> Option<Self> {
@@ -75,8 +83,7 @@ impl Tracer {
             Probe::Time => &[ValType::I32; 4],
             Probe::Count | Probe::Lines | Probe::Log | Probe::Hooks => return None,
         };
-        let own_imports = module.funcs.iter().map(walrus::Function::id).filter(|&id| is_import(module, id)).collect();
-        let entry_points = entry_points(module, &own_imports, survey);
+        let entry_points = entry_points(module, reach);
         let namespace = if before_bindgen { IMPORTABLE_NAMESPACE } else { NAMESPACE };
         let mut import = |name: &str, parameters: &[ValType], results: &[ValType]| {
             imports.push(ProbeImport { module: namespace.to_owned(), name: name.to_owned() });
@@ -89,7 +96,7 @@ impl Tracer {
             trapping: import("trapping", &[], &[]),
             calling: module.globals.add_local(ValType::I32, true, false, ConstExpr::Value(Value::I32(0))),
             entry_points,
-            imports: own_imports,
+            imports: reach.imports.iter().copied().collect(),
             frame: module.locals.add(ValType::I32),
             was_calling: module.locals.add(ValType::I32),
             sampler: None,
@@ -208,7 +215,7 @@ impl Tracer {
 /// The imports, the functions that the host can get a reference to, and the caller and callee of each tail call, since
 /// no code runs after one to clear `calling`. The code's `ref.func` instructions need no search: validation lets them
 /// name only functions that an export, an element segment or a global also names.
-fn entry_points(module: &Module, imports: &HashSet<FunctionId>, survey: &Survey) -> HashSet<FunctionId> {
+fn entry_points(module: &Module, Reach { imports, tail_calls }: Reach) -> HashSet<FunctionId> {
     let referenced = |expression: &ConstExpr| match *expression {
         ConstExpr::RefFunc(function) => Some(function),
         _ => None,
@@ -229,10 +236,6 @@ fn entry_points(module: &Module, imports: &HashSet<FunctionId>, survey: &Survey)
             ElementItems::Expressions(_, expressions) => entry_points.extend(expressions.iter().filter_map(referenced)),
         }
     }
-    entry_points.extend(&survey.tail_calls);
+    entry_points.extend(tail_calls);
     entry_points
-}
-
-fn is_import(module: &Module, function: FunctionId) -> bool {
-    matches!(module.funcs.get(function).kind, walrus::FunctionKind::Import(_))
 }

@@ -21,7 +21,7 @@ pub struct Entries {
 
 impl Entries {
     /// Gives the entry's position among the added ones.
-    fn add(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> u32 {
+    pub fn add(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> u32 {
         encode(&mut self.bytes);
         self.count += 1;
         self.count - 1

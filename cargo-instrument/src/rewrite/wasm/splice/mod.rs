@@ -11,8 +11,7 @@ use anyhow::{Context, Result};
 use wasm_encoder::{Encode, SectionId};
 use wasmparser::BinaryReader;
 
-pub use self::additions::Additions;
-use self::additions::Entries;
+pub use self::additions::{Additions, Entries};
 pub use self::code::{Code, Editor};
 use self::customs::{Customs, Fate};
 pub use self::customs::{new_build_id, positional};
@@ -100,7 +99,7 @@ impl Splice<'_> {
 }
 
 /// The content of a section with more entries at its end.
-fn extended(content: Option<&[u8]>, added: &Entries) -> wasmparser::Result<Vec<u8>> {
+pub fn extended(content: Option<&[u8]>, added: &Entries) -> wasmparser::Result<Vec<u8>> {
     let mut old = BinaryReader::new(content.unwrap_or(&[0]), 0);
     let mut new = Vec::new();
     old.read_var_u32()?.saturating_add(added.count).encode(&mut new);
