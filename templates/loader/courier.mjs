@@ -8,6 +8,7 @@
  * @property {Uint8Array<ArrayBuffer>} full
  * @property {Uint8Array<ArrayBuffer>} short The same without names.
  * @property {boolean} [isUrgent] Whether to send it at once.
+ * @property {boolean} [isTaken] Whether the courier has collected it.
  * @property {boolean} [hasLeft] Whether it was sent when the page was hidden.
  */
 
@@ -22,7 +23,7 @@ const MAX_POST_INTERVAL_MS = 30_000;
 function startCourier() {
   const isPage = "document" in globalThis;
   const channel = new BroadcastChannel(COURIER);
-  /** @type {(() => Post | undefined)[]} Each gives a post if it has news. */
+  /** @type {(() => Post)[]} Each gives its last post again unless it has news. */
   const sources = [];
   /** @type {Map<string, Post>} */
   const waiting = new Map();
@@ -53,9 +54,10 @@ function startCourier() {
   function collect(asked = sources) {
     for (const source of asked) {
       const post = source();
-      if (!post) continue;
+      if (post.isTaken) continue;
       waiting.set(post.key, post);
       if (!isPage) channel.postMessage(post);
+      post.isTaken = true;
     }
   }
 
@@ -64,7 +66,10 @@ function startCourier() {
     waiting.forEach((post) => send(post));
   }
 
-  /** No answer may come, so what is sent is also stored for the next page to send again. */
+  /**
+   * No answer may come, so what is sent is also stored for the next page to send again. Firefox stops a closing page's
+   * script at any point, once. So a post is marked only after each step, and the next event takes up what is not done.
+   */
   function leave() {
     collect();
     const posts = [...waiting.values()].filter((post) => !post.hasLeft).reverse();
@@ -77,7 +82,6 @@ function startCourier() {
         if (stored >= MOST_STORED) return;
         storage.setItem(post.key, Array.from(body, (byte) => String.fromCharCode(byte)).join(""));
       });
-      // Firefox stops a closing page's script at any point, once. The next event then takes up what is not done.
       post.hasLeft = true;
     }
   }

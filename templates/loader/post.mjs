@@ -35,7 +35,9 @@ function pack(words) {
 /** @param {import("./session.mjs").Session} session */
 export function postRegularly(session) {
   const { sources, collect, flush } = courier();
-  let [visit, sequence, last] = [0n, 0, /** @type {number[]} */ ([])];
+  let [visit, sequence] = [0n, 0];
+  /** @type {{packed: number[], post: import("./courier.mjs").Post} | undefined} */
+  let last;
 
   function nextPost() {
     // Each worker posts its own.
@@ -43,7 +45,7 @@ export function postRegularly(session) {
     const words = new BigUint64Array(profile.buffer);
     const start = Number(words[Field.countersOffset]);
     const packed = pack(words.subarray(start / 8));
-    if (packed.length === last.length && packed.every((byte, n) => byte === last[n])) return;
+    if (last?.packed.length === packed.length && last.packed.every((byte, n) => byte === packed[n])) return last.post;
     visit ||= crypto.getRandomValues(new BigUint64Array(1))[0];
     sequence++;
 
@@ -63,8 +65,8 @@ export function postRegularly(session) {
     const full = write(profile.subarray(HEADER_SIZE, HEADER_SIZE + Number(words[Field.catalogLength])), build.key);
     const short = build.stub ? write([...atob(build.stub)].map((letter) => letter.charCodeAt(0)), "0") : full;
     const isUrgent = hasManyNames && sequence === 1;
-    last = packed;
-    return { key: `cargo-instrument:${visit} ${build.collectUrl}`, full, short, isUrgent };
+    last = { packed, post: { key: `cargo-instrument:${visit} ${build.collectUrl}`, full, short, isUrgent } };
+    return last.post;
   }
 
   /**
@@ -97,7 +99,7 @@ export function postRegularly(session) {
     },
     endVisit() {
       collect();
-      [visit, sequence, last] = [0n, 0, []];
+      [visit, sequence, last] = [0n, 0, undefined];
     },
   };
 }
