@@ -30,6 +30,7 @@ fn hashes_and_suffixes_need_no_rules() {
         ("__ZN4game3mac17h0000000000000001E", "__ZN4game3mac17h0000000000000002E"),
         ("game::bound::h0000000000000001", "game::bound::h0000000000000002"),
         ("game[0123456789abcdef]::glued", "game[fedcba9876543210]::glued"),
+        ("game::Body::push::h0000000000000001", "<game[fedcba9876543210]::Body>::push"),
         ("game.1f-cgu.0;_RNvCs1a_4game5local", "game.2e-cgu.3;_RNvCs9z_4game5local"),
         ("helper.llvm.1", "helper"),
         ("_ZL4findv.__uniq.123", "_ZL4findv.__uniq.456"),

@@ -127,24 +127,10 @@ fn identify(symbol: &str) -> (Mangling, String) {
         (Mangling::V0, name)
     } else if names::is_legacy_rust(original) || names::without_rust_hash(bare) != bare {
         (Mangling::Legacy, name)
-    } else if let Some(name) = without_crate_hashes(&name) {
+    } else if names::without_crate_hashes(bare) != bare {
+        // wasm-bindgen has demangled it.
         (Mangling::V0, name)
     } else {
         (Mangling::Other, name)
     }
-}
-
-/// wasm-bindgen demangles a v0 symbol to `game[3f2a61c07b9d4e85]::step`.
-fn without_crate_hashes(name: &str) -> Option<String> {
-    let mut parts = name.split('[');
-    let mut plain = parts.next()?.to_owned();
-    for part in parts {
-        match part.split_once("]::") {
-            Some((hash, rest)) if hash.len() >= 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                plain.extend(["::", rest]);
-            }
-            _ => plain.extend(["[", part]),
-        }
-    }
-    (plain.len() < name.len()).then_some(plain)
 }

@@ -92,9 +92,9 @@ pub fn without_rust_hash(name: &str) -> &str {
 }
 
 /// Turns `game[646c1a41b1b84389]::step`, as a v0 symbol is demangled in full, into `game::step`.
-fn without_crate_hashes(name: &str) -> String {
+pub fn without_crate_hashes(name: &str) -> String {
     // It has 64 bits, and no leading zeros.
-    let is_hash = |text: &str| (10..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_hash = |text: &str| (8..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let mut parts = name.split('[');
     let mut plain = parts.next().unwrap_or_default().to_owned();
     for part in parts {
