@@ -24,6 +24,8 @@ use crate::rewrite::wasm::validate::INVALID;
 const BATCH_SIZE: usize = 1 << 20;
 /// Each batch takes time for all of the module's declarations.
 const MOST_BATCHES: usize = 16;
+/// Two are decoded at a time and the last may be tiny, so fewer would save no memory.
+const FEWEST_BATCHES: usize = 4;
 /// The size from which freeing a decoded module takes long enough to notice.
 const SLOW_TO_FREE: usize = 1 << 20;
 
@@ -36,7 +38,7 @@ pub fn edit<T: Send>(module: &Outline, edit: impl Fn(&mut Module, Bodies) -> Res
     let batches = divide(module, code.div_ceil(MOST_BATCHES).max(BATCH_SIZE));
     // walrus moves instructions and renumbers locals, and must see all of them to keep what describes them true.
     let is_described = module.has_dwarf() || module.name_subsections().any(|names| matches!(names, Name::Local(_)));
-    if batches.len() < 2 || is_described {
+    if batches.len() < FEWEST_BATCHES || is_described {
         return edit_whole(module, &edit);
     }
     edit_apart(module, &batches, &edit).or_else(|_| edit_whole(module, &edit))
