@@ -85,34 +85,24 @@ impl File {
     /// full.
     #[inline(always)]
     pub fn fill(&self, offset: usize, length: usize) -> Result<(), Errno> {
-        const BLOCK: usize = 32 << 10;
-        const BLOCKS: usize = 32;
-        // These are mutable only so that they take no room in the output file. The vector names the same block many
-        // times, because the kernel backs one large write with fewer and larger pages.
+        // The kernel backs a write with one page if it fills a round range of the file, and smaller pages take it longer.
+        // Larger ones come from memory that a virtual machine has often given back to its host, which is slower still.
+        const BLOCK: usize = 64 << 10;
+        // It is mutable only so that it takes no room in the output file.
         static mut ZEROS: [u8; BLOCK] = [0; BLOCK];
-        static mut VECTOR: [[usize; 2]; BLOCKS] = [[0; 2]; BLOCKS];
+        let (mut at, end) = (offset, offset + length);
         // qemu-user with large pages maps a page only if the file holds all of it.
-        let page_end = (offset + length).next_multiple_of(LARGEST_PAGE);
+        let page_end = end.next_multiple_of(LARGEST_PAGE);
         check_size_limit(page_end)?;
-        // SAFETY: nothing writes to the zeros, and every thread writes the same values to the vector.
+        // SAFETY: nothing writes to the zeros.
         unsafe {
             // The writes below allocate the blocks on any file system. Where `fallocate` works, it makes them cheaper.
             let _ = call(linux::FALLOCATE, [self.0, 0, offset, page_end - offset]);
-            let (zeros, vector) = (&raw const ZEROS as usize, (&raw mut VECTOR).cast::<usize>());
-            let mut done = 0;
-            while done < length {
-                let blocks = BLOCKS.min((length - done) / BLOCK);
-                for block in 0..blocks {
-                    vector.add(2 * block).write_volatile(zeros);
-                    vector.add(2 * block + 1).write_volatile(BLOCK);
-                }
-                let written = match blocks {
-                    0 => call(linux::PWRITE, [self.0, zeros, length - done, offset + done]),
-                    _ => call(linux::PWRITEV, [self.0, vector as usize, blocks, offset + done]),
-                };
-                match written? {
+            while at < end {
+                let piece = (BLOCK - at % BLOCK).min(end - at);
+                match call(linux::PWRITE, [self.0, &raw const ZEROS as usize, piece, at])? {
                     0 => return Err(Errno::NO_SPACE),
-                    written => done += written,
+                    written => at += written,
                 }
             }
         }

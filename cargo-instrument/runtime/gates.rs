@@ -3,17 +3,15 @@
 //! A leaf calls nothing that has probes, so its untimed calls need no frame. A gate stands for the calls that have one
 //! return address and one stack pointer. No two threads can have the same stack pointer, so the probe counts them in
 //! the gate, and needs no lock. Only `fork` makes a second such stack, and it wipes the table that leads to the gates.
-//!
-//! The exit probe of a leaf looks at a mark, which says whether any leaf has a frame in that region of stack.
 
 use core::mem::offset_of;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::linked::{resolve, settings};
-use crate::settings::timing::{GATE_BITS, GATES, MARK_SHIFT, MARKS, SAMPLE_FACTOR, USUAL_MARK};
-use crate::settings::{call, gate};
+use crate::settings::gate;
+use crate::settings::timing::{GATE_BITS, GATES, SAMPLE_FACTOR};
 use crate::shadow::Frame;
 use crate::{arch, layout, linux};
 
@@ -86,16 +84,5 @@ impl Slot {
 
     pub fn open(&self) {
         self.0.store(null_mut(), Relaxed);
-    }
-}
-
-/// Adds a leaf's frame to the mark of its region of stack, or with a `step` of -1 takes it away.
-#[inline(always)]
-pub unsafe fn move_mark(frame: &Frame, step: i32) {
-    let marks = (resolve(settings().timing) + MARKS as usize) as *const AtomicU32;
-    let weight = if frame.state & call::SAMPLED != 0 { 1 } else { USUAL_MARK };
-    if frame.state & call::LEAF != 0 {
-        let mark = &*marks.add(usize::from((frame.stack >> MARK_SHIFT) as u16));
-        mark.fetch_add(weight.wrapping_mul(step as u32), Relaxed);
     }
 }

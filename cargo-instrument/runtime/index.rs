@@ -1,7 +1,7 @@
 //! A hash table in private memory that finds the items of a tree by their first word. The fast path reads it too.
 
 use crate::memory;
-use crate::settings::{SMALLEST_PAGE, slot, thread};
+use crate::settings::{SMALLEST_PAGE, slot};
 
 /// Zeroed memory is a table without slots, which must be [`Index::reset`] before a search.
 #[repr(C)]
@@ -22,6 +22,11 @@ pub struct Slot {
 const _: () =
     assert!(size_of::<Slot>() == slot::SIZE as usize && core::mem::offset_of!(Slot, item) == slot::ITEM as usize);
 
+#[inline(always)]
+fn first_offset(key: u64) -> usize {
+    (key.wrapping_mul(slot::HASH_FACTOR) >> slot::HASH_SHIFT) as usize
+}
+
 impl Index {
     fn size(&self) -> usize {
         if self.slots.is_null() { 0 } else { self.mask + size_of::<Slot>() }
@@ -38,7 +43,7 @@ impl Index {
     /// The slot that has the key, or else the one that it would go into.
     #[inline(always)]
     unsafe fn slot(&self, key: u64) -> *mut Slot {
-        let mut offset = (key.wrapping_mul(thread::HASH_FACTOR) >> slot::HASH_SHIFT) as usize;
+        let mut offset = first_offset(key);
         loop {
             let slot = self.slots.byte_add(offset & self.mask);
             if (*slot).key == key || (*slot).key == 0 {
@@ -46,6 +51,13 @@ impl Index {
             }
             offset += size_of::<Slot>();
         }
+    }
+
+    /// Finds the usual key, which is in the first slot that a search tries.
+    #[inline(always)]
+    pub unsafe fn get_at_once(&self, key: u64) -> Option<*mut u64> {
+        let slot = self.slots.byte_add(first_offset(key) & self.mask);
+        ((*slot).key == key).then(|| (*slot).item)
     }
 
     #[inline(always)]

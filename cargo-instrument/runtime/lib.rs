@@ -28,6 +28,7 @@ mod index;
 pub mod layout;
 mod linked;
 mod linux;
+mod marks;
 mod memory;
 #[cfg(target_arch = "x86_64")]
 mod own_shards;

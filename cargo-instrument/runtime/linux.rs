@@ -53,7 +53,6 @@ pub const LINKAT: Call = numbers(265, 37);
 pub const SYMLINKAT: Call = numbers(266, 36);
 pub const FCHMODAT: Call = numbers(268, 53);
 pub const FALLOCATE: Call = numbers(285, 47);
-pub const PWRITEV: Call = numbers(296, 70);
 pub const PRLIMIT: Call = numbers(302, 261);
 pub const RENAMEAT2: Call = numbers(316, 276);
 pub const CLOSE_RANGE: Call = numbers(436, 436);

@@ -13,6 +13,7 @@ use crate::layout::Dropped;
 use crate::linked::is_return_site;
 use crate::profile::note_dropped;
 use crate::recorder::{Ending, Recorder};
+use crate::settings::call::SAMPLED;
 use crate::settings::exit::{LEAVING, RETURNED, TAIL_CALL};
 use crate::shadow::{Frame, ShadowStack};
 use crate::stack::{OwnStack, on_this_stack};
@@ -56,8 +57,11 @@ unsafe extern "C" fn __instrument_time_exit(argument: u32, stack: usize) -> usiz
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __instrument_time_exit_leaf(argument: u32, stack: usize) -> usize {
-    let (mut empty, ticks) = (0, arch::ticks_at_leaf_exit(stack));
-    exit(argument, stack, true, |timer: &mut Timer, shadow| empty = timer.exit(shadow, ticks));
+    let (mut empty, sample_end) = (0, arch::ticks_at_end_of_sample(stack));
+    exit(argument, stack, true, |timer: &mut Timer, shadow| {
+        let is_sample = (*shadow.innermost()).state & SAMPLED != 0;
+        empty = timer.exit(shadow, if is_sample { sample_end } else { arch::ticks() });
+    });
     empty
 }
 

@@ -21,8 +21,8 @@ pub const REUSABLE_SHARDS: usize = 512;
 /// How the fast path finds a thread's record, and the offsets of the fields that it uses. Those from `BUSY` on are in
 /// the thread's first writer.
 pub mod thread {
-    /// The top bits of the thread pointer times this factor are the index of its bucket.
-    pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// The top bits of the 32-bit product of this and the thread pointer are the index of its bucket.
+    pub const HASH_FACTOR: u32 = 0x9e37_79b9;
     pub const TABLE_BITS: u32 = 10;
 
     pub const KEY: i32 = 0;
@@ -40,7 +40,8 @@ pub mod thread {
     pub const SLOTS: i32 = 104;
     pub const SLOT_MASK: i32 = 112;
     pub const UNSORTED: i32 = 312;
-    pub const NEXT: i32 = 464;
+    pub const CLAIMED_MARK: i32 = 320;
+    pub const NEXT: i32 = 472;
     pub const END: i32 = NEXT + 8;
     pub const BASE_TICKS: i32 = NEXT + 16;
     pub const FLOOR: i32 = NEXT + 24;
@@ -71,6 +72,8 @@ pub mod call {
     pub const THROWN: u64 = 32;
     /// It leaves no length, as when it began in the parent of a `fork`.
     pub const INHERITED: u64 = 64;
+    /// It is not in the count of its mark, but in the byte that its writer has claimed there.
+    pub const IN_CLAIMED_BYTE: u64 = 1 << 8;
 }
 
 /// The offsets at the start of a tree of timings.
@@ -93,9 +96,10 @@ pub mod path {
     pub const RECENT_NS: i32 = 64;
 }
 
-/// A slot of a tree's index holds a key and an item. The search starts at the key times
-/// [`thread::HASH_FACTOR`], shifted down and masked.
+/// A slot of a tree's index holds a key and an item. The search starts at the key times the factor, shifted down and
+/// masked.
 pub mod slot {
+    pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
     pub const HASH_SHIFT: u32 = 36;
     pub const ITEM: i32 = 8;
     pub const SIZE: i32 = 16;
@@ -114,11 +118,14 @@ pub mod timing {
     /// It starts at a page, with the [`super::Costs`]. A byte follows for each function, modulo the count: how many
     /// reviews it has passed.
     pub const CREDITS: u64 = 128;
-    pub const CREDIT_COUNT: u64 = (64 << 10) - CREDITS;
+    pub const CREDIT_COUNT: u64 = CLAIMS - CREDITS;
+    /// A bit for each mark, which is set if a writer has claimed it: see `runtime/marks.rs`.
+    pub const CLAIMS: u64 = MARKS - (1 << 16) / 8;
     /// A `u32` for each value of the 16 bits from `MARK_SHIFT` of a stack pointer. The frame of a leaf adds 1 to it if it
-    /// is a sample, and else `USUAL_MARK`.
+    /// is a sample, and else adds `USUAL_MARK` or sets its `CLAIMED_BYTE`.
     pub const MARKS: u64 = 64 << 10;
-    pub const USUAL_MARK: u32 = 1 << 16;
+    pub const USUAL_MARK: u32 = 1 << 8;
+    pub const CLAIMED_BYTE: i32 = 3;
     pub const MARK_SHIFT: u32 = 16;
     /// Pointers to gates. A call's is at its function's counter plus a hash: the top `GATE_BITS` of the 32-bit product
     /// of `SAMPLE_FACTOR` and the sum of its return address and stack pointer.
@@ -132,9 +139,9 @@ pub mod timing {
     pub const SAMPLE_FACTOR: u32 = 0x9e37_79b9;
     pub const SAMPLE_BELOW: u32 = ((1 << 32) / SAMPLE_WEIGHT) as u32;
 
-    /// On x86-64: the bits of a time below a tick, and how far a probe moves the stack pointer. The exit probe of a leaf
-    /// leaves its reading of the clock there.
-    pub const X86_FRACTION_BITS: u32 = 4;
+    /// On x86-64: the bits of a time below a tick, and how far a probe moves the stack pointer. The sample of a leaf
+    /// leaves its last reading of the clock there.
+    pub const X86_FRACTION_BITS: u32 = 3;
     pub const X86_SITE: i32 = 168;
 }
 

@@ -70,7 +70,7 @@ pub unsafe fn current() -> *mut Thread {
 
 #[inline(always)]
 fn bucket(key: usize) -> &'static AtomicPtr<Thread> {
-    &BUCKETS[key.wrapping_mul(thread::HASH_FACTOR as usize) >> (usize::BITS - thread::TABLE_BITS)]
+    &BUCKETS[((key as u32).wrapping_mul(thread::HASH_FACTOR) >> (u32::BITS - thread::TABLE_BITS)) as usize]
 }
 
 #[inline(always)]

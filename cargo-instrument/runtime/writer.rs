@@ -28,6 +28,7 @@ const _: () = {
     assert!(FIRST + offset_of!(Writer, timer.tree.index.slots) == thread::SLOTS as usize);
     assert!(FIRST + offset_of!(Writer, timer.tree.index.mask) == thread::SLOT_MASK as usize);
     assert!(FIRST + offset_of!(Writer, timer.unsorted) == thread::UNSORTED as usize);
+    assert!(FIRST + offset_of!(Writer, timer.claimed) == thread::CLAIMED_MARK as usize);
     assert!(FIRST + offset_of!(Writer, track.next) == thread::NEXT as usize);
     assert!(FIRST + offset_of!(Writer, track.end) == thread::END as usize);
     assert!(FIRST + offset_of!(Writer, track.base_ticks) == thread::BASE_TICKS as usize);

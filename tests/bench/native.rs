@@ -82,6 +82,11 @@ fn timings(bench: &Bench) {
     let peer = format!("{UFTRACE} -P ^hot ./seldom");
     let [plain, ours, uftrace, clock] = bench.per_call(31, ["./seldom", "./timed", &peer, "./seldom clock"]);
     row("Added to a call that `time` does not throttle", "ns", ours - plain, "uftrace record", uftrace - plain);
+    bench.sh("gcc -O2 -DCALLERS timed.c -o callers");
+    bench.sh("tool rewrite callers -o nested --probe time --functions hot* --functions main");
+    let peer = format!("{UFTRACE} -P ^hot -P main ./callers");
+    let [plain, ours, uftrace] = bench.per_call(31, ["./callers", "./nested", &peer]);
+    row("The same, if it is no leaf and has a timed caller", "ns", ours - plain, "uftrace record", uftrace - plain);
     let [plain, traced] = bench.per_call(15, ["./plain 1 10", "./trace 1 10"]);
     row("Added to a call by `trace`", "ns", traced - plain, "two readings of the clock", clock);
     let [plain, counted, throttled] = bench.per_call(15, ["./plain 1 100", "./count 1 100", "./time 1 100"]);

@@ -6,7 +6,13 @@
 #define EIGHT(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
 #define ALL(each) \
     EIGHT(each, 0) EIGHT(each, 1) EIGHT(each, 2) EIGHT(each, 3) EIGHT(each, 4) EIGHT(each, 5) EIGHT(each, 6) EIGHT(each, 7)
+#ifdef CALLERS
+/* A function that may call another has other probes than a leaf. */
+static void (*volatile never)(void);
+#define DEFINE(n) __attribute__((noipa)) long hot##n(long x) { if (never) never(); return x * 3 + 1; }
+#else
 #define DEFINE(n) __attribute__((noipa)) long hot##n(long x) { return x * 3 + 1; }
+#endif
 #define CALL(n) for (int i = 0; i < CALLS; i++) x = hot##n(x);
 
 enum { CALLS = 8000 };

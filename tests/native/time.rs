@@ -87,6 +87,18 @@ fn tiny_hot_functions_are_counted_and_sampled_and_hide_no_slow_callee() {
 }
 
 #[test]
+fn no_end_of_a_leaf_is_missed_where_stacks_are_close_or_deep() {
+    let shop = Workshop::new();
+    build(&shop, "gcc", "--probe time");
+    let ran = shop.compare("program neighbours", "out neighbours");
+    ran.assert_stated_counts("gcc");
+    let rows = Rows::of(&ran.profiles);
+    assert_eq!((rows.get("t_naps", "timed_calls"), &rows.0["t_naps"]["partly_timed"]), (2400, &Value::from(false)));
+    assert!(rows.get("t_naps", "p50_ns") >= MS / 11, "{}", rows.0["t_naps"]);
+    assert!(rows.get("t_empty", "timed_calls") < 120_000, "{}", rows.0["t_empty"]);
+}
+
+#[test]
 fn space_grows_with_neither_depth_nor_paths_nor_threads_nor_processes() {
     let shop = Workshop::new();
     build(&shop, "gcc", "--probe time");

@@ -16,17 +16,19 @@ use crate::arch::{TICK_FRACTION_BITS, ticks};
 use crate::layout::{self, Dropped, item, path_flags};
 use crate::linked::{costs, settings};
 use crate::linux::SignalsBlocked;
+use crate::marks::{self, Mark};
 use crate::recorder::{Ending, Recorder};
 use crate::settings::call::{EXACT, GATED, INHERITED, LEAF, SAMPLED, THROWN, UNTIMED};
 use crate::shadow::{Frame, ShadowStack};
 use crate::tree::{Opening, Path, Tree};
-use crate::{gates, profile, throttle};
+use crate::{profile, throttle};
 
 #[repr(C)]
 pub struct Timer {
     pub tree: Tree,
     /// How many lengths the fast path has noted.
     pub unsorted: usize,
+    pub claimed: Mark,
     /// The caller of the thread's outermost calls.
     pub root: Path,
     /// Two copies of the reading at which the last sample of a leaf began. The probe replaces the first with a later
@@ -201,7 +203,10 @@ impl Timer {
             None => UNTIMED,
         };
         (*frame).state = state | if is_leaf { LEAF } else { 0 };
-        gates::move_mark(&*frame, 1);
+        marks::add(&*frame);
+        if cfg!(target_arch = "x86_64") && is_leaf && state & SAMPLED == 0 && !self.is_for_handlers {
+            self.claimed.follow(&*frame);
+        }
         let costs = costs().of(is_leaf);
         let mut start = null_mut();
         if state & UNTIMED != 0 {
@@ -288,14 +293,14 @@ impl Timer {
 unsafe fn pop(shadow: &mut ShadowStack) {
     let frame = &*shadow.innermost();
     shadow.set_depth(shadow.depth - 1);
-    gates::move_mark(frame, -1);
+    marks::remove(frame);
 }
 
 /// Times an open frame exactly from now on.
 unsafe fn make_exact(frame: *mut Frame, flags: u64) {
-    gates::move_mark(&*frame, -1);
+    marks::remove(&*frame);
     (*frame).state = (*frame).state & (LEAF | THROWN) | EXACT | flags;
-    gates::move_mark(&*frame, 1);
+    marks::add(&*frame);
 }
 
 #[inline(always)]

@@ -50,6 +50,34 @@ FN void *t_worker(void *name) {
     return t_request(NULL);
 }
 
+FN void t_naps(void) { usleep(100); NO_TAIL_CALL; }
+FN void t_sinks(long bytes) { volatile char room[bytes + 1]; room[0] = 0; t_naps(); NO_TAIL_CALL; }
+
+/* Between its naps it makes throttled calls. Every other nap is `bytes` further down the stack. */
+FN void *t_neighbour(void *bytes) {
+    for (int n = 0; n < 600; n++) {
+        t_sinks(n % 2 * (long)bytes);
+        for (int call = 0; call < 100; call++) t_empty();
+    }
+    return NULL;
+}
+
+/* Three threads have their stacks in one round 64 KiB. */
+static void neighbours(void) {
+    enum { THREADS = 3, STACK = 20 << 10 };
+    char *stacks = aligned_alloc(64 << 10, 64 << 10);
+    pthread_t threads[THREADS];
+    for (int n = 0; n < THREADS; n++) {
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        if (pthread_attr_setstack(&attributes, stacks + n * STACK, STACK)) abort();
+        pthread_create(&threads[n], &attributes, t_neighbour, NULL);
+    }
+    t_neighbour((void *)100000);
+    for (int n = 0; n < THREADS; n++) pthread_join(threads[n], NULL);
+    puts("calls t_naps 2400\ncalls t_empty 240000");
+}
+
 static int compare(const void *one, const void *other) { return (*(long *)one > *(long *)other) * 2 - 1; }
 
 /* Each call is timed from inside and from outside, so the true percentiles lie between those that it prints. */
@@ -71,6 +99,7 @@ int main(int count, char **arguments) {
     pthread_t threads[2];
     for (char **name = arguments + 1; *name; name++) {
         if (!strcmp(*name, "lengths")) lengths();
+        if (!strcmp(*name, "neighbours")) neighbours();
         if (!strcmp(*name, "waits")) t_waits();
         if (!strcmp(*name, "deep")) t_even(3000), puts("calls t_even 1501\ncalls t_odd 1500");
         if (!strcmp(*name, "wide")) t_left(17), puts("calls t_left 131072\ncalls t_right 131071");

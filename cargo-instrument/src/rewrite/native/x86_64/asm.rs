@@ -119,6 +119,15 @@ impl<'t> Asm<'t> {
         Ok(Forward(self.here()))
     }
 
+    /// Emits a few instructions behind the one branch that needs no flags.
+    pub fn unless_rcx_is_zero(&mut self, emit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.branch(Code::Jrcxz_rel8_64, self.here())?;
+        let start = self.here();
+        emit(self)?;
+        self.text.at_mut(start.offset(-1))[0] = i8::try_from(self.here() - start)? as u8;
+        Ok(())
+    }
+
     pub fn bind(&mut self, branch: Forward) {
         self.bind_to(branch, self.here());
     }

@@ -1,11 +1,11 @@
 //! The sites of a leaf under `time`, where a throttled call costs no more than a count. See
-//! `runtime/gates.rs`.
+//! `runtime/gates.rs` and `runtime/marks.rs`.
 
 use anyhow::Result;
 use iced_x86::Code;
 use iced_x86::code_asm::*;
 
-use super::asm::{Asm, operand};
+use super::asm::{Asm, Forward, operand};
 use super::fast_path::TO_SITE;
 use super::flags;
 use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RCX, SITE_RDI, SITE_READING, move_stack};
@@ -67,6 +67,17 @@ pub fn entry(asm: &mut Asm, site: Site, leaf: LeafThunks, flags_are_live: bool) 
     Ok(start)
 }
 
+/// The registers that a leaf's thunk may change.
+pub fn saved_by_site(is_exit: bool) -> &'static [AsmRegister64] {
+    if is_exit { &[rcx] } else { &[rax, rcx] }
+}
+
+/// For the start of the entry's thunk.
+pub fn branch_if_sample(asm: &mut Asm) -> Result<Forward> {
+    asm.emit(|a| a.test(rcx, rcx))?;
+    asm.forward(Code::Jne_rel32_64)
+}
+
 /// Calls the thunk only if a leaf has a frame in this region of stack. No flag changes.
 pub fn exit(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
     asm.text.describe(site.row, 0);
@@ -80,10 +91,10 @@ pub fn exit(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
     })?;
     asm.emit_at(leaf.memory + MARKS, |a| a.lea(rdi, operand()))?;
     asm.emit(|a| a.mov(ecx, rdi + rcx * 4))?;
-    // It skips itself, a `mov` and a `call`.
-    asm.branch(Code::Jrcxz_rel8_64, asm.here() + 2 + 5 + 5)?;
-    asm.emit(|a| a.mov(edi, site.identity.counter))?;
-    asm.call(leaf.exit)?;
+    asm.unless_rcx_is_zero(|asm| {
+        asm.emit(|a| a.mov(edi, site.identity.counter))?;
+        asm.call(leaf.exit)
+    })?;
     asm.recurring("mark: restore", |asm| {
         asm.emit(|a| a.mov(rcx, rsp + SITE_RAX))?;
         asm.emit(|a| a.mov(rdi, rsp + SITE_RDI))
@@ -122,12 +133,12 @@ pub fn start_sample(asm: &mut Asm) -> Result<()> {
     Ok(())
 }
 
-/// Reads the clock at the start of the exit's thunk, which has the mark in `rcx` and may change that. For a sample it
-/// first waits for the function's instructions.
-pub fn read_at_exit(asm: &mut Asm) -> Result<()> {
-    asm.emit(|a| a.movzx(ecx, cx))?;
-    // It skips itself and the fence.
-    asm.branch(Code::Jrcxz_rel8_64, asm.here() + 2 + 3)?;
-    asm.emit(|a| a.lfence())?;
-    store_reading(asm, rsp + TO_SITE + SITE_READING, false)
+/// Ends a sample at the start of the exit's thunk, which has the mark in `rcx`. It first waits for the function's
+/// instructions.
+pub fn end_sample(asm: &mut Asm) -> Result<()> {
+    asm.emit(|a| a.movzx(ecx, cl))?;
+    asm.unless_rcx_is_zero(|asm| {
+        asm.emit(|a| a.lfence())?;
+        store_reading(asm, rsp + TO_SITE + SITE_READING, false)
+    })
 }

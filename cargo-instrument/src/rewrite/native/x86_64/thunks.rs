@@ -233,7 +233,7 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     let is_leaf = hook.recording.is_some_and(Recording::is_leaf);
     if is_leaf && hook.is_exit {
         asm.text.describe(Some(&CONVENTIONS.entry_row()), 0);
-        gates::read_at_exit(asm)?;
+        gates::end_sample(asm)?;
     }
     if let Some((recording, threads)) = hook.recording.zip(hook.threads) {
         fast_path::emit(asm, recording, threads, probes.ready, hook.is_exit)?;

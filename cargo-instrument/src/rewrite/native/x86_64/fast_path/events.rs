@@ -4,7 +4,7 @@ use anyhow::Result;
 use iced_x86::Code;
 use iced_x86::code_asm::*;
 
-use super::{Ways, count_call, read_clock};
+use super::{Ways, count_call};
 use crate::formats::profile::layout::{ENTER, EXIT, KIND_BITS, TICK_BITS, UNWOUND};
 use crate::rewrite::native::runtime::settings::thread;
 use crate::rewrite::native::x86_64::asm::Asm;
@@ -17,12 +17,14 @@ pub fn record(asm: &mut Asm, ways: &mut Ways, is_exit: bool, takes_back: bool) -
     let (kind, step) = if is_exit { (EXIT, -1) } else { (ENTER, 1) };
     asm.emit(|a| a.mov(rsi, rcx + thread::NEXT))?;
     asm.emit(|a| a.cmp(rsi, rcx + thread::END))?;
-    ways.slow.push(asm.forward(Code::Jae_rel32_64)?);
-    read_clock(asm)?;
+    ways.slow_if(asm, Code::Jae_rel32_64)?;
+    asm.emit(|a| a.rdtsc())?;
+    asm.emit(|a| a.shl(rdx, 32))?;
+    asm.emit(|a| a.or(rax, rdx))?;
     asm.emit(|a| a.sub(rax, rcx + thread::BASE_TICKS))?;
     asm.emit(|a| a.mov(rdx, rax))?;
     asm.emit(|a| a.shr(rdx, TICK_BITS))?;
-    ways.slow.push(asm.forward(Code::Jne_rel32_64)?);
+    ways.slow_if(asm, Code::Jne_rel32_64)?;
     if !is_exit {
         count_call(asm)?;
     } else if takes_back {
@@ -43,7 +45,7 @@ fn take_back(asm: &mut Asm, ways: &mut Ways) -> Result<()> {
     asm.emit(|a| a.mov(edx, rsi - 8))?;
     asm.emit(|a| a.and(edx, KIND))?;
     asm.emit(|a| a.cmp(edx, UNWOUND as i32))?;
-    ways.slow.push(asm.forward(Code::Je_rel32_64)?);
+    ways.slow_if(asm, Code::Je_rel32_64)?;
     asm.emit(|a| a.cmp(edx, ENTER as i32))?;
     let has_callees = asm.forward(Code::Jne_rel32_64)?;
     asm.emit(|a| a.mov(rdx, rsi - 8))?;
@@ -55,7 +57,7 @@ fn take_back(asm: &mut Asm, ways: &mut Ways) -> Result<()> {
     asm.emit(|a| a.sub(rsi, 8))?;
     asm.emit(|a| a.mov(rcx + thread::NEXT, rsi))?;
     asm.emit(|a| a.mov(qword_ptr(rsi), 0))?;
-    ways.done.push(asm.forward(Code::Jmp_rel32_64)?);
+    ways.done_if(asm, Code::Jmp_rel32_64)?;
     [earlier_chunk, has_callees, long].into_iter().for_each(|branch| asm.bind(branch));
     Ok(())
 }
