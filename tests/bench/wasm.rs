@@ -7,17 +7,33 @@ use support::Run;
 use crate::measure::{compare_cold, median, row};
 
 const ROUNDS: usize = 3;
+const QUERY_ROUNDS: usize = 9;
 const PROBES: [&str; 5] = ["count", "lines", "log", "hooks", "trace"];
+
+struct Engine<'a> {
+    /// What a row adds to its name.
+    said: &'a str,
+    program: &'a str,
+    flags: &'a [&'a str],
+}
+
+const NODE: Engine = Engine { said: "", program: "node", flags: &[] };
 
 pub fn run() {
     let folder = support::scratch();
     rewriting(folder.path());
-    running(folder.path(), "count", 500_000);
-    running(folder.path(), "lines", 500_000);
-    running(folder.path(), "log", 500_000);
-    running(folder.path(), "time", 500_000);
+    for probe in ["count", "lines", "log", "time"] {
+        running(folder.path(), &NODE, probe, 500_000);
+    }
     // Few enough that every event fits the default `trace-limit`.
-    running(folder.path(), "trace", 20_000);
+    running(folder.path(), &NODE, "trace", 20_000);
+
+    let node_24 = support::installed("node/bin/node");
+    let newer = Engine { said: ", in Node 24", program: node_24.to_str().unwrap(), flags: &[] };
+    let flags = &["--no-turbo-use-mid-tier-regalloc-for-huge-functions"];
+    for engine in [newer, Engine { said: ", with V8's usual register allocator", flags, ..NODE }] {
+        running(folder.path(), &engine, "lines", 500_000);
+    }
 }
 
 fn rewrite(folder: &Path, input: &Path, probe: &str) -> std::process::Command {
@@ -59,18 +75,19 @@ pub const FEATURES: [&str; 7] = [
 ];
 
 /// `rows` sets the size of the query.
-fn running(folder: &Path, probe: &str, rows: u32) {
+fn running(folder: &Path, engine: &Engine, probe: &str, rows: u32) {
     let original = support::repository("node_modules/sql.js/dist/sql-wasm.wasm");
     rewrite(folder, &original, probe).succeeds();
     let query = |flags: &[String], module: &Path| -> f64 {
         let profiles = support::scratch();
-        let mut node = support::command("node", folder);
-        node.env("INSTRUMENT_PROFILE_DIR", profiles.path()).args(flags);
+        let mut node = support::command(engine.program, folder);
+        node.env("INSTRUMENT_PROFILE_DIR", profiles.path()).args(engine.flags).args(flags);
         node.arg(support::repository("tests/bench/sql-query.mjs")).arg(module).arg(rows.to_string());
         node.succeeds().stdout.trim().parse().unwrap()
     };
     let (loader, rewritten) = ([format!("--import=./{probe}.wasm.mjs")], folder.join(format!("{probe}.wasm")));
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| [query(&loader, &rewritten), query(&[], &original)]).collect();
+    let rounds: Vec<_> = (0..QUERY_ROUNDS).map(|_| [query(&loader, &rewritten), query(&[], &original)]).collect();
     let [ours, plain] = [0, 1].map(|n| median(rounds.iter().map(|round| round[n])));
-    row(&format!("A sql.js query of {rows} rows, every function under `{probe}`"), "s", ours, "the original", plain);
+    let name = format!("A sql.js query of {rows} rows, every function under `{probe}`{}", engine.said);
+    row(&name, "s", ours, "the original", plain);
 }
