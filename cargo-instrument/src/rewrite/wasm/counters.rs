@@ -68,7 +68,10 @@ impl Counters {
             blocks::find(function, body, code_start, !is_go)
         };
 
-        let (mut list, mut count) = (Vec::new(), 0);
+        // Compiled code has a block in about 20 bytes. Room that stays unused costs nothing, and growing would copy.
+        let code_size: usize =
+            sites.list.iter().filter_map(|site| module.body(site.index())).map(|it| it.range().len()).sum();
+        let (mut list, mut count) = (Vec::with_capacity(code_size / 10), 0);
         // A batch at a time, so that the blocks are never all in memory twice.
         for batch in Vec::from_iter(0..selected.len()).chunks(1024) {
             let found: Vec<FunctionBlocks> =

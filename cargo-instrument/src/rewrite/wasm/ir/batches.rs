@@ -23,7 +23,7 @@ use crate::rewrite::wasm::validate::INVALID;
 /// The bytes of code in a batch, unless that makes more than [`MOST_BATCHES`].
 const BATCH_SIZE: usize = 1 << 20;
 /// Each batch takes time for all of the module's declarations.
-const MOST_BATCHES: usize = 16;
+const MOST_BATCHES: usize = 24;
 /// Two are decoded at a time and the last may be tiny, so fewer would save no memory.
 const FEWEST_BATCHES: usize = 4;
 /// The size from which freeing a decoded module takes long enough to notice.

@@ -23,15 +23,20 @@ pub fn shell(module: &Outline) -> Vec<u8> {
     with_bodies(module, std::iter::once(first).chain(std::iter::repeat(STUB)).take(module.bodies.len()))
 }
 
-pub fn with_bodies<'a>(module: &Outline, bodies: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    let code = code_section(bodies);
-    let mut output = Vec::with_capacity(module.bytes.len() + code.byte_len());
+pub fn with_bodies<'a>(module: &Outline, bodies: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {
+    // `CodeSection` would be one more copy of the code.
+    let encoded_size = |number: usize| (number | 1).ilog2() as usize / 7 + 1;
+    let count = bodies.clone().count();
+    let size = encoded_size(count) + bodies.clone().map(|body| encoded_size(body.len()) + body.len()).sum::<usize>();
+    let mut output = Vec::with_capacity(module.bytes.len() + size);
     output.extend(&module.bytes[..HEADER_SIZE]);
     for section in &module.sections {
         if section.is(SectionId::Code) {
-            code.append_to(&mut output)
+            output.push(section.id);
+            [size, count].iter().for_each(|number| number.encode(&mut output));
+            bodies.clone().for_each(|body| body.encode(&mut output));
         } else {
-            raw(module, section).append_to(&mut output)
+            raw(module, section).append_to(&mut output);
         }
     }
     output
@@ -55,7 +60,8 @@ impl<'a> Excerpts<'a> {
                 break;
             }
             added.add(|bytes| {
-                ["", ""].iter().for_each(|name| name.encode(bytes));
+                // Comparing empty names, whose pointers dangle, is slow on some processors.
+                ["-", "-"].iter().for_each(|name| name.encode(bytes));
                 EntityType::Function(ty.0).encode(bytes);
             });
         }
@@ -74,7 +80,9 @@ impl<'a> Excerpts<'a> {
                 stubs.iter().chain(&module.function_types[batch.clone()]).for_each(|ty| _ = functions.function(ty.0));
                 output.section(&RawSection { id: SectionId::Import.into(), data: &self.imports }).section(&functions);
             } else if section.is(SectionId::Code) {
-                output.section(&code_section(stubs.iter().map(|_| STUB).chain(bodies.iter().map(|it| it.as_bytes()))));
+                let mut code = CodeSection::new();
+                stubs.iter().map(|_| STUB).chain(bodies.iter().map(|it| it.as_bytes())).for_each(|it| _ = code.raw(it));
+                output.section(&code);
             } else if section.is(SectionId::Data) {
                 let mut data = DataSection::new();
                 (0..if has_counted_data(module) { module.data_segments } else { 0 }).for_each(|_| _ = data.passive([]));
@@ -90,12 +98,6 @@ impl<'a> Excerpts<'a> {
 /// Only then can the code name a data segment.
 fn has_counted_data(module: &Outline) -> bool {
     module.data_segments > 0 && module.sections.iter().any(|section| section.is(SectionId::DataCount))
-}
-
-fn code_section<'a>(bodies: impl Iterator<Item = &'a [u8]>) -> CodeSection {
-    let mut code = CodeSection::new();
-    bodies.for_each(|body| _ = code.raw(body));
-    code
 }
 
 fn raw<'a>(module: &Outline<'a>, section: &Section) -> RawSection<'a> {
