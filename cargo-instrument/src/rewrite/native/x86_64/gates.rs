@@ -6,9 +6,8 @@ use iced_x86::Code;
 use iced_x86::code_asm::*;
 
 use super::asm::{Asm, Forward, operand};
-use super::fast_path::TO_SITE;
 use super::flags;
-use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RCX, SITE_RDI, SITE_READING, move_stack};
+use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RCX, SITE_RDI, SITE_READING, TO_SITE, move_stack};
 use crate::model::function::Address;
 use crate::rewrite::native::job::Site;
 use crate::rewrite::native::routines::LeafThunks;

@@ -19,6 +19,8 @@ pub const SITE_RDI: i32 = 8;
 pub const SITE_RSI: i32 = 16;
 pub const SITE_RAX: i32 = 24;
 pub const SITE_FLAGS: i32 = 32;
+/// From the stack pointer at the start of a thunk to all of this.
+pub const TO_SITE: i32 = 8;
 
 /// Moves the stack pointer to `to` bytes below the site's, from `from` bytes below it.
 pub fn move_stack(asm: &mut Asm, row: Option<&Row>, from: i32, to: i32) -> Result<()> {

@@ -11,7 +11,7 @@ use iced_x86::code_asm::*;
 
 use self::timings::Timings;
 use super::asm::{Asm, Forward, operand};
-use super::site_frame::{SITE, SITE_RDI};
+use super::site_frame::{SITE, SITE_RDI, TO_SITE};
 use super::{CONVENTIONS, flags, gates};
 use crate::model::function::Address;
 use crate::rewrite::native::job::Recording;
@@ -22,8 +22,6 @@ use crate::rewrite::native::runtime::settings::{NEAR_FRAME, SMALLEST_PAGE, frame
 /// zone of its own.
 const BORROWED: [(AsmRegister64, i32); 6] = [(rax, -8), (rcx, -16), (rdx, -24), (rsi, -32), (r8, -48), (r9, -56)];
 const FLAGS: i32 = -40;
-/// From the stack pointer to what the site put on the stack.
-pub const TO_SITE: i32 = 8;
 
 type Aside = Box<dyn FnOnce(&mut Asm, &mut Ways) -> Result<()>>;
 
