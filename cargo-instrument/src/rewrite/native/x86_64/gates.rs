@@ -85,8 +85,12 @@ pub fn exit(asm: &mut Asm, site: Site, leaf: LeafThunks) -> Result<()> {
         asm.emit(|a| a.mov(rsp + SITE_RDI, rdi))?;
         asm.emit(|a| a.mov(rsp + SITE_RAX, rcx))?;
         asm.emit(|a| a.lea(ecx, rsp + SITE))?;
-        asm.emit(|a| a.mov(rsp + SITE_READING, ecx))?;
-        asm.emit(|a| a.movzx(ecx, word_ptr(rsp + SITE_READING + MARK_SHIFT / 8)))
+        // A shift would change the flags. The way through memory takes so long that it hides the work of a short sample,
+        // and by nanoseconds more or less as the processor predicts the store.
+        const { assert!(MARK_SHIFT == 16) };
+        asm.emit(|a| a.bswap(ecx))?;
+        asm.emit(|a| a.xchg(cl, ch))?;
+        asm.emit(|a| a.movzx(ecx, cx))
     })?;
     asm.emit_at(leaf.memory + MARKS, |a| a.lea(rdi, operand()))?;
     asm.emit(|a| a.mov(ecx, rdi + rcx * 4))?;
