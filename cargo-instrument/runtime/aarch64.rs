@@ -78,7 +78,7 @@ pub fn ticks() -> u64 {
 }
 
 #[inline(always)]
-pub unsafe fn ticks_at_end_of_sample(_stack: usize) -> u64 {
+pub unsafe fn ticks_at_leaf_exit(_stack: usize) -> u64 {
     ticks()
 }
 

@@ -57,10 +57,11 @@ unsafe extern "C" fn __instrument_time_exit(argument: u32, stack: usize) -> usiz
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __instrument_time_exit_leaf(argument: u32, stack: usize) -> usize {
-    let (mut empty, sample_end) = (0, arch::ticks_at_end_of_sample(stack));
+    let (mut empty, early) = (0, arch::ticks_at_leaf_exit(stack));
     exit(argument, stack, true, |timer: &mut Timer, shadow| {
-        let is_sample = (*shadow.innermost()).state & SAMPLED != 0;
-        empty = timer.exit(shadow, if is_sample { sample_end } else { arch::ticks() });
+        // On x86-64 only a sample has that reading.
+        let is_read = !cfg!(target_arch = "x86_64") || (*shadow.innermost()).state & SAMPLED != 0;
+        empty = timer.exit(shadow, if is_read { early } else { arch::ticks() });
     });
     empty
 }

@@ -72,7 +72,7 @@ pub fn ticks() -> u64 {
 
 /// For a sample, the exit probe of a leaf reads the counter before all else, and leaves the reading on the stack.
 #[inline(always)]
-pub unsafe fn ticks_at_end_of_sample(stack: usize) -> u64 {
+pub unsafe fn ticks_at_leaf_exit(stack: usize) -> u64 {
     ((stack - BELOW_GATED_CALL) as *const u64).read_unaligned()
 }
 
