@@ -32,7 +32,7 @@ impl Download {
             let byte = i64::from(byte.cast_signed()).cast_unsigned();
             hash ^ byte.wrapping_add(GOLDEN_RATIO).wrapping_add(hash << 12).wrapping_add(hash >> 4)
         };
-        let size = |id| module.sections.iter().find(|section| section.is(id)).map_or(0, |it| it.content.len() as u64);
+        let size = |id| module.section(id).map_or(0, |it| it.content.len() as u64);
         let binaryen = Binaryen {
             hash: module.bytes.iter().fold(0, mix),
             imported_functions: module.imported_functions.len() as u32,

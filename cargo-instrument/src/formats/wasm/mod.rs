@@ -196,6 +196,19 @@ impl<'a> Outline<'a> {
         self.memory_size.get_or_insert(memory.initial.saturating_mul(page));
     }
 
+    pub fn section(&self, id: SectionId) -> Option<&Section<'a>> {
+        self.sections.iter().find(|section| section.is(id))
+    }
+
+    pub fn content(&self, id: SectionId) -> Option<&'a [u8]> {
+        self.section(id).map(|section| &self.bytes[section.content.clone()])
+    }
+
+    /// The bytes in all of the bodies.
+    pub fn code_size(&self) -> usize {
+        self.bodies.iter().map(|body| body.range().len()).sum()
+    }
+
     pub fn custom(&self, name: &str) -> Option<&CustomSectionReader<'a>> {
         self.customs.iter().find(|section| section.name() == name)
     }
@@ -211,7 +224,7 @@ impl<'a> Outline<'a> {
 
     /// The file offset of the code section's content, from which DWARF counts its addresses.
     pub fn code_start(&self) -> u64 {
-        self.sections.iter().find(|section| section.is(SectionId::Code)).map_or(0, |code| code.content.start as u64)
+        self.section(SectionId::Code).map_or(0, |code| code.content.start as u64)
     }
 
     /// The file offset of the first body's size, which follows the code section's count of functions.

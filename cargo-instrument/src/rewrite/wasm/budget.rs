@@ -29,7 +29,7 @@ const NARROW: u64 = 32;
 
 /// `by_walrus` says whether walrus will decode the code. Validating and splicing cost less, and need fewer limits.
 pub fn check(outline: &Outline, signatures: &Signatures, by_walrus: bool) -> Result<()> {
-    let code: usize = outline.bodies.iter().map(|body| body.range().len()).sum();
+    let code = outline.code_size();
     ensure!(code <= MAX_CODE_SIZE, "the module has more than {} MiB of code, the limit", MAX_CODE_SIZE >> 20);
 
     let (types, functions) = (signatures.types.len() as u64, outline.bodies.len() as u64);

@@ -6,7 +6,7 @@ use iced_x86::code_asm::*;
 
 use super::asm::{Asm, operand};
 use super::saving::{Clobbers, Saved};
-use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RDI, SITE_RSI, move_stack};
+use super::site_frame::{SITE, SITE_FLAGS, SITE_RAX, SITE_RDI, SITE_RSI, TO_SITE, move_stack};
 use super::{CONVENTIONS, RED_ZONE, fast_path, flags, gates};
 use crate::model::blocks::CounterId;
 use crate::model::function::Address;
@@ -19,7 +19,7 @@ use crate::rewrite::native::text::Text;
 use crate::rewrite::native::unwind::{Cfa, Row, Rule};
 
 /// From a thunk's `rbp` to what the site put on the stack.
-const TO_SITE: i32 = 16;
+const RBP_TO_SITE: i32 = 8 + TO_SITE;
 
 /// The exit thunk always preserves the status flags. The entry thunk does not: the few entries at which they are live
 /// save them around the call.
@@ -248,9 +248,10 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     if hook.arguments != Arguments::Trace {
         // The frame claims to have been called from the function's own code, so that a backtrace from inside the hook
         // shows the function with the line and the inlined callers that the input's DWARF gives.
-        let seen = Row { cfa: Cfa::Register(gimli::X86_64::RBP, TO_SITE + SITE), ..CONVENTIONS.entry_row() };
-        let seen =
-            seen.with(gimli::X86_64::RBP, Rule::Stored(-TO_SITE - SITE)).with(gimli::X86_64::RA, Rule::Stored(-SITE));
+        let seen = Row { cfa: Cfa::Register(gimli::X86_64::RBP, RBP_TO_SITE + SITE), ..CONVENTIONS.entry_row() };
+        let seen = seen
+            .with(gimli::X86_64::RBP, Rule::Stored(-RBP_TO_SITE - SITE))
+            .with(gimli::X86_64::RA, Rule::Stored(-SITE));
         asm.text.describe(Some(&seen), 0);
     }
     asm.emit(|a| a.push(rax))?;
@@ -260,13 +261,13 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     }
     let above = if hook.is_exit { FLAGS } else { RAX };
     if hook.arguments != Arguments::Log {
-        asm.emit(|a| a.mov(rbp + TO_SITE + SITE_RSI, rsi))?;
+        asm.emit(|a| a.mov(rbp + RBP_TO_SITE + SITE_RSI, rsi))?;
     }
     asm.emit_at(probes.ready, |a| a.cmp(dword_ptr(operand()), 0))?;
     let too_early = asm.forward(Code::Je_rel32_64)?;
     match hook.arguments {
-        Arguments::Hook => asm.emit(|a| a.mov(rsi, rbp + TO_SITE + SITE))?,
-        Arguments::Trace => asm.emit(|a| a.lea(rsi, rbp + TO_SITE + SITE))?,
+        Arguments::Hook => asm.emit(|a| a.mov(rsi, rbp + RBP_TO_SITE + SITE))?,
+        Arguments::Trace => asm.emit(|a| a.lea(rsi, rbp + RBP_TO_SITE + SITE))?,
         Arguments::Log => {}
     }
     match &hook.guard {
@@ -282,8 +283,8 @@ fn call_thunk(asm: &mut Asm, probes: &Probes, hook: &Call, counters: Option<Coun
     }
 
     asm.emit(|a| a.mov(rax, rbp - RAX))?;
-    asm.emit(|a| a.mov(rdi, rbp + TO_SITE + SITE_RDI))?;
-    asm.emit(|a| a.mov(rsi, rbp + TO_SITE + SITE_RSI))?;
+    asm.emit(|a| a.mov(rdi, rbp + RBP_TO_SITE + SITE_RDI))?;
+    asm.emit(|a| a.mov(rsi, rbp + RBP_TO_SITE + SITE_RSI))?;
     close_frame(asm)?;
     asm.emit(|a| a.ret())
 }

@@ -34,8 +34,7 @@ pub type Bodies = Vec<(WasmIndex, FunctionId)>;
 
 /// Gives the edited module, and what one run of `edit` gave. What that adds to a module must not depend on the bodies.
 pub fn edit<T: Send>(module: &Outline, edit: impl Fn(&mut Module, Bodies) -> Result<T> + Sync) -> Result<(Vec<u8>, T)> {
-    let code: usize = module.bodies.iter().map(|body| body.range().len()).sum();
-    let batches = divide(module, code.div_ceil(MOST_BATCHES).max(BATCH_SIZE));
+    let batches = divide(module, module.code_size().div_ceil(MOST_BATCHES).max(BATCH_SIZE));
     // walrus moves instructions and renumbers locals, and must see all of them to keep what describes them true.
     let is_described = module.has_dwarf() || module.name_subsections().any(|names| matches!(names, Name::Local(_)));
     if batches.len() < FEWEST_BATCHES || is_described {
@@ -156,8 +155,7 @@ fn edit_batch<T>(
 }
 
 fn types<'a>(module: &Outline<'a>) -> &'a [u8] {
-    let section = module.sections.iter().find(|section| section.is(SectionId::Type));
-    section.map_or(&[], |section| &module.bytes[section.content.clone()])
+    module.content(SectionId::Type).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gimli::leb128::write::uleb128_size;
 use wasm_encoder::{
     CodeSection, DataSection, Encode, EntityType, FunctionSection, RawSection, Section as _, SectionId,
 };
@@ -25,7 +26,7 @@ pub fn shell(module: &Outline) -> Vec<u8> {
 
 pub fn with_bodies<'a>(module: &Outline, bodies: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {
     // `CodeSection` would be one more copy of the code.
-    let encoded_size = |number: usize| (number | 1).ilog2() as usize / 7 + 1;
+    let encoded_size = |number: usize| uleb128_size(number as u64);
     let count = bodies.clone().count();
     let size = encoded_size(count) + bodies.clone().map(|body| encoded_size(body.len()) + body.len()).sum::<usize>();
     let mut output = Vec::with_capacity(module.bytes.len() + size);
@@ -65,8 +66,7 @@ impl<'a> Excerpts<'a> {
                 EntityType::Function(ty.0).encode(bytes);
             });
         }
-        let own = module.sections.iter().find(|section| section.is(SectionId::Import));
-        let imports = extended(own.map(|section| raw(module, section).data), &added)?;
+        let imports = extended(module.content(SectionId::Import), &added)?;
         Ok(Self { module, placeholders: added.count as usize, imports })
     }
 
@@ -97,7 +97,7 @@ impl<'a> Excerpts<'a> {
 
 /// Only then can the code name a data segment.
 fn has_counted_data(module: &Outline) -> bool {
-    module.data_segments > 0 && module.sections.iter().any(|section| section.is(SectionId::DataCount))
+    module.data_segments > 0 && module.section(SectionId::DataCount).is_some()
 }
 
 fn raw<'a>(module: &Outline<'a>, section: &Section) -> RawSection<'a> {

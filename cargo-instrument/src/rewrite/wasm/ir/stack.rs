@@ -93,8 +93,7 @@ fn named_global(module: &Outline, name: &str) -> Option<u32> {
 }
 
 fn initial_value(module: &Outline, global: u32) -> Option<u64> {
-    let section = module.sections.iter().find(|section| section.is(SectionId::Global))?;
-    let globals = GlobalSectionReader::new(BinaryReader::new(&module.bytes[section.content.clone()], 0)).ok()?;
+    let globals = GlobalSectionReader::new(BinaryReader::new(module.content(SectionId::Global)?, 0)).ok()?;
     let global = globals.into_iter().nth(global.checked_sub(module.imported_globals)? as usize)?.ok()?;
     let mut value = global.init_expr.get_operators_reader();
     constant(&value.read().ok()?).filter(|_| value.is_end_then_eof())

@@ -122,7 +122,7 @@ impl<'a> Entities<'a> {
 
 /// A reader of a section's content, if the module has that section.
 pub fn section<'a>(module: &Outline<'a>, id: SectionId) -> Option<BinaryReader<'a>> {
-    let content = &module.sections.iter().find(|section| section.is(id))?.content;
+    let content = &module.section(id)?.content;
     Some(BinaryReader::new(&module.bytes[content.clone()], content.start))
 }
 

@@ -119,7 +119,7 @@ impl Additions {
     /// Adds a segment for `memory.init`, after the module's own. There can be only one.
     pub fn add_passive_data(&mut self, module: &Outline, data: &[u8]) {
         const PASSIVE: u8 = 1;
-        let is_counted = module.sections.iter().any(|section| section.is(SectionId::DataCount));
+        let is_counted = module.section(SectionId::DataCount).is_some();
         self.data_count.count = 1 + if is_counted { 0 } else { module.data_segments as u32 };
         self.data.add(|bytes| {
             bytes.push(PASSIVE);
